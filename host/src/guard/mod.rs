@@ -1,0 +1,161 @@
+//! The last word on everything written to the host.
+//!
+//! The guard runs after the policy chain and trusts none of it. It is pure, never changes a draft, and takes JSON of
+//! any shape: a field that it reads and finds of the wrong type is itself a violation. `docs/guard.md` lists the rules.
+
+mod claim;
+mod field;
+mod metadata;
+mod network;
+mod placement;
+mod pod;
+mod references;
+mod security;
+mod selector;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod violation;
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use self::{
+    field::{Field, Report},
+    violation::Remedy,
+};
+pub use self::{
+    references::{Reference, references},
+    settings::{Allow, DeclaredReference, Exception, Level, Settings},
+    violation::Violation,
+};
+
+const POD: &str = "v1/Pod";
+const CONFIG_MAP: &str = "v1/ConfigMap";
+const SECRET: &str = "v1/Secret";
+const SERVICE: &str = "v1/Service";
+const CLAIM: &str = "v1/PersistentVolumeClaim";
+const ENDPOINT_SLICE: &str = "discovery.k8s.io/v1/EndpointSlice";
+const INGRESS: &str = "networking.k8s.io/v1/Ingress";
+const NETWORK_POLICY: &str = "networking.k8s.io/v1/NetworkPolicy";
+const DISRUPTION_BUDGET: &str = "policy/v1/PodDisruptionBudget";
+const PRIORITY_CLASS: &str = "scheduling.k8s.io/v1/PriorityClass";
+
+/// Whose draft this is, and what is known of the host.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub settings: &'a Settings,
+    pub tenant: &'a str,
+    /// The object's namespace in the tenant.
+    pub namespace: Option<&'a str>,
+    /// The host service account that the tenant's pods run as.
+    pub service_account: &'a str,
+    /// The enforced node selector, as `{key, operator, values}` requirements.
+    pub node_selector: &'a [Value],
+    pub enforced_tolerations: &'a [Value],
+    /// Whether the host namespace has NetworkPolicies of the admin's, which a tenant's must not widen.
+    pub fenced: bool,
+    /// Whether a kind and a host name stand for an object that this draft may use.
+    pub owns: &'a dyn Fn(&str, &str) -> bool,
+    pub is_tenant_address: &'a dyn Fn(IpAddr) -> bool,
+    /// Ranges found on the host. They count beside [`Settings::host_ranges`].
+    pub host_ranges: &'a [IpNet],
+}
+
+/// A policy entry that has an `allow:`, with the draft as that policy found it and as it left it.
+#[derive(Clone, Copy)]
+pub struct Authored<'a> {
+    pub allow: &'a Allow,
+    pub before: &'a Value,
+    pub after: &'a Value,
+}
+
+/// Returns every reason not to write `draft` to the host.
+///
+/// The draft is the chain's result, before podferry sets its name, namespace and markers. `authored` is in the order
+/// of the chain.
+pub fn check(kind: &str, draft: &Value, scope: &Scope, authored: &[Authored]) -> Vec<Violation> {
+    let allow = scope.settings.allow_in(scope.namespace);
+    let rules = Rules { scope, allow: &allow };
+    let mut violations = rules.inspect(kind, draft);
+    for entry in authored.iter().rev() {
+        if !violations.is_empty() {
+            rules.excuse(kind, draft, entry, &mut violations);
+        }
+    }
+    violations
+}
+
+/// A scope with the exceptions that hold in it.
+struct Rules<'a> {
+    scope: &'a Scope<'a>,
+    allow: &'a Allow,
+}
+
+impl Rules<'_> {
+    fn inspect(&self, kind: &str, object: &Value) -> Vec<Violation> {
+        let report = Report::default();
+        let object = Field::root(object, &report);
+        metadata::check(self, kind, &object);
+        references::check(self, kind, &object);
+        match kind {
+            POD => pod::check(self, &object),
+            CONFIG_MAP => {}
+            SECRET => secret(&object),
+            SERVICE => network::service(self, &object),
+            CLAIM => claim::check(self, &object),
+            ENDPOINT_SLICE => network::endpoint_slice(self, &object),
+            INGRESS => network::ingress(self, &object),
+            NETWORK_POLICY => network::policy(self, &object),
+            DISRUPTION_BUDGET => selector::within_namespace(self, &object.get("spec.selector")),
+            PRIORITY_CLASS => placement::priority_class(self, &object),
+            _ => self.other_kind(kind, &object),
+        }
+        report.into_violations()
+    }
+
+    /// Drops the violations that one policy brought about and that its own `allow:` covers.
+    ///
+    /// Paths shift as policies add to lists, so like violations are counted instead. As many stay as the policy
+    /// found: if a later policy removed one, nobody knows whose is left.
+    fn excuse(&self, kind: &str, draft: &Value, entry: &Authored, violations: &mut Vec<Violation>) {
+        let mut wider = self.allow.clone();
+        wider.widen(entry.allow);
+        let uncovered = Rules { allow: &wider, ..*self }.inspect(kind, draft);
+        let (before, after) = (self.inspect(kind, entry.before), self.inspect(kind, entry.after));
+        if Report::is_cut(&before) || Report::is_cut(violations) {
+            return;
+        }
+
+        let mut excused = Vec::new();
+        for index in (0..violations.len()).rev() {
+            let violation = &violations[index];
+            let count = |among: &[Violation]| among.iter().filter(|other| other.is_like(violation)).count();
+            let found = count(&before);
+            if !uncovered.contains(violation) && count(violations) > found && count(&after) > found + count(&excused) {
+                excused.push(violations.remove(index));
+            }
+        }
+    }
+
+    /// A Deployment or a RoleBinding would be a way round every other rule, so Kubernetes' own kinds are not custom.
+    fn other_kind(&self, kind: &str, object: &Field) {
+        const GROUPS: &str = "admissionregistration apiextensions apiregistration certificates coordination discovery \
+            flowcontrol.apiserver networking node rbac.authorization resource scheduling storage";
+        let group = kind.split('/').next().unwrap_or_default();
+        let is_built_in = !group.contains('.')
+            || group.strip_suffix(".k8s.io").is_some_and(|name| GROUPS.split(' ').any(|known| known == name));
+        if is_built_in && !self.scope.settings.references.contains_key(kind) {
+            object.get("kind").refuse(format!("the guard has no rules for {kind}"), Remedy::Setting("references"));
+        }
+    }
+}
+
+fn secret(secret: &Field) {
+    let kind = secret.get("type");
+    if let Some(name @ ("kubernetes.io/service-account-token" | "bootstrap.kubernetes.io/token")) = kind.text() {
+        kind.refuse(format!("a Secret of type {name} is a credential of the host"), Remedy::None);
+    }
+}

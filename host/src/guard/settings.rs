@@ -1,0 +1,165 @@
+//! The `guard:` section of the config.
+
+use std::{collections::BTreeMap, fmt};
+
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What the guard holds a tenant to.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Settings {
+    pub pod_security: Level,
+    /// Exceptions for the whole tenant.
+    pub allow: Allow,
+    /// Exceptions for some of the tenant's namespaces.
+    pub namespaces: Vec<Exception>,
+    /// Domains that Ingress hosts must lie in. Empty: any host.
+    pub ingress_domains: Vec<String>,
+    /// The highest value of a PriorityClass.
+    pub max_priority: i32,
+    /// The host's node, pod and Service ranges, which hand-written endpoints must stay out of.
+    #[schemars(with = "Vec<String>")]
+    pub host_ranges: Vec<IpNet>,
+    /// Keys of taints that keep tenants off nodes, beside those of the control plane.
+    pub host_taints: Vec<String>,
+    /// For each custom kind, the fields that name other objects.
+    pub references: BTreeMap<String, Vec<DeclaredReference>>,
+}
+
+/// A level of the Pod Security Standards, from the loosest to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    Privileged,
+    #[default]
+    Baseline,
+    Restricted,
+}
+
+/// What differs in some namespaces of the tenant.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Exception {
+    /// Namespaces of the tenant. A trailing `*` matches any ending.
+    pub names: Vec<String>,
+    /// Replaces the tenant's level. Of several matching entries the last counts.
+    #[serde(default)]
+    pub pod_security: Option<Level>,
+    #[serde(default)]
+    pub allow: Allow,
+}
+
+/// A field of a custom kind that holds the name of another object.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct DeclaredReference {
+    /// Such as `spec.rules[].backendRefs[].name`.
+    pub path: String,
+    /// What it names, such as `v1/Service`.
+    pub kind: String,
+}
+
+/// Exceptions to the guard's rules. In each list of names, a trailing `*` matches any ending.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Allow {
+    pub runtime_classes: Vec<String>,
+    pub priority_classes: Vec<String>,
+    pub scheduler_names: Vec<String>,
+    pub ingress_classes: Vec<String>,
+    pub load_balancer_classes: Vec<String>,
+    /// Empty for the tenant as a whole: every class.
+    pub storage_classes: Vec<String>,
+    pub volume_attributes_classes: Vec<String>,
+    pub service_accounts: Vec<String>,
+    pub secrets: Vec<String>,
+    pub config_maps: Vec<String>,
+    pub claims: Vec<String>,
+    pub services: Vec<String>,
+    /// Host objects of any other kind, as `Kind/name`.
+    pub objects: Vec<String>,
+    /// Keys of taints. Only `*` allows a toleration without a key.
+    pub tolerations: Vec<String>,
+    /// Keys of annotations that host controllers act on.
+    pub annotations: Vec<String>,
+    /// Addresses for a Service's `externalIPs` and `loadBalancerIP`.
+    #[serde(rename = "externalIPs")]
+    pub external_ips: Vec<String>,
+    /// Names inside the host that an ExternalName Service may point at.
+    pub external_names: Vec<String>,
+    pub host_paths: Vec<String>,
+    pub capabilities: Vec<String>,
+    pub sysctls: Vec<String>,
+    /// Drivers of inline CSI volumes.
+    pub csi_drivers: Vec<String>,
+    /// Further volume sources, such as `nfs`.
+    pub volume_sources: Vec<String>,
+    /// What a NetworkPolicy may open where the host's admin has fenced the namespace.
+    #[schemars(with = "Vec<String>")]
+    pub network_cidrs: Vec<IpNet>,
+    /// Parts of the host's ranges that hand-written endpoints may point at.
+    #[schemars(with = "Vec<String>")]
+    pub endpoint_cidrs: Vec<IpNet>,
+    /// Lets a pod have a token of its service account on the host.
+    pub host_token: bool,
+    /// Loosens the Pod Security level to this one.
+    pub pod_security: Option<Level>,
+}
+
+impl Settings {
+    /// Every exception that holds in a namespace of the tenant. Its `pod_security` is the level in force there.
+    pub fn allow_in(&self, namespace: Option<&str>) -> Allow {
+        let applies = |exception: &&Exception| namespace.is_some_and(|name| listed(&exception.names, name));
+        let exceptions = self.namespaces.iter().filter(applies);
+        let level = exceptions.clone().rev().find_map(|exception| exception.pod_security).unwrap_or(self.pod_security);
+
+        let mut allow = self.allow.clone();
+        allow.pod_security = Some(allow.pod_security.map_or(level, |loosened| loosened.min(level)));
+        exceptions.for_each(|exception| allow.widen(&exception.allow));
+        allow
+    }
+}
+
+impl Allow {
+    /// Adds what `other` allows. The result never allows less than before.
+    pub fn widen(&mut self, other: &Self) {
+        macro_rules! append {
+            ($($list:ident)*) => {
+                // Without `..`, so that a new field cannot be forgotten here.
+                let Self { $($list,)* storage_classes: _, host_token: _, pod_security: _ } = other;
+                $(self.$list.extend_from_slice($list);)*
+            };
+        }
+        append! {
+            runtime_classes priority_classes scheduler_names ingress_classes load_balancer_classes
+            volume_attributes_classes service_accounts secrets config_maps claims services objects tolerations
+            annotations external_ips external_names host_paths capabilities sysctls csi_drivers volume_sources
+            network_cidrs endpoint_cidrs
+        }
+        if !self.storage_classes.is_empty() {
+            self.storage_classes.extend_from_slice(&other.storage_classes);
+        }
+        self.host_token |= other.host_token;
+        self.pod_security = self.pod_security.into_iter().chain(other.pod_security).min();
+    }
+}
+
+impl fmt::Display for Level {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Privileged => "privileged",
+            Self::Baseline => "baseline",
+            Self::Restricted => "restricted",
+        })
+    }
+}
+
+/// Whether one of the patterns is `name`, or ends in `*` and starts as `name` does.
+pub(super) fn listed(patterns: &[impl AsRef<str>], name: &str) -> bool {
+    patterns.iter().map(AsRef::as_ref).any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == pattern,
+    })
+}

@@ -1,0 +1,56 @@
+//! What the guard has against a draft.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::Level;
+
+/// One reason to refuse a draft, shown as `<field path>: <what is wrong>; <the setting that would allow it>`.
+///
+/// It names objects and keys, and never holds the data of a Secret.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Violation {
+    pub path: String,
+    pub(super) problem: String,
+    pub(super) remedy: Remedy,
+    /// The field's value, if it is a scalar. It tells violations apart and is not shown.
+    pub(super) value: Value,
+}
+
+/// What an admin could change to let a violation pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Remedy {
+    None,
+    /// A key under `guard.allow`.
+    Allow(&'static str),
+    /// A key under `guard`.
+    Setting(&'static str),
+    /// The strictest level that permits it, and a narrower key under `guard.allow` if there is one.
+    Level(Level, Option<&'static str>),
+}
+
+impl Violation {
+    /// Whether both are the same fault with the same value, wherever in a list each one sits.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.problem == other.problem && self.value == other.value && unindexed(&self.path).eq(unindexed(&other.path))
+    }
+}
+
+fn unindexed(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['[', ']']).filter(|part| part.parse::<usize>().is_err())
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let path = if self.path.is_empty() { "the object" } else { &self.path };
+        write!(f, "{path}: {}; ", self.problem)?;
+        match self.remedy {
+            Remedy::None => write!(f, "no setting allows it"),
+            Remedy::Allow(key) => write!(f, "guard.allow.{key} can allow it"),
+            Remedy::Setting(key) => write!(f, "guard.{key} can allow it"),
+            Remedy::Level(level, None) => write!(f, "guard.podSecurity: {level} allows it"),
+            Remedy::Level(level, Some(key)) => write!(f, "guard.allow.{key} or guard.podSecurity: {level} allows it"),
+        }
+    }
+}
