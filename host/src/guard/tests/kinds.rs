@@ -63,7 +63,10 @@ fn a_service_leads_to_the_tenant_or_out_of_the_cluster() {
 #[test]
 fn endpoints_stay_out_of_the_hosts_ranges() {
     let fixture = Fixture::with("{hostRanges: [10.0.0.0/24], allow: {services: [db], endpointCidrs: [10.0.0.5/32]}}");
-    let slice = |service, address| json!({"metadata": {"labels": {"kubernetes.io/service-name": service}}, "endpoints": [{"addresses": [address]}]});
+    let slice = |service, address| {
+        let labels = json!({"kubernetes.io/service-name": service});
+        json!({"metadata": {"labels": labels}, "endpoints": [{"addresses": [address]}]})
+    };
     for address in ["192.0.2.1", "10.244.0.7", "10.0.0.5", "2001:db8::1"] {
         fixture.expect(ENDPOINT_SLICE, &slice("own", address), "");
     }
