@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# What makes a sealed set of namespaces a node, and the second node that some tests need.
+
+node() {
+  ! attached || die "nodes can be added only to the local cluster"
+  lock nodes
+  if ! running "$NODES/$SECOND_NODE/init.pid" || [[ ! -e $NODES/$SECOND_NODE/joined ]]; then
+    release "$SECOND_NODE"
+    contain "$SECOND_NODE"
+    ip link delete node2 2>/dev/null || true
+    ip link add node2 up master lab0 type veth peer name eth0 netns "$(pid_of "$NODES/$SECOND_NODE/init.pid")"
+    ip route replace 10.244.1.0/24 via 10.200.0.2
+    (enter "$SECOND_NODE" "$SELF" join)
+  fi
+  await "$SECOND_NODE" is_schedulable "$SECOND_NODE"
+  echo "$SECOND_NODE"
+}
+
+unnode() {
+  ! attached || die "nodes can be removed only from the local cluster"
+  lock nodes
+  release "$SECOND_NODE"
+  ip route delete 10.244.1.0/24 2>/dev/null || true
+  kubectl delete node "$SECOND_NODE" --ignore-not-found >/dev/null
+  # The pod collector would take a minute to notice.
+  kubectl delete pods -A --field-selector "spec.nodeName=$SECOND_NODE" --force --wait=false &>/dev/null
+}
+
+is_schedulable() { # NODE
+  local found
+  found=$(kubectl get node "$1" -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}')
+  [[ $found == True* && $found != *node.kubernetes.io/not-ready* ]]
+}
+
+# Runs inside the second node.
+join() {
+  [[ $(uname -n) == "$SECOND_NODE" ]] || die "join is not for calling by hand"
+  ip address add 10.200.0.2/24 dev eth0
+  ip link set eth0 up
+  ip route add default via "$ADDRESS"
+  start_containerd "$SECOND_NODE" 10.244.1.0/24
+  local archive
+  for archive in "$STATE"/images/*.tar; do "${IMPORT_IMAGE[@]}" "$archive" >/dev/null; done
+  start_kubelet "$SECOND_NODE" 10.200.0.2
+  : >"$NODES/$SECOND_NODE/joined"
+}
+
+start_containerd() ( # NODE POD_CIDR
+  cd "$NODES/$1" || exit
+  mkdir /run/cni.d
+  cat >/run/cni.d/lab.conflist <<END
+{"cniVersion": "1.0.0", "name": "lab", "plugins": [
+  {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
+   "ipam": {"type": "host-local", "subnet": "$2"}},
+  {"type": "portmap", "capabilities": {"portMappings": true}}]}
+END
+  cat >containerd.toml <<END
+version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "localhost/pause:lab"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+  cni = {bin_dir = "/usr/lib/cni", conf_dir = "/run/cni.d"}
+END
+  daemon containerd containerd --config containerd.toml
+  await_daemon containerd ctr version
+)
+
+start_kubelet() ( # NODE ADDRESS
+  cd "$CLUSTERS/host" || exit
+  identity "$NODES/$1/kubelet" "/O=system:nodes/CN=system:node:$1" "IP:$2,DNS:$1"
+  identity "$NODES/$1/proxy" /CN=system:kube-proxy
+  cd "$NODES/$1" || exit
+  # Eviction and image collection are off: on a full disk they would remove images that cannot be pulled again.
+  cat >kubelet.yaml <<END
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication: {x509: {clientCAFile: "$CLUSTERS/host/ca.crt"}}
+tlsCertFile: kubelet.crt
+tlsPrivateKeyFile: kubelet.key
+clusterDNS: [$DNS_IP]
+clusterDomain: cluster.local
+resolvConf: ""
+volumePluginDir: /var/lib/flexvolume
+failSwapOn: false
+failCgroupV1: false
+oomScoreAdj: 0
+enforceNodeAllocatable: [none]
+evictionHard: {memory.available: 0%, nodefs.available: 0%, imagefs.available: 0%}
+imageGCHighThresholdPercent: 100
+END
+  daemon kubelet kubelet --config=kubelet.yaml --kubeconfig=kubelet.kubeconfig --node-ip="$2"
+  daemon kube-proxy kube-proxy --kubeconfig=proxy.kubeconfig --cluster-cidr=10.244.0.0/16 --oom-score-adj=0 \
+    --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
+  await_daemon kubelet kubectl get node "$1"
+)
