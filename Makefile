@@ -1,0 +1,44 @@
+CLUSTER := tests/cluster/cluster.sh
+WASM := wasm32-unknown-unknown
+SCRIPTS := .ci/run .ci/fidelity $(wildcard tests/*/*.sh)
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: help demo demo-stop test e2e lint wasm-target cluster-programs can-demo
+
+# Appended to a cargo command, prints the programs that it built, wherever the target folder is.
+EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
+
+help:
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: can-demo wasm-target ## Run a sample app in a tenant. HOST_KUBECONFIG=FILE uses your cluster as the host
+	@program=$$(cargo build --locked -p podferry --bin podferry $(EXECUTABLE)); tests/demo/demo.sh start "$$program"
+
+demo-stop: ## Stop the demo
+	@tests/demo/demo.sh stop
+
+test: cluster-programs wasm-target ## Run the unit tests, then the end-to-end tests
+	cargo test --locked --workspace
+	@$(MAKE) --no-print-directory e2e
+
+# The cluster has no network, so the tests are built outside it and only run inside, from where cargo would.
+e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks some
+	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
+	$(CLUSTER) with env -C host "$$tests" --test-threads=3 $(TEST)
+
+lint: wasm-target ## Run rustfmt, clippy and shellcheck
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --exclude podferry --target $(WASM) -- -D warnings
+	shellcheck $(SCRIPTS)
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)
+
+cluster-programs:
+	@$(CLUSTER) install
+
+can-demo:
+	@tests/demo/demo.sh check
