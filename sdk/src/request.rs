@@ -1,0 +1,241 @@
+use std::cell::OnceCell;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::facts::Facts;
+use crate::policy::{parse, serialize};
+use crate::{Json, NoSettings, Value, settings};
+
+/// One of the two clusters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The cluster whose objects are translated.
+    Tenant,
+    /// The cluster that runs them.
+    Host,
+}
+
+/// Names one object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reference<'a> {
+    /// The API version and the kind, as in [`kind`](crate::kind).
+    pub kind: &'a str,
+    /// `None` for a kind that has no namespaces, and on the host, where the tenant has only one.
+    pub namespace: Option<&'a str>,
+    /// The object's name.
+    pub name: &'a str,
+}
+
+impl<'a> Reference<'a> {
+    /// Names an object of a kind that has no namespaces, or one on the host.
+    pub fn new(kind: &'a str, name: &'a str) -> Self {
+        Self { kind, namespace: None, name }
+    }
+
+    /// Names an object in one of the tenant's namespaces.
+    pub fn namespaced(kind: &'a str, namespace: &'a str, name: &'a str) -> Self {
+        Self { kind, namespace: Some(namespace), name }
+    }
+}
+
+/// Where a service account token is found on the host.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TokenLocation {
+    /// The name of the pod's own Secret.
+    pub secret: String,
+    /// The token's key in that Secret.
+    pub key: String,
+}
+
+/// The WIT `request` resource, which podferry implements in WebAssembly and the fake host in tests.
+pub(crate) trait Host {
+    fn draft(&self) -> String;
+    fn original(&self) -> String;
+    fn counterpart(&self) -> Option<String>;
+    fn settings(&self) -> String;
+    fn facts(&self) -> String;
+    fn admission(&self) -> Option<String>;
+    fn host_name(&self, target: Reference) -> String;
+    fn get(&self, side: Side, target: Reference) -> Option<String>;
+    fn list(&self, side: Side, kind: &str, namespace: Option<&str>) -> Vec<String>;
+    fn emit(&self, kind: &str, key: &str, object: &str) -> String;
+    fn companion_name(&self, owner: Reference, kind: &str, key: &str) -> String;
+    fn import(&self, source: Reference, name: &str);
+    fn token(&self, audience: Option<&str>, lifetime_seconds: u32) -> TokenLocation;
+    fn warn(&self, message: &str);
+}
+
+/// The part of the original that most policies need, which is far quicker to parse than all of it.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    #[serde(default)]
+    api_version: Value,
+    #[serde(default)]
+    kind: Value,
+    #[serde(default)]
+    metadata: Value,
+}
+
+/// One call of one hook: what a policy may know and ask for. `S` is the type of its settings.
+///
+/// Each document is fetched and parsed when it is first used. A call that breaks a rule stated here fails the object.
+pub struct Request<'a, S = NoSettings> {
+    host: &'a dyn Host,
+    head: OnceCell<(String, Value)>,
+    original: OnceCell<Value>,
+    counterpart: OnceCell<Value>,
+    admission: OnceCell<Value>,
+    facts: OnceCell<Facts>,
+    settings: OnceCell<S>,
+}
+
+impl<'a, S> Request<'a, S> {
+    pub(crate) fn new(host: &'a dyn Host) -> Self {
+        Self {
+            host,
+            head: OnceCell::new(),
+            original: OnceCell::new(),
+            counterpart: OnceCell::new(),
+            admission: OnceCell::new(),
+            facts: OnceCell::new(),
+            settings: OnceCell::new(),
+        }
+    }
+
+    fn head(&self) -> &(String, Value) {
+        self.head.get_or_init(|| {
+            let head: Head = serde_json::from_str(&self.host.original()).expect("podferry passes an object");
+            let kind = [&head.api_version, &head.kind].map(|part| part.as_str().unwrap_or_default()).join("/");
+            (kind, head.metadata)
+        })
+    }
+
+    /// The object's kind, such as `v1/Pod`.
+    pub fn kind(&self) -> &str {
+        &self.head().0
+    }
+
+    /// The object's metadata in the tenant. The draft's may already be the host's.
+    pub fn metadata(&self) -> &Value {
+        &self.head().1
+    }
+
+    /// The object's name in the tenant. In `admit` it may still be empty.
+    pub fn name(&self) -> &str {
+        self.metadata().text("name").unwrap_or_default()
+    }
+
+    /// The object's namespace in the tenant; empty for a kind that has none.
+    pub fn namespace(&self) -> &str {
+        self.metadata().text("namespace").unwrap_or_default()
+    }
+
+    /// Names an object in the same tenant namespace as this one.
+    pub fn sibling<'r>(&'r self, kind: &'r str, name: &'r str) -> Reference<'r> {
+        Reference { kind, namespace: self.metadata().text("namespace"), name }
+    }
+
+    /// The tenant's object before any policy ran, with its status.
+    pub fn original(&self) -> &Value {
+        self.original.get_or_init(|| parse(&self.host.original()))
+    }
+
+    /// In `to_tenant`, the object's copy on the host; otherwise null.
+    pub fn counterpart(&self) -> &Value {
+        self.counterpart.get_or_init(|| self.host.counterpart().map_or(Value::Null, |text| parse(&text)))
+    }
+
+    /// In `admit`, an object with `operation`, `oldObject`, `userInfo` and `dryRun`; otherwise null.
+    pub fn admission(&self) -> &Value {
+        self.admission.get_or_init(|| self.host.admission().map_or(Value::Null, |text| parse(&text)))
+    }
+
+    /// What is known of the tenant and the host.
+    pub fn facts(&self) -> &Facts {
+        self.facts.get_or_init(|| Facts(parse(&self.host.facts())))
+    }
+
+    /// The admin's settings for this policy.
+    pub fn settings(&self) -> &S
+    where
+        S: DeserializeOwned,
+    {
+        self.settings.get_or_init(|| settings::parse(&self.host.settings()).expect("settings are checked at load"))
+    }
+
+    /// The host name of a tenant object, which need not exist. Records that it is needed on the host.
+    pub fn host_name(&self, target: Reference) -> String {
+        self.host.host_name(target)
+    }
+
+    /// Replaces each name that matches `pattern` (see [`Json::select`]) by the host name of that
+    /// [sibling](Self::sibling).
+    ///
+    /// ```
+    /// # use podferry_sdk::{Outcome, Request, Value, kind};
+    /// fn to_host(request: &Request, ingress: &mut Value) -> Outcome {
+    ///     request.rename(ingress, "spec.tls[].secretName", kind::SECRET);
+    ///     Ok(())
+    /// }
+    /// ```
+    pub fn rename(&self, object: &mut Value, pattern: &str, kind: &str) {
+        for name in object.select_mut(pattern) {
+            if let Value::String(name) = name
+                && !name.is_empty()
+            {
+                *name = self.host_name(self.sibling(kind, name));
+            }
+        }
+    }
+
+    /// One object from podferry's caches, of a kind that the manifest [reads](crate::Manifest::reads).
+    ///
+    /// If that cache is not ready, the object waits whatever the hook returns.
+    pub fn get(&self, side: Side, target: Reference) -> Option<Value> {
+        self.host.get(side, target).map(|text| parse(&text))
+    }
+
+    /// The objects of a kind, sorted by namespace and name, under the rules of [`get`](Self::get). With no
+    /// namespace: all of the tenant's, or those in the tenant's namespace on the host.
+    pub fn list(&self, side: Side, kind: &str, namespace: Option<&str>) -> impl Iterator<Item = Value> + use<S> {
+        self.host.list(side, kind, namespace).into_iter().map(|text| parse(&text))
+    }
+
+    /// In `to_host`: makes a companion on the host that lives as long as this object, and returns its name.
+    ///
+    /// `key` tells one object's companions apart. The manifest must list the kind under
+    /// [`emits`](crate::Manifest::emits). podferry sets the companion's type, name, namespace and markers.
+    pub fn emit(&self, kind: &str, key: &str, object: &Value) -> String {
+        self.host.emit(kind, key, &serialize(object))
+    }
+
+    /// The name of a companion that another tenant object emits. Records that it is needed.
+    ///
+    /// A Namespace's companions exist only while they are needed, so they are the way to share one object among the
+    /// pods of a namespace.
+    pub fn companion_name(&self, owner: Reference, kind: &str, key: &str) -> String {
+        self.host.companion_name(owner, kind, key)
+    }
+
+    /// In `to_tenant`: shows a host object in this object's namespace, read-only, as `name`, once it exists.
+    ///
+    /// The source must have the [host name](Self::host_name) of `name`, or be owned by the counterpart. The manifest
+    /// must list its kind under [`imports`](crate::Manifest::imports).
+    pub fn import(&self, source: Reference, name: &str) {
+        self.host.import(source, name);
+    }
+
+    /// In `to_host` for a pod: asks for a token of its service account in the tenant, bound to the pod and kept fresh.
+    /// No audience means the API server's own.
+    pub fn token(&self, audience: Option<&str>, lifetime_seconds: u32) -> TokenLocation {
+        self.host.token(audience, lifetime_seconds)
+    }
+
+    /// Tells the tenant something: an event on the object, or a warning to the client in `admit`.
+    pub fn warn(&self, message: &str) {
+        self.host.warn(message);
+    }
+}

@@ -1,0 +1,200 @@
+//! The fake's side of one call of a hook.
+
+use std::cell::RefCell;
+
+use super::{FakeHost, Run};
+use crate::policy::{self, Hook};
+use crate::request::Host;
+use crate::{Json, Manifest, Policy, Reference, Side, TokenLocation, Value, kind};
+
+/// A hook, with the document that only it gets.
+pub(super) enum Stage {
+    Admit(Value),
+    ToHost,
+    ToTenant(Value),
+}
+
+pub(super) struct Call<'a> {
+    fake: &'a FakeHost,
+    manifest: Value,
+    stage: Stage,
+    original: Value,
+    run: RefCell<Run>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn run<P: Policy>(fake: &'a FakeHost, stage: Stage, original: Value) -> Run {
+        assert_eq!(fake.check_settings::<P>(), Ok(()), "the settings are refused");
+        let (declared, hook): (_, Hook<P::Settings>) = match stage {
+            Stage::Admit(_) => ("hooks.admit", P::admit),
+            Stage::ToHost => ("hooks.to-host", P::to_host),
+            Stage::ToTenant(_) => ("hooks.to-tenant", P::to_tenant),
+        };
+        let run = RefCell::new(Run {
+            outcome: Ok(()),
+            draft: fake.draft.clone().unwrap_or_else(|| first_draft(&stage, &original)),
+            changed: false,
+            warnings: Vec::new(),
+            needed: Vec::new(),
+            emitted: Vec::new(),
+            imported: Vec::new(),
+            tokens: Vec::new(),
+        });
+        let call = Call { fake, manifest: policy::describe::<P>(), stage, original, run };
+        if !call.manifest.texts(declared).contains(&kind::ANY) {
+            call.require(declared, &kind::of(&call.original));
+        }
+
+        let outcome = policy::run(&call, hook);
+        let mut run = call.run.into_inner();
+        match outcome {
+            Ok(Some(draft)) => (run.draft, run.changed) = (policy::parse(&draft), true),
+            Ok(None) => {}
+            Err(stop) => run.outcome = Err(stop),
+        }
+        run
+    }
+
+    fn require(&self, list: &str, kind: &str) {
+        assert!(self.manifest.texts(list).contains(&kind), "the manifest does not list {kind} under {list}");
+    }
+
+    fn name(&self) -> &str {
+        self.original.text("metadata.name").unwrap_or_default()
+    }
+
+    fn need(&self, kind: &str, name: String) -> String {
+        self.run.borrow_mut().needed.push((kind.into(), name.clone()));
+        name
+    }
+
+    fn find(&self, side: Side, kind: &str, namespace: Option<&str>) -> Vec<&Value> {
+        self.require(Manifest::reads_path(side), kind);
+        let on_side = self.fake.objects.iter().filter(|(on, _)| *on == side).map(|(_, object)| object);
+        let mut found: Vec<_> = on_side
+            .filter(|object| kind::of(object) == kind)
+            .filter(|object| namespace.is_none() || object.text("metadata.namespace") == namespace)
+            .collect();
+        found.sort_by_key(|object| (object.text("metadata.namespace"), object.text("metadata.name")));
+        found
+    }
+}
+
+fn first_draft(stage: &Stage, original: &Value) -> Value {
+    let mut draft = original.clone();
+    if let Stage::ToHost = stage {
+        draft.remove("status");
+        draft.retain_keys("metadata", |key| matches!(key, "name" | "namespace" | "labels" | "annotations"));
+        for map in ["metadata.labels", "metadata.annotations"] {
+            draft.retain_keys(map, |key| !crate::marker::is_reserved(key));
+        }
+    }
+    draft
+}
+
+impl Host for Call<'_> {
+    fn draft(&self) -> String {
+        self.run.borrow().draft.to_string()
+    }
+
+    fn original(&self) -> String {
+        self.original.to_string()
+    }
+
+    fn counterpart(&self) -> Option<String> {
+        let Stage::ToTenant(counterpart) = &self.stage else { return None };
+        Some(counterpart.to_string())
+    }
+
+    fn settings(&self) -> String {
+        self.fake.settings.to_string()
+    }
+
+    fn facts(&self) -> String {
+        self.fake.facts.to_string()
+    }
+
+    fn admission(&self) -> Option<String> {
+        let Stage::Admit(admission) = &self.stage else { return None };
+        Some(admission.to_string())
+    }
+
+    fn host_name(&self, Reference { kind, namespace, name }: Reference) -> String {
+        let parts: Vec<_> = [Some(name), namespace, Some("host")].into_iter().flatten().collect();
+        self.need(kind, parts.join("-"))
+    }
+
+    fn get(&self, side: Side, target: Reference) -> Option<String> {
+        let is_target = |object: &&Value| {
+            object.at("metadata.name") == target.name
+                && (side == Side::Host || object.text("metadata.namespace") == target.namespace)
+        };
+        self.find(side, target.kind, None).into_iter().find(is_target).map(Value::to_string)
+    }
+
+    fn list(&self, side: Side, kind: &str, namespace: Option<&str>) -> Vec<String> {
+        self.find(side, kind, namespace).into_iter().map(Value::to_string).collect()
+    }
+
+    fn emit(&self, kind: &str, key: &str, object: &str) -> String {
+        assert!(matches!(self.stage, Stage::ToHost), "only to_host can emit");
+        self.require("emits", kind);
+        self.run.borrow_mut().emitted.push((key.into(), policy::parse(object)));
+        format!("{}-{key}-companion", self.name())
+    }
+
+    fn companion_name(&self, owner: Reference, kind: &str, key: &str) -> String {
+        self.need(kind, format!("{}-{key}-companion", owner.name))
+    }
+
+    fn import(&self, source: Reference, name: &str) {
+        assert!(matches!(self.stage, Stage::ToTenant(_)), "only to_tenant can import");
+        self.require("imports", source.kind);
+        self.run.borrow_mut().imported.push((source.name.into(), name.into()));
+    }
+
+    fn token(&self, audience: Option<&str>, lifetime_seconds: u32) -> TokenLocation {
+        let is_pod = kind::of(&self.original) == kind::POD;
+        assert!(matches!(self.stage, Stage::ToHost) && is_pod, "only to_host for a pod can ask for a token");
+        let tokens = &mut self.run.borrow_mut().tokens;
+        let key = format!("token-{}", tokens.len());
+        tokens.push((audience.map(Into::into), lifetime_seconds));
+        TokenLocation { secret: format!("{}-tokens", self.name()), key }
+    }
+
+    fn warn(&self, message: &str) {
+        self.run.borrow_mut().warnings.push(message.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{NoSettings, Outcome, Request, json, testing};
+
+    struct Curious;
+
+    impl Policy for Curious {
+        type Settings = NoSettings;
+
+        fn manifest() -> Manifest {
+            Manifest::new("curious").admit([kind::POD]).to_host([kind::POD])
+        }
+
+        fn to_host(request: &Request, _: &mut Value) -> Outcome {
+            request.get(Side::Tenant, request.sibling(kind::SECRET, "key"));
+            Ok(())
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "the manifest does not list v1/Secret under reads.tenant")]
+    fn a_read_that_the_manifest_lacks_fails_the_test() {
+        FakeHost::new().to_host::<Curious>(testing::pod(json!({})));
+    }
+
+    #[test]
+    fn an_untouched_draft_is_reported_unchanged() {
+        assert!(!FakeHost::new().admit::<Curious>(testing::pod(json!({"future": [1.5, null]}))).changed);
+    }
+}
