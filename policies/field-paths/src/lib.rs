@@ -1,0 +1,177 @@
+//! Makes the downward API show the tenant's pod rather than its copy.
+//!
+//! A value that never changes becomes a literal. Any other is kept in an annotation of the copy, and the path points
+//! there: annotations can be edited, so the host's kubelet follows the tenant's edits. Paths that the host fills
+//! correctly, such as `status.podIP`, stay as they are.
+
+mod map_file;
+
+use std::collections::BTreeMap;
+
+use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, kind, manifest, marker, pod};
+
+const FILES: [&str; 2] =
+    ["spec.volumes[].downwardAPI.items[].fieldRef", "spec.volumes[].projected.sources[].downwardAPI.items[].fieldRef"];
+
+struct FieldPaths;
+podferry_sdk::export!(FieldPaths);
+
+impl Policy for FieldPaths {
+    type Settings = NoSettings;
+
+    fn manifest() -> Manifest {
+        manifest!("field-paths").to_host([kind::POD])
+    }
+
+    fn to_host(request: &Request, draft: &mut Value) -> Outcome {
+        let mut annotations = BTreeMap::new();
+        for variable in pod::env_mut(draft) {
+            if let Some(value) = variable.text("valueFrom.fieldRef.fieldPath").and_then(|path| constant(request, path))
+            {
+                variable.remove("valueFrom");
+                // The kubelet expands `$(VAR)` in a literal, and would not have in the field's value.
+                variable.set("value", value.replace('$', "$$"));
+            } else if let Some(field_ref) = variable.at_mut("valueFrom.fieldRef") {
+                annotations.extend(redirect(request, field_ref));
+            }
+        }
+        for files in FILES {
+            annotations.extend(draft.select_mut(files).into_iter().filter_map(|field| redirect(request, field)));
+        }
+        for (key, value) in annotations {
+            draft.set_annotation(&key, &value);
+        }
+        Ok(())
+    }
+}
+
+/// The tenant's value of a field that cannot change, if the host's would differ.
+fn constant<'a>(request: &'a Request, path: &str) -> Option<&'a str> {
+    match path {
+        "metadata.name" => Some(request.name()),
+        "metadata.namespace" => Some(request.namespace()),
+        "metadata.uid" => Some(request.metadata().text("uid").unwrap_or_default()),
+        "spec.nodeName" => request.facts().virtual_node(),
+        "spec.serviceAccountName" => {
+            let spec = &request.original()["spec"];
+            Some(spec.text("serviceAccountName").or(spec.text("serviceAccount")).unwrap_or("default"))
+        }
+        _ => None,
+    }
+}
+
+/// Points a `fieldRef` to metadata at an annotation, and returns that annotation.
+fn redirect(request: &Request, field_ref: &mut Value) -> Option<(String, String)> {
+    let (key, value) = stand_in(request, field_ref.text("fieldPath")?)?;
+    field_ref.set("fieldPath", format!("metadata.annotations['{key}']"));
+    Some((key, value))
+}
+
+/// The key and value of the annotation that stands in for a path.
+///
+/// Even an ordinary label gets one, since a later policy or a webhook of the host may add, change or drop it.
+fn stand_in(request: &Request, path: &str) -> Option<(String, String)> {
+    let metadata = request.metadata();
+    let field = path.strip_prefix("metadata.")?;
+    let (map, key) = match field.strip_suffix("']").and_then(|field| field.split_once("['")) {
+        Some((map @ ("labels" | "annotations"), key)) => (map, key),
+        Some(_) => return None,
+        None => {
+            let value = match field {
+                "labels" | "annotations" => map_file::format(metadata, field),
+                _ => constant(request, path)?.into(),
+            };
+            return Some((format!("{}{field}", marker::POLICY_PREFIX), value));
+        }
+    };
+    Some((marker::derived_key(map, key), metadata[map][key].as_str().unwrap_or_default().into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::json;
+    use podferry_sdk::testing::{FakeHost, pod};
+
+    use super::*;
+
+    fn field(path: &str) -> Value {
+        json!({"name": "V", "valueFrom": {"fieldRef": {"fieldPath": path}}})
+    }
+
+    fn pod_with_env(env: Value) -> Value {
+        pod(json!({"serviceAccountName": "robot", "containers": [{"env": env}]}))
+    }
+
+    /// What the host's kubelet would find for each `fieldPath` that matches `pattern`.
+    fn resolve<'a>(copy: &'a Value, pattern: &str) -> Vec<&'a str> {
+        let key = |path: &'a Value| path.as_str()?.strip_prefix("metadata.annotations['")?.strip_suffix("']");
+        copy.select(pattern).into_iter().map(|path| copy.annotation(key(path).unwrap()).unwrap()).collect()
+    }
+
+    #[test]
+    fn identity_is_the_tenants_whatever_earlier_policies_did() {
+        let paths = ["metadata.name", "metadata.namespace", "metadata.uid", "spec.serviceAccountName", "spec.nodeName"];
+        for list in ["containers", "initContainers", "ephemeralContainers"] {
+            let original = pod(json!({"serviceAccountName": "robot", list: [{"env": paths.map(field)}]}));
+            let mut draft = original.clone();
+            draft.set("metadata", json!({"name": "web-shop-host", "namespace": "tenant-blue"}));
+            draft.set("spec.serviceAccountName", "default");
+
+            let copy = FakeHost::new().draft(draft).to_host::<FieldPaths>(original).passed();
+            let env = ["web", "shop", "uid-1", "robot", "podferry"].map(|value| json!({"name": "V", "value": value}));
+            assert_eq!(copy["spec"][list][0].items("env"), env);
+        }
+    }
+
+    #[test]
+    fn what_the_host_fills_correctly_stays_in_its_place() {
+        let env = json!([
+            field("status.podIP"),
+            {"name": "URL", "value": "http://$(V)/$$(V)"},
+            field("status.hostIPs"),
+            field("spec.nodeName"),
+            {"name": "CPU", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}},
+        ]);
+        assert!(!FakeHost::new().fact("nodes.mode", "mirror").to_host::<FieldPaths>(pod_with_env(env)).changed);
+    }
+
+    #[test]
+    fn a_literal_is_not_expanded() {
+        let mut original = pod_with_env(json!([field("metadata.name")]));
+        original.set("metadata.name", "$(HOME)");
+        let copy = FakeHost::new().to_host::<FieldPaths>(original).passed();
+        assert_eq!(copy.select("spec.containers[].env[].value"), ["$$(HOME)"]);
+    }
+
+    #[test]
+    fn single_keys_give_the_tenants_value_even_if_podferry_strips_or_adds_them() {
+        let paths = ["labels['status.x']", "annotations['podferry.io/name']", "labels['podferry.io/tenant']"];
+        let mut original = pod_with_env(json!(paths.map(|path| field(&format!("metadata.{path}")))));
+        original.set_label("status.x", "gold");
+        original.set_annotation("podferry.io/name", "$(mine)");
+        let copy = FakeHost::new().to_host::<FieldPaths>(original).passed();
+        assert_eq!(resolve(&copy, "spec.containers[].env[].valueFrom.fieldRef.fieldPath"), ["gold", "$(mine)", ""]);
+    }
+
+    #[test]
+    fn editing_a_label_changes_only_the_metadata_of_the_copy() {
+        let mut original = pod_with_env(json!([field("metadata.labels['tier']")]));
+        let before = FakeHost::new().to_host::<FieldPaths>(original.clone()).passed();
+        original.set_label("tier", "gold");
+        assert_eq!(FakeHost::new().to_host::<FieldPaths>(original).passed()["spec"], before["spec"]);
+    }
+
+    #[test]
+    fn files_show_only_the_tenants_metadata() {
+        let items = ["name", "namespace", "labels", "annotations", "labels['a']"]
+            .map(|field| json!({"path": "p", "fieldRef": {"fieldPath": format!("metadata.{field}")}}));
+        let source = json!({"downwardAPI": {"items": items}});
+        let mut original = pod(json!({"volumes": [source, {"projected": {"sources": [source]}}]}));
+        original.set("metadata.labels", json!({"b": "2", "a": "1"}));
+
+        let copy = FakeHost::new().to_host::<FieldPaths>(original).passed();
+        for files in FILES {
+            assert_eq!(resolve(&copy, &format!("{files}.fieldPath")), ["web", "shop", "a=\"1\"\nb=\"2\"", "", "1"]);
+        }
+    }
+}

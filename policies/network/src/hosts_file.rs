@@ -1,0 +1,132 @@
+//! Puts a pod's fully qualified name in its `/etc/hosts`, where `hostname -f` looks for it.
+//!
+//! That line starts with the pod's address, which is unknown until the pod runs, so `hostAliases` cannot add it.
+//! Instead, an init container writes a corrected copy of the kubelet's file, and the other containers mount the copy.
+
+use podferry_sdk::{Json, Value, json, pod};
+
+const NAME: &str = "podferry-hosts";
+const HOSTS: &str = "/etc/hosts";
+const NOBODY: u64 = 65534;
+
+/// An awk program. The names reach it through the environment, so they are only ever data.
+const REWRITE: &str = r#"/^#.*HostAliases/ { aliases = 1 }
+!aliases && NF == 2 && $2 == ENVIRON["SHORT_NAME"] "" { $0 = $1 "\t" ENVIRON["FULL_NAME"] "\t" $2 }
+{ print > "/podferry/hosts" }"#;
+
+pub fn add_full_name(draft: &mut Value, hostname: &str, full_name: &str, image: &str) {
+    let name = unused_name(draft);
+    let helper = json!({
+        "name": name,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["awk", REWRITE, HOSTS],
+        "env": [pod::env_var("SHORT_NAME", hostname), pod::env_var("FULL_NAME", full_name)],
+        "resources": resources(draft),
+        "securityContext": security_context(draft),
+        "volumeMounts": [{"name": name, "mountPath": "/podferry"}],
+    });
+
+    // Ephemeral containers cannot mount a single file, and keep the kubelet's.
+    for list in ["spec.initContainers[]", "spec.containers[]"] {
+        for container in draft.select_mut(list) {
+            if !container.items("volumeMounts").iter().any(|mount| mount["mountPath"] == HOSTS) {
+                container.append("volumeMounts", [json!({"name": name, "mountPath": HOSTS, "subPath": "hosts"})]);
+            }
+        }
+    }
+    draft.prepend("spec.initContainers", [helper]);
+    draft.append("spec.volumes", [json!({"name": name, "emptyDir": {}})]);
+}
+
+/// The pod may be another podferry's copy, with a helper of its own.
+fn unused_name(draft: &Value) -> String {
+    let is_used = |name: &str| pod::containers(draft).chain(draft.items("spec.volumes")).any(|it| it["name"] == name);
+    let mut name = NAME.to_owned();
+    let mut count = 1;
+    while is_used(&name) {
+        count += 1;
+        name = format!("{NAME}-{count}");
+    }
+    name
+}
+
+/// Those of the first container. An init container that asks for no more than that adds nothing to the pod's total,
+/// keeps its QoS class, and passes every quota and LimitRange that the pod does.
+fn resources(draft: &Value) -> Value {
+    let mut resources = json!({});
+    for bound in ["requests", "limits"] {
+        for resource in ["cpu", "memory", "ephemeral-storage"] {
+            resources.copy_from(&draft.at("spec.containers")[0]["resources"], &format!("{bound}.{resource}"));
+        }
+    }
+    resources
+}
+
+/// What the `restricted` Pod Security level asks for. The pod's own user is kept, as a host may allow only some.
+fn security_context(draft: &Value) -> Value {
+    let user = draft.at("spec.securityContext.runAsUser").as_u64().filter(|user| *user != 0).unwrap_or(NOBODY);
+    json!({
+        "runAsUser": user,
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::testing::{FakeHost, pod};
+
+    use super::*;
+    use crate::Network;
+
+    fn translate(mut spec: Value) -> Value {
+        spec.set("subdomain", "db");
+        FakeHost::new().to_host::<Network>(pod(spec)).passed()
+    }
+
+    fn helper(spec: Value) -> Value {
+        translate(spec).at("spec.initContainers")[0].clone()
+    }
+
+    #[test]
+    fn the_helper_runs_first_and_takes_the_names_as_data() {
+        let helper = helper(json!({"hostname": "$(x)", "initContainers": [{"name": "own"}]}));
+        assert_eq!((helper.text("name"), helper.text("image")), (Some(NAME), Some("busybox:1.37")));
+        assert_eq!(helper.select("env[].value"), ["$$(x)", "$$(x).db.shop.svc.cluster.local"]);
+        assert_eq!(helper.texts("command"), ["awk", REWRITE, HOSTS]);
+    }
+
+    #[test]
+    fn containers_mount_the_copy_unless_they_bring_their_own_or_are_ephemeral() {
+        let own = json!({"volumeMounts": [{"name": "own", "mountPath": HOSTS}]});
+        let copy = translate(json!({"initContainers": [{}], "containers": [{}, own], "ephemeralContainers": [{}]}));
+        assert_eq!(copy.select("spec.initContainers[].volumeMounts[].mountPath"), ["/podferry", HOSTS]);
+        assert_eq!(copy.select("spec.containers[].volumeMounts[].name"), [NAME, "own"]);
+        assert!(copy.select("spec.ephemeralContainers[].volumeMounts").is_empty());
+    }
+
+    #[test]
+    fn the_helper_keeps_the_qos_class_and_takes_no_devices() {
+        assert_eq!(helper(json!({"containers": [{}]}))["resources"], json!({}));
+        let amounts = json!({"cpu": "1", "memory": "1Gi"});
+        let mut resources = json!({"requests": amounts, "limits": amounts});
+        let guaranteed = resources.clone();
+        resources.insert("limits", "example.com/gpu", "1");
+        assert_eq!(helper(json!({"containers": [{"resources": resources}]}))["resources"], guaranteed);
+    }
+
+    #[test]
+    fn the_helper_is_never_root() {
+        let user = |user: u64| helper(json!({"securityContext": {"runAsUser": user}}))["securityContext"].clone();
+        assert_eq!([&user(0)["runAsUser"], &user(1000)["runAsUser"]], [NOBODY, 1000]);
+    }
+
+    #[test]
+    fn the_helper_avoids_the_pods_own_names() {
+        assert_eq!(helper(json!({"volumes": [{"name": NAME}]}))["name"], "podferry-hosts-2");
+    }
+}

@@ -1,0 +1,26 @@
+//! Gives a pod the tenant's view of the network: its DNS, its API server, and the pod's own name.
+
+mod api_server;
+mod dns;
+mod hostname;
+mod hosts_file;
+
+use podferry_sdk::{Manifest, NoSettings, Outcome, Policy, Request, Value, kind, manifest};
+
+struct Network;
+podferry_sdk::export!(Network);
+
+impl Policy for Network {
+    type Settings = NoSettings;
+
+    fn manifest() -> Manifest {
+        manifest!("network").to_host([kind::POD])
+    }
+
+    fn to_host(request: &Request, draft: &mut Value) -> Outcome {
+        api_server::translate(request, draft)?;
+        dns::translate(request, draft)?;
+        // Last, so that the container it may add gets none of the above.
+        hostname::translate(request, draft)
+    }
+}

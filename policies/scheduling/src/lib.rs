@@ -1,0 +1,122 @@
+//! Keeps a pod's placement to the tenant's nodes, pods and priorities.
+
+mod nodes;
+mod peers;
+
+use podferry_sdk::facts::AllowList;
+use podferry_sdk::{Json, Manifest, Outcome, Policy, Reference, Request, Side, Value, kind, manifest};
+
+/// The host's admission works out the first three for itself and refuses other values. podferry holds gated pods.
+const NOT_SENT: [&str; 4] = ["spec.priority", "spec.preemptionPolicy", "spec.overhead", "spec.schedulingGates"];
+
+#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    /// A PriorityClass of the host that every pod gets, whatever it asks for.
+    priority_class: Option<String>,
+}
+
+struct Scheduling;
+podferry_sdk::export!(Scheduling);
+
+impl Policy for Scheduling {
+    type Settings = Settings;
+
+    fn manifest() -> Manifest {
+        manifest!("scheduling").to_host([kind::POD]).reads(Side::Tenant, [kind::NAMESPACE])
+    }
+
+    fn to_host(request: &Request<Settings>, draft: &mut Value) -> Outcome {
+        let facts = request.facts();
+        for path in NOT_SENT {
+            draft.remove(path);
+        }
+        match priority_class(request, draft) {
+            Some(class) => draft.set("spec.priorityClassName", class),
+            None => drop(draft.remove("spec.priorityClassName")),
+        }
+        if draft.text("spec.schedulerName").is_some_and(|name| !facts.allows(AllowList::SchedulerNames, name)) {
+            draft.remove("spec.schedulerName");
+        }
+        for toleration in facts.tolerations() {
+            if !draft.items("spec.tolerations").contains(toleration) {
+                draft.append("spec.tolerations", [toleration.clone()]);
+            }
+        }
+        peers::translate(request, draft);
+        nodes::translate(facts, draft)
+    }
+}
+
+fn priority_class(request: &Request<Settings>, pod: &Value) -> Option<String> {
+    if let Some(enforced) = &request.settings().priority_class {
+        return Some(enforced.clone());
+    }
+    let facts = request.facts();
+    let name = pod.text("spec.priorityClassName")?;
+    // A name that the admin spelt out means the host's class, even though the tenant has one of that name too.
+    let is_the_hosts = name.starts_with("system-") || facts.allowed(AllowList::PriorityClasses).contains(&name);
+    if !is_the_hosts && facts.is_synced(kind::PRIORITY_CLASS) {
+        return Some(request.host_name(Reference::new(kind::PRIORITY_CLASS, name)));
+    }
+    facts.allows(AllowList::PriorityClasses, name).then(|| name.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::json;
+    use podferry_sdk::testing::{FakeHost, pod};
+
+    use super::*;
+
+    fn class(host: &FakeHost, name: &str) -> Value {
+        host.to_host::<Scheduling>(pod(json!({"priorityClassName": name}))).passed()["spec"]["priorityClassName"]
+            .clone()
+    }
+
+    #[test]
+    fn what_the_host_computes_is_cleared_and_the_runtime_class_is_left_to_the_guard() {
+        let spec = json!({
+            "priority": 7, "preemptionPolicy": "Never", "overhead": {"cpu": "1"}, "schedulingGates": [{"name": "g"}],
+            "schedulerName": "own", "nodeName": "podferry", "runtimeClassName": "kata",
+        });
+        let copy = FakeHost::new().to_host::<Scheduling>(pod(spec)).passed();
+        assert_eq!(copy["spec"], json!({"runtimeClassName": "kata"}));
+    }
+
+    #[test]
+    fn an_allowed_scheduler_is_kept() {
+        let host = FakeHost::new().fact("allowed.schedulerNames", ["batch"]);
+        assert!(!host.to_host::<Scheduling>(pod(json!({"schedulerName": "batch"}))).changed);
+    }
+
+    #[test]
+    fn a_tenants_class_is_used_only_if_it_is_synced() {
+        assert_eq!(class(&FakeHost::new(), "high"), Value::Null);
+        let host = FakeHost::new().fact("synced", [kind::PRIORITY_CLASS]);
+        assert_eq!(class(&host, "high"), "high-host");
+        assert_eq!(class(&host.fact("allowed.priorityClasses", ["*"]), "high"), "high-host");
+    }
+
+    #[test]
+    fn a_class_of_the_host_is_used_only_if_it_is_allowed() {
+        let host = FakeHost::new().fact("synced", [kind::PRIORITY_CLASS]);
+        assert_eq!(class(&host, "system-node-critical"), Value::Null);
+        let host = host.fact("allowed.priorityClasses", ["system-node-critical", "batch"]);
+        assert_eq!([class(&host, "system-node-critical"), class(&host, "batch")], ["system-node-critical", "batch"]);
+    }
+
+    #[test]
+    fn the_enforced_class_beats_any_other() {
+        let host = FakeHost::new().fact("allowed.priorityClasses", ["*"]).settings(json!({"priorityClass": "low"}));
+        assert_eq!([class(&host, "high"), class(&host, "")], ["low", "low"]);
+    }
+
+    #[test]
+    fn enforced_tolerations_are_added_once_to_the_pods_own() {
+        let [own, both, enforced] = ["node.kubernetes.io/not-ready", "a", "b"].map(|key| json!({"key": key}));
+        let host = FakeHost::new().fact("nodes.tolerations", json!([both, enforced]));
+        let copy = host.to_host::<Scheduling>(pod(json!({"tolerations": [own, both]}))).passed();
+        assert_eq!(copy.items("spec.tolerations"), [own, both, enforced]);
+    }
+}

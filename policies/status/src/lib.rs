@@ -1,0 +1,127 @@
+//! Merges the status of a pod's copy into the tenant's pod, field by field.
+//!
+//! A field that is not named here stays the tenant's. Among those are `qosClass`, which a LimitRange of the host may
+//! have changed but the tenant's API server will not, and `nominatedNodeName`, which names a node of the host.
+
+mod conditions;
+
+use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, kind, manifest};
+
+const FROM_HOST: [&str; 11] = [
+    "status.allocatedResources",
+    "status.hostIP",
+    "status.hostIPs",
+    "status.message",
+    "status.observedGeneration",
+    "status.podIP",
+    "status.podIPs",
+    "status.reason",
+    "status.resize",
+    "status.resources",
+    "status.startTime",
+];
+
+const CONTAINER_LISTS: [(&str, &str); 3] = [
+    ("spec.containers", "status.containerStatuses"),
+    ("spec.initContainers", "status.initContainerStatuses"),
+    ("spec.ephemeralContainers", "status.ephemeralContainerStatuses"),
+];
+
+struct Status;
+podferry_sdk::export!(Status);
+
+impl Policy for Status {
+    type Settings = NoSettings;
+
+    fn manifest() -> Manifest {
+        manifest!("status").to_tenant([kind::POD])
+    }
+
+    fn to_tenant(request: &Request, pod: &mut Value) -> Outcome {
+        let copy = request.counterpart();
+        if let Some(phase) = copy.text("status.phase") {
+            pod.set("status.phase", phase);
+        }
+        for path in FROM_HOST {
+            pod.copy_from(copy, path);
+        }
+        for (containers, statuses) in CONTAINER_LISTS {
+            let own = own_statuses(pod.items(containers), copy.items(statuses));
+            pod.remove(statuses);
+            pod.append(statuses, own);
+        }
+        conditions::merge(pod, copy);
+        Ok(())
+    }
+}
+
+/// Leaves out the containers and mounts that a policy or the host injected.
+fn own_statuses(containers: &[Value], statuses: &[Value]) -> Vec<Value> {
+    let own = |status: &Value| {
+        let container = containers.iter().find(|container| container["name"] == status["name"])?;
+        let mut status = status.clone();
+        status
+            .retain("volumeMounts", |mount| container.items("volumeMounts").iter().any(|m| m["name"] == mount["name"]));
+        Some(status)
+    };
+    statuses.iter().filter_map(own).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::json;
+    use podferry_sdk::testing::{FakeHost, object};
+
+    use super::*;
+
+    /// The tenant's new status. Merging the same copy into it again must change nothing.
+    pub fn merged(spec: Value, tenant: Value, host: Value) -> Value {
+        let copy = object(kind::POD, json!({"status": host}));
+        let pod = object(kind::POD, json!({"spec": spec, "status": tenant}));
+        let pod = FakeHost::new().to_tenant::<Status>(pod, copy.clone()).passed();
+        assert!(!FakeHost::new().to_tenant::<Status>(pod.clone(), copy).changed);
+        pod["status"].clone()
+    }
+
+    #[test]
+    fn what_the_kubelet_knows_comes_up() {
+        let host = json!({
+            "phase": "Failed", "reason": "Evicted", "message": "low on memory", "startTime": "2026-01-01T00:00:00Z",
+            "podIP": "10.1.0.2", "podIPs": [{"ip": "10.1.0.2"}], "hostIP": "10.0.0.1", "hostIPs": [{"ip": "10.0.0.1"}],
+            "observedGeneration": 2,
+        });
+        assert_eq!(merged(json!({}), json!({"phase": "Pending"}), host.clone()), host);
+    }
+
+    #[test]
+    fn the_qos_class_stays_the_tenants_and_host_names_stay_on_the_host() {
+        let tenant = json!({"phase": "Pending", "qosClass": "BestEffort", "future": 1});
+        let host =
+            json!({"qosClass": "Burstable", "nominatedNodeName": "n1", "resourceClaimStatuses": [{"name": "c"}]});
+        assert_eq!(merged(json!({}), tenant.clone(), host), tenant);
+    }
+
+    #[test]
+    fn an_earlier_failure_to_create_the_copy_clears() {
+        let tenant = json!({"phase": "Pending", "reason": "ProviderFailed", "message": "exceeded quota"});
+        assert_eq!(merged(json!({}), tenant, json!({"phase": "Pending"})), json!({"phase": "Pending"}));
+    }
+
+    #[test]
+    fn injected_containers_and_mounts_are_hidden_in_all_three_lists() {
+        let own = json!({"name": "own", "volumeMounts": [{"name": "data"}]});
+        let mounted = json!({"name": "own", "volumeMounts": [{"name": "data"}, {"name": "injected"}]});
+        for (containers, statuses) in CONTAINER_LISTS {
+            let (mut tenant, mut copy) = (json!({}), json!({}));
+            tenant.set(containers, json!([own]));
+            copy.set(statuses, json!([{"name": "injected"}, mounted]));
+            let pod = json!({"status": merged(tenant["spec"].clone(), json!({}), copy["status"].clone())});
+            assert_eq!(pod.at(statuses), &json!([own]));
+        }
+    }
+
+    #[test]
+    fn a_list_of_only_injected_containers_is_absent() {
+        assert_eq!(merged(json!({}), json!({}), json!({"initContainerStatuses": [{"name": "injected"}]})), json!({}));
+    }
+}

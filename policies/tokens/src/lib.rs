@@ -1,0 +1,72 @@
+//! Mounts the tenant's service account tokens where the host's kubelet would have put the host's.
+//!
+//! The `ca.crt` and `namespace` files beside a token are an ordinary ConfigMap and field path, which `references`
+//! and `field-paths` translate.
+
+use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, json, kind, manifest};
+
+/// The API server's default, for manifests that have not been through one.
+const DEFAULT_LIFETIME_SECONDS: u32 = 3600;
+
+struct Tokens;
+podferry_sdk::export!(Tokens);
+
+impl Policy for Tokens {
+    type Settings = NoSettings;
+
+    fn manifest() -> Manifest {
+        manifest!("tokens").to_host([kind::POD])
+    }
+
+    fn to_host(request: &Request, draft: &mut Value) -> Outcome {
+        for source in draft.select_mut("spec.volumes[].projected.sources[]") {
+            let Some(mut file) = source.remove("serviceAccountToken") else { continue };
+            let asked = file["expirationSeconds"].as_u64().map(|seconds| seconds.try_into().unwrap_or(u32::MAX));
+            let location = request.token(file.text("audience"), asked.unwrap_or(DEFAULT_LIFETIME_SECONDS));
+
+            // What is left describes the file, as an item of a Secret does.
+            file.remove("audience");
+            file.remove("expirationSeconds");
+            file.set("key", location.key);
+            source.set("secret", json!({"name": location.secret, "items": [file]}));
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::testing::{FakeHost, Run, pod};
+
+    use super::*;
+
+    fn translate(sources: Value) -> Run {
+        let volume = json!({"name": "v", "projected": {"defaultMode": 288, "sources": sources}});
+        FakeHost::new().to_host::<Tokens>(pod(json!({"volumes": [volume]})))
+    }
+
+    #[test]
+    fn a_token_keeps_its_path_mode_and_neighbours() {
+        let ca = json!({"configMap": {"name": "kube-root-ca.crt"}});
+        let copy =
+            translate(json!([{"serviceAccountToken": {"path": "token", "expirationSeconds": 3607}}, ca])).passed();
+        let token = json!({"secret": {"name": "web-tokens", "items": [{"key": "token-0", "path": "token"}]}});
+        assert_eq!(copy.select("spec.volumes[].projected"), [&json!({"defaultMode": 288, "sources": [token, ca]})]);
+    }
+
+    #[test]
+    fn each_token_has_the_audience_and_lifetime_that_was_asked_for() {
+        let run = translate(json!([
+            {"serviceAccountToken": {"path": "a", "audience": "vault", "expirationSeconds": 900}},
+            {"serviceAccountToken": {"path": "b", "audience": ""}},
+            {"serviceAccountToken": {"path": "c", "expirationSeconds": 1_u64 << 32}},
+        ]));
+        assert_eq!(run.tokens, [(Some("vault".into()), 900), (None, 3600), (None, u32::MAX)]);
+    }
+
+    #[test]
+    fn a_pod_that_asks_for_none_gets_none() {
+        let run = translate(json!([{"secret": {"name": "own"}}]));
+        assert!(!run.changed && run.tokens.is_empty());
+    }
+}
