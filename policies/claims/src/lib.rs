@@ -1,0 +1,139 @@
+//! Syncs PersistentVolumeClaims. The host provisions and binds the copy; podferry makes the tenant's stand-in volume.
+
+use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Stop, Value, kind, manifest};
+
+/// Prefixes of the annotations in which a control plane records its progress with a claim.
+const BINDING_NOTES: [&str; 3] = ["pv.kubernetes.io/", "volume.beta.kubernetes.io/", "volume.kubernetes.io/"];
+
+/// The forerunner of `spec.storageClassName`, which it still overrides.
+const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+
+const FROM_HOST: [&str; 7] = [
+    "status.accessModes",
+    "status.allocatedResourceStatuses",
+    "status.allocatedResources",
+    "status.capacity",
+    "status.conditions",
+    "status.currentVolumeAttributesClassName",
+    "status.modifyVolumeStatus",
+];
+
+struct Claims;
+podferry_sdk::export!(Claims);
+
+impl Policy for Claims {
+    type Settings = NoSettings;
+
+    fn manifest() -> Manifest {
+        manifest!("claims").to_host([kind::PERSISTENT_VOLUME_CLAIM]).to_tenant([kind::PERSISTENT_VOLUME_CLAIM])
+    }
+
+    fn to_host(request: &Request, claim: &mut Value) -> Outcome {
+        if !claim.at("spec.selector").is_null() {
+            return Err(Stop::deny("spec.selector: would choose among the host's volumes; use a storage class"));
+        }
+        claim.remove("spec.volumeName");
+        if let Some(class) = claim.annotation(CLASS_ANNOTATION).map(str::to_owned) {
+            claim.set("spec.storageClassName", class);
+        }
+        claim.retain_keys("metadata.annotations", |key| !BINDING_NOTES.iter().any(|prefix| key.starts_with(prefix)));
+        translate_source(request, claim, "spec.dataSource")?;
+        translate_source(request, claim, "spec.dataSourceRef")
+    }
+
+    fn to_tenant(request: &Request, claim: &mut Value) -> Outcome {
+        let copy = request.counterpart();
+        let Some(phase) = copy.text("status.phase") else { return Ok(()) };
+        // Until the stand-in is there, the tenant's controller would answer `Bound` by setting `Pending` again.
+        if phase != "Pending" && claim.text("spec.volumeName").is_none() {
+            return Ok(());
+        }
+        claim.set("status.phase", phase);
+        for path in FROM_HOST {
+            claim.copy_from(copy, path);
+        }
+        Ok(())
+    }
+}
+
+fn translate_source(request: &Request, claim: &mut Value, path: &str) -> Outcome {
+    let Some(source) = claim.at_mut(path) else { return Ok(()) };
+    if source.text("namespace").is_some_and(|namespace| namespace != request.namespace()) {
+        return Err(Stop::deny(format!("{path}.namespace: a source must be in the claim's own namespace")));
+    }
+    let [group, name] = ["apiGroup", "kind"].map(|field| source.text(field).unwrap_or_default());
+    let Some(kind) = request.facts().synced_kind(group, name) else {
+        return Err(Stop::deny(format!("{path}: {name} objects are not copied to the host")));
+    };
+    source.remove("namespace");
+    request.rename(source, "name", kind);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::json;
+    use podferry_sdk::testing::{FakeHost, Run, object};
+
+    use super::*;
+
+    fn claim(body: Value) -> Value {
+        object(kind::PERSISTENT_VOLUME_CLAIM, body)
+    }
+
+    fn translate(spec: Value) -> Run {
+        FakeHost::new().to_host::<Claims>(claim(json!({"spec": spec})))
+    }
+
+    #[test]
+    fn the_tenants_binding_stays_in_the_tenant() {
+        let annotations = json!({
+            "pv.kubernetes.io/bind-completed": "yes",
+            "volume.kubernetes.io/selected-node": "podferry",
+            "volume.beta.kubernetes.io/storage-provisioner": "csi.example",
+            "note": "kept",
+        });
+        let bound = claim(json!({"metadata": {"annotations": annotations}, "spec": {"volumeName": "stand-in"}}));
+        let copy = FakeHost::new().to_host::<Claims>(bound).passed();
+        assert_eq!((copy.at("metadata.annotations"), &copy["spec"]), (&json!({"note": "kept"}), &json!({})));
+    }
+
+    #[test]
+    fn no_class_and_the_empty_class_stay_as_they_are() {
+        assert!(!translate(json!({})).changed && !translate(json!({"storageClassName": ""})).changed);
+    }
+
+    #[test]
+    fn a_class_in_the_old_annotation_moves_to_the_field() {
+        let old = claim(json!({"metadata": {"annotations": {CLASS_ANNOTATION: "fast"}}, "spec": {}}));
+        let copy = FakeHost::new().to_host::<Claims>(old).passed();
+        assert_eq!((copy.text("spec.storageClassName"), copy.annotation(CLASS_ANNOTATION)), (Some("fast"), None));
+    }
+
+    #[test]
+    fn a_source_of_a_synced_kind_is_renamed() {
+        let source = |name| json!({"apiGroup": null, "kind": "PersistentVolumeClaim", "name": name});
+        let spec = |name| json!({"dataSource": source(name), "dataSourceRef": source(name)});
+        assert_eq!(translate(spec("old")).passed()["spec"], spec("old-shop-host"));
+    }
+
+    #[test]
+    fn what_would_reach_the_hosts_own_storage_is_refused() {
+        let snapshot = json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "s"});
+        let elsewhere = json!({"kind": "PersistentVolumeClaim", "namespace": "other", "name": "c"});
+        assert!(translate(json!({"dataSource": snapshot})).denied().starts_with("spec.dataSource: "));
+        assert!(translate(json!({"dataSourceRef": elsewhere})).denied().starts_with("spec.dataSourceRef.namespace: "));
+        assert!(translate(json!({"selector": {}})).denied().starts_with("spec.selector: "));
+    }
+
+    #[test]
+    fn a_claim_is_bound_only_once_it_has_its_stand_in() {
+        let bound = json!({"phase": "Bound", "capacity": {"storage": "2Gi"}, "conditions": [{"type": "Resizing"}]});
+        let shown = |spec| {
+            let tenant = claim(json!({"spec": spec, "status": {"phase": "Pending"}}));
+            FakeHost::new().to_tenant::<Claims>(tenant, claim(json!({"status": bound}))).passed()["status"].clone()
+        };
+        assert_eq!(shown(json!({})), json!({"phase": "Pending"}));
+        assert_eq!(shown(json!({"volumeName": "stand-in"})), bound);
+    }
+}

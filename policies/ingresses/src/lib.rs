@@ -1,0 +1,183 @@
+//! Syncs Ingresses, for the host's ingress controller to serve.
+
+use std::collections::BTreeMap;
+
+use podferry_sdk::facts::AllowList;
+use podferry_sdk::{Json, Manifest, Outcome, Policy, Request, Stop, Value, kind, manifest};
+
+const BACKENDS: [&str; 2] = ["spec.defaultBackend", "spec.rules[].http.paths[].backend"];
+
+/// The forerunner of `spec.ingressClassName`, which controllers still honour.
+const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+
+/// Annotations whose value is `name` or `namespace/name`.
+const NAMING_ANNOTATIONS: [(&str, &str); 7] = [
+    ("nginx.ingress.kubernetes.io/auth-proxy-set-headers", kind::CONFIG_MAP),
+    ("nginx.ingress.kubernetes.io/auth-secret", kind::SECRET),
+    ("nginx.ingress.kubernetes.io/auth-tls-secret", kind::SECRET),
+    ("nginx.ingress.kubernetes.io/custom-headers", kind::CONFIG_MAP),
+    ("nginx.ingress.kubernetes.io/default-backend", kind::SERVICE),
+    ("nginx.ingress.kubernetes.io/fastcgi-params-configmap", kind::CONFIG_MAP),
+    ("nginx.ingress.kubernetes.io/proxy-ssl-secret", kind::SECRET),
+];
+
+#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    /// More annotations whose value is `name` or `namespace/name`, each with the kind it names, such as `v1/Secret`.
+    naming_annotations: BTreeMap<String, String>,
+}
+
+struct Ingresses;
+podferry_sdk::export!(Ingresses);
+
+impl Policy for Ingresses {
+    type Settings = Settings;
+
+    fn manifest() -> Manifest {
+        manifest!("ingresses").to_host([kind::INGRESS]).to_tenant([kind::INGRESS])
+    }
+
+    fn check(settings: &Settings) -> Result<(), String> {
+        match settings.naming_annotations.iter().find(|(_, kind)| !kind.contains('/')) {
+            Some((key, kind)) => Err(format!("namingAnnotations.{key}: {kind:?} is not a kind such as v1/Secret")),
+            None => Ok(()),
+        }
+    }
+
+    fn to_host(request: &Request<Settings>, ingress: &mut Value) -> Outcome {
+        // The class may be that of a controller in the tenant. Dropping it would publish the Ingress on the host's.
+        for class in [ingress.text("spec.ingressClassName"), ingress.annotation(CLASS_ANNOTATION)].into_iter().flatten()
+        {
+            if !request.facts().allows(AllowList::IngressClasses, class) {
+                return Err(Stop::skip(format!("the host does not serve the ingress class {class} to this cluster")));
+            }
+        }
+        for pattern in BACKENDS {
+            ingress
+                .select_mut(pattern)
+                .into_iter()
+                .try_for_each(|backend| translate_backend(request, backend, pattern))?;
+        }
+        request.rename(ingress, "spec.tls[].secretName", kind::SECRET);
+
+        let configured = request.settings().naming_annotations.iter().map(|(key, kind)| (key.as_str(), kind.as_str()));
+        let annotations: BTreeMap<_, _> = NAMING_ANNOTATIONS.into_iter().chain(configured).collect();
+        annotations.into_iter().try_for_each(|(key, kind)| translate_annotation(request, ingress, key, kind))
+    }
+
+    fn to_tenant(request: &Request<Settings>, ingress: &mut Value) -> Outcome {
+        ingress.copy_from(request.counterpart(), "status.loadBalancer.ingress");
+        Ok(())
+    }
+}
+
+fn translate_backend(request: &Request<Settings>, backend: &mut Value, path: &str) -> Outcome {
+    request.rename(backend, "service.name", kind::SERVICE);
+    let Some(resource) = backend.at_mut("resource") else { return Ok(()) };
+    let [group, name] = ["apiGroup", "kind"].map(|field| resource.text(field).unwrap_or_default());
+    let Some(kind) = request.facts().synced_kind(group, name) else {
+        return Err(Stop::deny(format!("{path}.resource: {name} objects are not copied to the host")));
+    };
+    request.rename(resource, "name", kind);
+    Ok(())
+}
+
+fn translate_annotation(request: &Request<Settings>, ingress: &mut Value, key: &str, kind: &str) -> Outcome {
+    let Some(value) = ingress.annotation(key).filter(|value| !value.is_empty()) else { return Ok(()) };
+    let host_name = |name| request.host_name(request.sibling(kind, name));
+    let value = match value.split_once('/') {
+        None => host_name(value),
+        Some((namespace, name)) if namespace == request.namespace() => {
+            format!("{}/{}", request.facts().host_namespace(), host_name(name))
+        }
+        Some(_) => {
+            return Err(Stop::deny(format!("metadata.annotations[{key}]: names an object of another namespace")));
+        }
+    };
+    ingress.set_annotation(key, &value);
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::json;
+    use podferry_sdk::testing::{FakeHost, object};
+
+    use super::*;
+
+    const AUTH_SECRET: &str = "nginx.ingress.kubernetes.io/auth-secret";
+
+    fn ingress(spec: Value) -> Value {
+        object(kind::INGRESS, json!({"spec": spec}))
+    }
+
+    fn annotated(key: &str, value: &str) -> Value {
+        object(kind::INGRESS, json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    #[test]
+    fn every_backend_and_tls_secret_is_renamed() {
+        let spec = |name| {
+            let paths = json!([
+                {"backend": {"service": {"name": name, "port": {"name": "http"}}}},
+                {"backend": {"resource": {"apiGroup": "example.com", "kind": "Bucket", "name": name}}},
+            ]);
+            json!({
+                "defaultBackend": {"service": {"name": name}},
+                "rules": [{"http": {"paths": paths}}, {"host": "a.example"}],
+                "tls": [{"secretName": name}, {}],
+            })
+        };
+        let run = FakeHost::new().fact("synced", ["example.com/v1/Bucket"]).to_host::<Ingresses>(ingress(spec("x")));
+        assert!(run.needed.contains(&(kind::SECRET.into(), "x-shop-host".into())));
+        assert_eq!(run.passed()["spec"], spec("x-shop-host"));
+    }
+
+    #[test]
+    fn a_backend_of_a_kind_that_is_not_synced_is_refused() {
+        let spec = json!({"defaultBackend": {"resource": {"apiGroup": "example.com", "kind": "Bucket", "name": "x"}}});
+        assert!(
+            FakeHost::new().to_host::<Ingresses>(ingress(spec)).denied().starts_with("spec.defaultBackend.resource: ")
+        );
+    }
+
+    #[test]
+    fn names_in_annotations_are_renamed_in_the_form_they_had() {
+        let host = FakeHost::new().settings(json!({"namingAnnotations": {"example.com/auth": kind::SECRET}}));
+        for key in [AUTH_SECRET, "example.com/auth"] {
+            for (value, expected) in [("x", "x-shop-host"), ("shop/x", "tenant-blue/x-shop-host")] {
+                assert_eq!(host.to_host::<Ingresses>(annotated(key, value)).passed().annotation(key), Some(expected));
+            }
+        }
+    }
+
+    #[test]
+    fn an_annotation_cannot_reach_into_another_namespace() {
+        assert!(FakeHost::new().to_host::<Ingresses>(annotated(AUTH_SECRET, "other/x")).denied().contains(AUTH_SECRET));
+    }
+
+    #[test]
+    fn a_configured_annotation_needs_a_whole_kind() {
+        let host = FakeHost::new().settings(json!({"namingAnnotations": {"a": "Secret"}}));
+        assert!(host.check_settings::<Ingresses>().unwrap_err().starts_with("namingAnnotations.a: "));
+    }
+
+    #[test]
+    fn an_ingress_goes_down_only_with_an_allowed_class() {
+        let host = FakeHost::new().fact("allowed.ingressClasses", ["public"]);
+        assert_eq!(host.to_host::<Ingresses>(ingress(json!({"ingressClassName": "public"}))).outcome, Ok(()));
+        for other in [ingress(json!({"ingressClassName": "own"})), annotated(CLASS_ANNOTATION, "own")] {
+            assert!(matches!(host.to_host::<Ingresses>(other).outcome, Err(Stop::Skip(_))));
+        }
+    }
+
+    #[test]
+    fn the_load_balancer_comes_up() {
+        let copy = object(kind::INGRESS, json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}));
+        assert_eq!(
+            FakeHost::new().to_tenant::<Ingresses>(ingress(json!({})), copy.clone()).passed()["status"],
+            copy["status"]
+        );
+    }
+}

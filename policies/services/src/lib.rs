@@ -1,0 +1,116 @@
+//! Syncs Services. Their cluster IPs, IP families and node ports are settled by podferry itself.
+
+use podferry_sdk::{Json, Manifest, Outcome, Policy, Reference, Request, Stop, Value, kind, manifest, marker};
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    /// The cluster domain of the host.
+    host_domain: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { host_domain: "cluster.local".into() }
+    }
+}
+
+struct Services;
+podferry_sdk::export!(Services);
+
+impl Policy for Services {
+    type Settings = Settings;
+
+    fn manifest() -> Manifest {
+        manifest!("services").to_host([kind::SERVICE]).to_tenant([kind::SERVICE])
+    }
+
+    fn to_host(request: &Request<Settings>, service: &mut Value) -> Outcome {
+        if (request.namespace(), request.name()) == ("default", "kubernetes") {
+            return Err(Stop::skip("the API server's own Service has no copy on the host"));
+        }
+        // Unlike other selectors, a Service's means the same empty as absent: the endpoints are managed by hand.
+        if service.entries("spec.selector").next().is_none() {
+            service.remove("spec.selector");
+        } else {
+            service.insert("spec.selector", marker::TENANT, request.facts().tenant_name());
+            service.insert("spec.selector", marker::NAMESPACE, request.namespace());
+        }
+        if let Some(alias) = service.text("spec.externalName").and_then(|name| host_alias(request, name)) {
+            service.set("spec.externalName", alias);
+        }
+        Ok(())
+    }
+
+    fn to_tenant(request: &Request<Settings>, service: &mut Value) -> Outcome {
+        if service.at("spec.type") == "LoadBalancer" {
+            service.copy_from(request.counterpart(), "status.loadBalancer.ingress");
+        } else {
+            service.remove("status.loadBalancer.ingress");
+        }
+        Ok(())
+    }
+}
+
+/// If `dns_name` is that of one of the tenant's Services, the DNS name of its copy.
+fn host_alias(request: &Request<Settings>, dns_name: &str) -> Option<String> {
+    let facts = request.facts();
+    let dns_name = dns_name.trim_end_matches('.');
+    let service = dns_name.strip_suffix(&format!(".svc.{}", facts.dns_domain())).or(dns_name.strip_suffix(".svc"))?;
+    let (name, namespace) = service.split_once('.').filter(|(_, namespace)| !namespace.contains('.'))?;
+    let copy = request.host_name(Reference::namespaced(kind::SERVICE, namespace, name));
+    Some(format!("{copy}.{}.svc.{}", facts.host_namespace(), request.settings().host_domain))
+}
+
+#[cfg(test)]
+mod tests {
+    use podferry_sdk::json;
+    use podferry_sdk::testing::{FakeHost, object};
+
+    use super::*;
+
+    fn translate(spec: Value) -> Value {
+        let host = FakeHost::new().settings(json!({"hostDomain": "host.test"}));
+        host.to_host::<Services>(object(kind::SERVICE, json!({"spec": spec}))).passed()["spec"].clone()
+    }
+
+    #[test]
+    fn a_selector_is_narrowed_to_the_tenant_namespace() {
+        let spec = translate(json!({"selector": {"app": "web", marker::TENANT: "red"}}));
+        assert_eq!(spec["selector"], json!({"app": "web", marker::TENANT: "blue", marker::NAMESPACE: "shop"}));
+    }
+
+    #[test]
+    fn selectorless_and_headless_services_stay_so() {
+        assert_eq!(translate(json!({"selector": {}, "clusterIP": "None"})), json!({"clusterIP": "None"}));
+    }
+
+    #[test]
+    fn only_the_api_servers_own_service_is_skipped() {
+        let outcome = |namespace| {
+            let service = object(kind::SERVICE, json!({"metadata": {"namespace": namespace, "name": "kubernetes"}}));
+            FakeHost::new().to_host::<Services>(service).outcome
+        };
+        assert!(matches!((outcome("default"), outcome("shop")), (Err(Stop::Skip(_)), Ok(()))));
+    }
+
+    #[test]
+    fn an_alias_of_a_tenant_service_leads_to_its_copy() {
+        let alias = |name| translate(json!({"externalName": name}))["externalName"].clone();
+        for name in ["db.data.svc.cluster.local", "db.data.svc.cluster.local.", "db.data.svc"] {
+            assert_eq!(alias(name), "db-data-host.tenant-blue.svc.host.test");
+        }
+        assert_eq!(alias("db.data.svc.example.com"), "db.data.svc.example.com");
+    }
+
+    #[test]
+    fn the_load_balancer_is_shown_only_while_the_service_asks_for_one() {
+        let status = |ip| json!({"loadBalancer": {"ingress": [{"ip": ip}]}});
+        let shown = |of_type| {
+            let service = object(kind::SERVICE, json!({"spec": {"type": of_type}, "status": status("192.0.2.1")}));
+            let copy = object(kind::SERVICE, json!({"status": status("192.0.2.2")}));
+            FakeHost::new().to_tenant::<Services>(service, copy).passed()["status"].clone()
+        };
+        assert_eq!([shown("LoadBalancer"), shown("ClusterIP")], [status("192.0.2.2"), json!({"loadBalancer": {}})]);
+    }
+}
