@@ -49,7 +49,6 @@ pub mod kind;
 pub mod marker;
 pub mod pod;
 pub mod selector;
-#[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 #[cfg(feature = "k8s-openapi")]
 pub mod typed;

@@ -145,7 +145,8 @@ mod tests {
                 {"requestMirror": {"backendRef": {"name": name}}},
                 {"externalAuth": {"backendRef": {"name": name}}},
             ]);
-            json!([{"filters": filters, "backendRefs": [{"group": "", "kind": "Service", "name": name, "filters": filters}]}])
+            let backend = json!({"group": "", "kind": "Service", "name": name, "filters": filters});
+            json!([{"filters": filters, "backendRefs": [backend]}])
         };
         assert_eq!(translate(json!({"rules": rules("x")})).passed().at("spec.rules"), &rules("x-shop-host"));
     }

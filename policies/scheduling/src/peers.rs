@@ -138,7 +138,8 @@ mod tests {
     }
 
     fn union() -> Value {
-        json!({"labelSelector": {}, "namespaces": ["shop", "wiki"], "namespaceSelector": {"matchLabels": {"team": "a"}}})
+        let team = json!({"matchLabels": {"team": "a"}});
+        json!({"labelSelector": {}, "namespaces": ["shop", "wiki"], "namespaceSelector": team})
     }
 
     #[test]
