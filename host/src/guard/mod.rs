@@ -27,8 +27,8 @@ use self::{
     violation::Remedy,
 };
 pub use self::{
-    references::{Reference, references},
-    settings::{Allow, DeclaredReference, Exception, Level, Settings},
+    references::references,
+    settings::{Allow, Level, Settings},
     violation::Violation,
 };
 

@@ -56,28 +56,17 @@ const IN_INGRESS: &[Place] = &[
 
 /// Every host object that an object of a built-in kind names, once for each field that does.
 pub fn references(kind: &str, object: &Value) -> Vec<Reference> {
-    gather(object, |object, found| built_in(kind, object, found))
-}
-
-impl Settings {
-    /// Like [`references`], for the paths that the config declares for a custom kind.
-    pub fn declared_references(&self, kind: &str, object: &Value) -> Vec<Reference> {
-        gather(object, |object, found| declared(self, kind, object, found))
-    }
-}
-
-/// Called with the kind named, the field that holds the name, and whether the reference is optional.
-type Found<'f> = &'f mut dyn FnMut(&str, &Field, bool);
-
-fn gather(object: &Value, walk: impl FnOnce(&Field, Found)) -> Vec<Reference> {
     let mut references = Vec::new();
-    walk(&Field::root(object, &Report::default()), &mut |kind, field, optional| {
+    built_in(kind, &Field::root(object, &Report::default()), &mut |kind, field, optional| {
         if let Some(name) = field.text() {
             references.push(Reference { kind: kind.into(), name: name.into(), path: field.path.clone(), optional });
         }
     });
     references
 }
+
+/// Called with the kind named, the field that holds the name, and whether the reference is optional.
+type Found<'f> = &'f mut dyn FnMut(&str, &Field, bool);
 
 fn built_in(kind: &str, object: &Field, found: Found) {
     let spec = || object.get("spec");

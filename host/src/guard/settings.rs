@@ -120,6 +120,20 @@ impl Settings {
         exceptions.for_each(|exception| allow.widen(&exception.allow));
         allow
     }
+
+    /// Whether any of the tenant's namespaces may use the class of this kind and name; without a name, some class.
+    pub fn allows_class(&self, kind: &str, name: Option<&str>) -> bool {
+        let mut allow = self.allow.clone();
+        self.namespaces.iter().for_each(|exception| allow.widen(&exception.allow));
+        let patterns = match kind.rsplit('/').next() {
+            Some("StorageClass") if allow.storage_classes.is_empty() => return true,
+            Some("StorageClass") => &allow.storage_classes,
+            Some("RuntimeClass") => &allow.runtime_classes,
+            Some("IngressClass") => &allow.ingress_classes,
+            _ => return false,
+        };
+        name.map_or(!patterns.is_empty(), |name| listed(patterns, name))
+    }
 }
 
 impl Allow {

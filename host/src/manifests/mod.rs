@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::{Map, Value};
 
-pub use self::text::{EncodingError, decode};
+use self::text::decode;
 
 /// One object. It has an `apiVersion`, a `kind`, and a `name` or a `generateName`.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +62,14 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
         flatten(value, &outline, file, &mut documents).map_err(invalid)?;
     }
     Ok(documents)
+}
+
+/// Reads a YAML or JSON file whose documents need not be objects of Kubernetes.
+pub fn parse_plain(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let text = decode(bytes).map_err(|error| Fault::new(error.line, error.problem));
+    let values =
+        text.and_then(|text| values(&text)).map_err(|fault| format!("line {}: {}", fault.line, fault.problem))?;
+    Ok(values.into_iter().map(|(value, _)| value).filter(|value| !value.is_null()).collect())
 }
 
 /// What is wrong at a line of a file.

@@ -176,7 +176,6 @@ fn a_custom_kind_is_checked_at_its_declared_paths() {
     let route = "gateway.networking.k8s.io/v1/HTTPRoute";
     let fixture = Fixture::with(&format!("references: {{{route}: [{{path: 'spec.to[].name', kind: v1/Service}}]}}"));
     fixture.objects(route, &[("spec: {to: [{name: own}, {name: x}], other: {name: x}}", "to[1].name")]);
-    assert_eq!(fixture.settings.declared_references(route, &yaml("spec: {to: [{name: a}]}"))[0].name, "a");
 }
 
 #[test]

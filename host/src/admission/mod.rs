@@ -1,0 +1,48 @@
+//! A mutating webhook in the tenant: it runs the `admit` hook, and tells at once what the host would refuse.
+//!
+//! It is a courtesy and no safeguard. While it is off or down, objects are stored and dealt with later.
+
+mod registration;
+mod review;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::post;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use crate::sync::Tenant;
+
+/// A review holds an object twice, and an API server takes objects of up to 3 MiB.
+const MAX_REVIEW_BYTES: usize = 7 << 20;
+
+pub struct Admission {
+    tenant: Arc<Tenant>,
+    /// API servers do not prove who they are to a webhook, so its path is a secret that only the registration has.
+    path: String,
+}
+
+impl Admission {
+    pub fn new(tenant: Arc<Tenant>) -> anyhow::Result<Self> {
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
+        Ok(Self { tenant, path: format!("/admit/{}", hex::encode(secret)) })
+    }
+
+    pub fn router(&self) -> Router {
+        let route = post(answer).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
+        Router::new().route(&self.path, route).with_state(self.tenant.clone())
+    }
+
+    /// Keeps the webhook registered as configured, for ever.
+    pub async fn run(&self, address: SocketAddr, authority_pem: &str) {
+        registration::keep(&self.tenant, &format!("https://{address}{}", self.path), authority_pem).await;
+    }
+}
+
+async fn answer(State(tenant): State<Arc<Tenant>>, Json(review): Json<Value>) -> Json<Value> {
+    let response = review::respond(&tenant, &review["request"]).await;
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}

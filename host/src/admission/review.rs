@@ -1,0 +1,96 @@
+//! The answer to one admission request.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::model::{Json, Kind, kind};
+use crate::objects;
+use crate::sync::Tenant;
+use crate::translate::{Halt, Translation, fill_placeholders, markers, workloads};
+
+struct Review<'a> {
+    tenant: &'a Tenant,
+    request: &'a Value,
+    warnings: Vec<String>,
+}
+
+pub async fn respond(tenant: &Tenant, request: &Value) -> Value {
+    let mut review = Review { tenant, request, warnings: Vec::new() };
+    let outcome = review.judge().await;
+    review.warnings.dedup();
+    let mut response = json!({"uid": request["uid"], "allowed": outcome.is_ok(), "warnings": review.warnings});
+    match outcome {
+        Ok(object) if object == request["object"] => {}
+        Ok(object) => {
+            let patch = json!(json_patch::diff(&request["object"], &object)).to_string();
+            response["patchType"] = json!("JSONPatch");
+            response["patch"] = json!(BASE64_STANDARD.encode(patch));
+        }
+        Err(message) => response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message}),
+    }
+    response
+}
+
+impl Review<'_> {
+    /// The object to store, or why not.
+    async fn judge(&mut self) -> Result<Value, String> {
+        let (object, old) = (&self.request["object"], &self.request["oldObject"]);
+        // An object on its way out only loses finalizers, and nothing may stand in the way of that.
+        let Some(kind) = Kind::of(object).ok().filter(|_| !object.is_terminating() && !markers::is_imported(object))
+        else {
+            return Ok(object.clone());
+        };
+        let admitted = self.admit(&kind, object).await?;
+
+        if let Some(pod) = workloads::pod_of(&kind, &with_placeholders(&admitted)) {
+            let is_unchanged = workloads::pod_of(&kind, old).is_some_and(|before| before == pod);
+            if !is_unchanged && let Some(why) = self.refusal(&kind::POD, &pod).await {
+                self.warnings.push(format!("its pods would be {why}"));
+            }
+        } else if self.tenant.syncs(&kind) && self.tenant.pipeline().settings.sync.selects(&kind, &admitted) {
+            if let Some(why) = self.refusal(&kind, &admitted).await {
+                // What was refused before may still be edited, or it could never be mended or removed.
+                if old.is_null() || self.refusal(&kind, old).await.is_none() {
+                    return Err(why);
+                }
+            } else if kind == kind::SERVICE && old.is_null() && self.request["dryRun"] != true {
+                return Ok(objects::services::reserve(self.tenant, admitted).await);
+            }
+        }
+        Ok(admitted)
+    }
+
+    async fn admit(&mut self, kind: &Kind, object: &Value) -> Result<Value, String> {
+        let fields = ["operation", "oldObject", "userInfo", "dryRun"];
+        let admission: Value = fields.into_iter().map(|field| (field, self.request[field].clone())).collect();
+        let (kind, input) = (kind.clone(), object.clone());
+        let run =
+            self.tenant.translate(None, move |pipeline, around| pipeline.admit(&kind, &input, &admission, around));
+        match self.note(run.await) {
+            Ok(admitted) => Ok(admitted),
+            Err(Halt::Skip(_) | Halt::Wait(_)) => Ok(object.clone()),
+            Err(Halt::Deny(why) | Halt::Fault(why)) => Err(why),
+        }
+    }
+
+    /// Why the object would not get to the host, if that is certain.
+    async fn refusal(&mut self, kind: &Kind, object: &Value) -> Option<String> {
+        let (kind, input) = (kind.clone(), with_placeholders(object));
+        let run = self.tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind, &input, around));
+        match self.note(run.await) {
+            Err(Halt::Deny(why) | Halt::Fault(why)) => Some(why),
+            _ => None,
+        }
+    }
+
+    fn note(&mut self, translation: Translation) -> Result<Value, Halt> {
+        self.warnings.extend(translation.record.warnings);
+        translation.object
+    }
+}
+
+fn with_placeholders(object: &Value) -> Value {
+    let mut object = object.clone();
+    fill_placeholders(&mut object);
+    object
+}

@@ -1,0 +1,65 @@
+//! `podferry translate`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use super::{Exit, TenantFlags, say};
+use crate::manifests;
+use crate::policy::Runtime;
+use crate::translate::Pipeline;
+use crate::translate::offline::{self, Offline};
+
+const DEFAULT_HOST_NAMESPACE: &str = "podferry";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A manifest, a directory of them, or - for standard input. Together they stand for the tenant's content
+    #[arg(short, long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    tenant: TenantFlags,
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// One document for each object
+    Yaml,
+    /// One v1 List
+    Json,
+}
+
+pub fn run(options: Options) -> Result<(), Exit> {
+    let documents = manifests::read(&options.files).map_err(|error| Exit::Usage(error.into()))?;
+    let inputs = offline::inputs(documents).map_err(Exit::Usage)?;
+    let pipeline = pipeline(&super::runtime()?, &options.tenant).map_err(Exit::Usage)?;
+    let report = Offline::new(&pipeline, &inputs).report();
+
+    if inputs.is_empty() {
+        say("warning", "the input holds no objects");
+    }
+    report.warnings.iter().for_each(|warning| say("warning", warning));
+    report.refusals.iter().for_each(|refusal| say("error", refusal));
+    super::print(&render(&report.objects, options.output).map_err(Exit::Failed)?)?;
+    if report.refusals.is_empty() { Ok(()) } else { Err(Exit::Refused) }
+}
+
+fn pipeline(runtime: &Runtime, flags: &TenantFlags) -> Result<Pipeline> {
+    match &flags.load(None)?[..] {
+        [config] => Pipeline::new(runtime, config, config.host_namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE)),
+        several => {
+            let names: Vec<_> = several.iter().map(|config| config.name.as_str()).collect();
+            bail!("the config lists several tenants; pick one with --tenant-name: {}", names.join(", "))
+        }
+    }
+}
+
+fn render(objects: &[Value], format: Format) -> Result<String> {
+    Ok(match format {
+        Format::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+        Format::Yaml => objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"),
+    })
+}

@@ -1,0 +1,215 @@
+//! JSON requests to an API server, and their errors.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
+use http::{Method, Request, Response};
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::model::kind::Resource;
+use crate::model::{Json, Key, Kind, Side};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+
+pub struct Api {
+    pub side: Side,
+    pub url: http::Uri,
+    pub default_namespace: String,
+    client: kube::Client,
+    discovered: Mutex<HashMap<Kind, Resource>>,
+}
+
+pub enum Patch {
+    Merge(Value),
+    Strategic(Value),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("the {side} answered: {message}")]
+    Refused { side: Side, code: u16, reason: String, message: String, retry_after: Option<Duration> },
+    #[error("cannot reach the {side}'s API server: {cause}")]
+    Unreachable { side: Side, cause: String },
+}
+
+impl ApiError {
+    pub(super) fn from_status(side: Side, code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
+        let message = status["message"].as_str().map_or_else(|| format!("HTTP status {code}"), str::to_owned);
+        Self::Refused { side, code, reason: status["reason"].text().to_owned(), message, retry_after }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
+    }
+
+    /// The API server's validation refuses this content, as it will every time.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code(), Some(400 | 413 | 422))
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
+    }
+}
+
+impl Api {
+    pub(super) fn new(side: Side, config: kube::Config) -> Result<Self, kube::Error> {
+        Ok(Self {
+            side,
+            url: config.cluster_url.clone(),
+            default_namespace: config.default_namespace.clone(),
+            client: config.try_into()?,
+            discovered: Mutex::default(),
+        })
+    }
+
+    /// Sends a request with podferry's credentials, and returns whatever comes back.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        self.client.send(request).await.map_err(|error| self.unreachable(&error))
+    }
+
+    pub async fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
+        self.decode(&self.fetch(method, path, "application/json", body).await?)
+    }
+
+    pub async fn patch(&self, path: &str, patch: &Patch) -> Result<Value, ApiError> {
+        let (content_type, body) = match patch {
+            Patch::Merge(body) => ("application/merge-patch+json", body),
+            Patch::Strategic(body) => ("application/strategic-merge-patch+json", body),
+        };
+        self.decode(&self.fetch(Method::PATCH, path, content_type, Some(body)).await?)
+    }
+
+    pub async fn fetch(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Bytes, ApiError> {
+        let exchange = async {
+            let answer = self.open(method, path, content_type, body).await?;
+            answer.collect_bytes().await.map_err(|error| self.unreachable(&error))
+        };
+        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(|error| self.unreachable(&error))?
+    }
+
+    /// The body of a successful answer, not yet read.
+    pub(super) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Body, ApiError> {
+        let request = Request::builder().method(method).uri(path);
+        let request = request.header(CONTENT_TYPE, content_type).header(ACCEPT, "application/json");
+        let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
+        let (head, body) = self.send(request.body(body).map_err(|error| self.unreachable(&error))?).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let status = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
+        let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(ApiError::from_status(self.side, head.status.as_u16(), &status, seconds.map(Duration::from_secs)))
+    }
+
+    pub(super) fn decode<'a, T: serde::Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<T, ApiError> {
+        serde_json::from_slice(bytes).map_err(|error| ApiError::Unreachable {
+            side: self.side,
+            cause: format!("its answer is no API's: {error}"),
+        })
+    }
+
+    pub(super) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {
+        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        ApiError::Unreachable { side: self.side, cause: root.to_string() }
+    }
+
+    /// Fails as "not found" for a kind that this API server does not serve.
+    pub async fn resource(&self, kind: &Kind) -> Result<Resource, ApiError> {
+        if let Some(resource) = kind.known_resource().or_else(|| self.discovered.lock().get(kind).cloned()) {
+            return Ok(resource);
+        }
+        let served = match self.request(Method::GET, &group_path(kind), None).await {
+            Err(error) if error.is_not_found() => Value::Null,
+            other => other?,
+        };
+        let is_it = |listed: &&Value| listed["kind"] == kind.name() && !listed["name"].text().contains('/');
+        let Some(listed) = served["resources"].items().iter().find(is_it) else {
+            let status = json!({"message": format!("{kind} is not served")});
+            return Err(ApiError::from_status(self.side, 404, &status, None));
+        };
+        let resource =
+            Resource { plural: listed["name"].text().to_owned().into(), namespaced: listed["namespaced"] == true };
+        self.discovered.lock().insert(kind.clone(), resource.clone());
+        Ok(resource)
+    }
+
+    /// With an empty namespace: the objects of all namespaces.
+    pub async fn collection_path(&self, kind: &Kind, namespace: &str) -> Result<String, ApiError> {
+        let Resource { plural, namespaced } = self.resource(kind).await?;
+        let group = group_path(kind);
+        if namespaced && !namespace.is_empty() {
+            return Ok(format!("{group}/namespaces/{}/{plural}", escape(namespace)));
+        }
+        Ok(format!("{group}/{plural}"))
+    }
+
+    pub async fn object_path(&self, key: &Key, subresource: &str) -> Result<String, ApiError> {
+        let slash = if subresource.is_empty() { "" } else { "/" };
+        let collection = self.collection_path(&key.kind, &key.namespace).await?;
+        Ok(format!("{collection}/{}{slash}{subresource}", escape(&key.name)))
+    }
+
+    /// Those of `verbs` that podferry may not use on a resource, written as `pods` or `pods/status`.
+    pub async fn forbidden_verbs(
+        &self,
+        group: &str,
+        resource: &str,
+        namespace: &str,
+        verbs: &[&'static str],
+    ) -> Result<Vec<&'static str>, ApiError> {
+        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+        let mut forbidden = Vec::new();
+        for &verb in verbs {
+            let review = json!({"spec": {"resourceAttributes": {
+                "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "verb": verb,
+            }}});
+            let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+            if self.request(Method::POST, path, Some(&review)).await?["status"]["allowed"] != true {
+                forbidden.push(verb);
+            }
+        }
+        Ok(forbidden)
+    }
+}
+
+fn group_path(kind: &Kind) -> String {
+    format!("/{}/{}", if kind.group().is_empty() { "api" } else { "apis" }, kind.api_version())
+}
+
+/// Makes any text one segment of a URL's path, or one value of its query.
+pub(super) fn escape(text: &str) -> String {
+    text.bytes().fold(String::with_capacity(text.len()), |mut escaped, byte| {
+        if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
+            escaped.push(byte.into());
+        } else {
+            let _ = write!(escaped, "%{byte:02X}");
+        }
+        escaped
+    })
+}

@@ -1,0 +1,320 @@
+//! The objects of one kind, as a watch and podferry's own requests last saw them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::{Entry, Tag};
+use crate::model::{Key, Kind, Side};
+
+/// What one watch covers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Scope {
+    pub kind: Kind,
+    /// Empty for all namespaces. A kind without namespaces ignores it.
+    pub namespace: String,
+    pub with_secret_data: bool,
+}
+
+impl Scope {
+    pub fn new(kind: &Kind, namespace: &str) -> Self {
+        let global = kind.known_resource().is_some_and(|resource| !resource.namespaced);
+        Self { kind: kind.clone(), namespace: if global { "" } else { namespace }.to_owned(), with_secret_data: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    Loading,
+    /// The cache has listed. It stays so through an outage, holding what it last saw.
+    Ready,
+    /// The kind is not served or may not be read. The watch keeps trying.
+    Unavailable(String),
+}
+
+pub enum Change<'a> {
+    /// The first list is complete; its objects are not announced one by one.
+    Listed,
+    /// For a deletion, `old` is the object's last state.
+    Object { old: Option<&'a Arc<Entry>>, new: Option<&'a Arc<Entry>> },
+}
+
+/// Called on the watch's task with no lock held. It must not block.
+pub type Listener = Arc<dyn Fn(&Change) + Send + Sync>;
+type WeakListener = Weak<dyn Fn(&Change) + Send + Sync>;
+
+pub struct Cache {
+    pub side: Side,
+    pub scope: Scope,
+    content: RwLock<Content>,
+    state: watch::Sender<State>,
+    listeners: Mutex<Vec<WeakListener>>,
+}
+
+#[derive(Default)]
+struct Content {
+    entries: BTreeMap<Key, Arc<Entry>>,
+    index: HashMap<u64, BTreeMap<usize, Arc<Entry>>>,
+    /// The watch has delivered everything up to this resource version.
+    watched: u64,
+    /// Entries that came from podferry's own requests since the latest list began.
+    ahead: HashSet<Key>,
+}
+
+impl Cache {
+    pub(super) fn new(side: Side, scope: Scope) -> Self {
+        let state = watch::Sender::new(State::Loading);
+        Self { side, scope, content: RwLock::default(), state, listeners: Mutex::default() }
+    }
+
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        *self.state.borrow() == State::Ready
+    }
+
+    /// Waits until the cache is ready or known to be unavailable.
+    pub async fn settled(&self) -> State {
+        let _ = self.state.subscribe().wait_for(|state| *state != State::Loading).await;
+        self.state()
+    }
+
+    /// The listener is called for as long as the returned handle lives.
+    #[must_use]
+    pub fn listen(&self, listener: impl Fn(&Change) + Send + Sync + 'static) -> Listener {
+        let listener: Listener = Arc::new(listener);
+        let mut listeners = self.listeners.lock();
+        listeners.retain(|listener| listener.strong_count() > 0);
+        listeners.push(Arc::downgrade(&listener));
+        listener
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<Entry>> {
+        self.content.read().entries.get(key).cloned()
+    }
+
+    /// Sorted by namespace and name. With an empty namespace: all of them.
+    pub fn list(&self, namespace: &str) -> Vec<Arc<Entry>> {
+        let content = self.content.read();
+        let from = content.entries.range(Key::new(&self.scope.kind, namespace, "")..).map(|(_, entry)| entry);
+        from.take_while(|entry| namespace.is_empty() || entry.key.namespace == namespace).cloned().collect()
+    }
+
+    pub fn find(&self, tag: &Tag) -> Vec<Arc<Entry>> {
+        self.content.read().index.get(&tag.id()).map(|found| found.values().cloned().collect()).unwrap_or_default()
+    }
+
+    pub fn has(&self, tag: &Tag) -> bool {
+        self.content.read().index.contains_key(&tag.id())
+    }
+
+    /// Takes the answer to a request, unless the watch is already past it: the object may be gone by now.
+    pub(super) fn put_ahead(&self, object: Value) {
+        let entry = self.entry(object);
+        self.change(|content| {
+            let change = if entry.version > content.watched { content.put(entry)? } else { return None };
+            content.ahead.extend(change.1.iter().map(|entry| entry.key.clone()));
+            Some(change)
+        });
+    }
+
+    pub(super) fn put_watched(&self, object: Value) {
+        let (key, version) = (Key::of(&self.scope.kind, &object), super::entry::version(&object));
+        // The echo of podferry's own write is the usual case, and needs no new entry.
+        let is_known = self.get(&key).is_some_and(|known| known.version >= version);
+        let entry = (!is_known).then(|| self.entry(object));
+        self.change(|content| {
+            content.watched = version;
+            content.ahead.remove(&key);
+            content.put(entry?)
+        });
+    }
+
+    pub(super) fn remove_watched(&self, object: Value) {
+        let last = self.entry(object);
+        self.change(|content| {
+            content.watched = last.version;
+            if content.entries.get(&last.key)?.version > last.version {
+                return None;
+            }
+            content.remove(&last.key);
+            Some((Some(last), None))
+        });
+    }
+
+    pub(super) fn begin_list(&self) {
+        self.content.write().ahead.clear();
+    }
+
+    pub(super) fn entry(&self, object: Value) -> Arc<Entry> {
+        let entry = Entry::new(self.side, &self.scope, object);
+        // A relist then holds no second copy of what has not changed.
+        self.get(&entry.key).filter(|known| known.json == entry.json).unwrap_or_else(|| Arc::new(entry))
+    }
+
+    /// Replaces the content with a complete list, and announces what the watch had missed.
+    pub(super) fn finish_list(&self, listed: Vec<Arc<Entry>>, version: u64) {
+        let mut listed: BTreeMap<Key, Arc<Entry>> =
+            listed.into_iter().map(|entry| (entry.key.clone(), entry)).collect();
+        let mut changes = Vec::new();
+        let mut content = self.content.write();
+        content.watched = version;
+        for key in content.entries.keys().chain(listed.keys()).cloned().collect::<BTreeSet<_>>() {
+            let (old, new) = (content.entries.get(&key).cloned(), listed.remove(&key));
+            let is_newer = content.ahead.contains(&key) && old.as_ref().is_some_and(|old| old.version > version);
+            if is_newer || old.as_ref().map(Arc::as_ptr) == new.as_ref().map(Arc::as_ptr) {
+                continue;
+            }
+            // Not by version: those of a restored cluster go backwards.
+            content.remove(&key);
+            new.iter().for_each(|new| content.insert(new));
+            changes.push((old, new));
+        }
+        drop(content);
+
+        if self.state.send_replace(State::Ready) == State::Ready {
+            changes
+                .iter()
+                .for_each(|(old, new)| self.announce(&Change::Object { old: old.as_ref(), new: new.as_ref() }));
+        } else {
+            self.announce(&Change::Listed);
+        }
+    }
+
+    /// A cache that has listed keeps its content: losing a right does not mean that the objects are gone.
+    pub(super) fn set_unavailable(&self, why: String) {
+        if !self.is_ready() {
+            self.state.send_replace(State::Unavailable(why));
+        }
+    }
+
+    fn change(&self, apply: impl FnOnce(&mut Content) -> Option<Difference>) {
+        let changed = apply(&mut self.content.write());
+        if let Some((old, new)) = changed {
+            self.announce(&Change::Object { old: old.as_ref(), new: new.as_ref() });
+        }
+    }
+
+    fn announce(&self, change: &Change) {
+        let listeners: Vec<Listener> = self.listeners.lock().iter().filter_map(Weak::upgrade).collect();
+        listeners.iter().for_each(|listener| listener(change));
+    }
+}
+
+/// An entry before and after.
+type Difference = (Option<Arc<Entry>>, Option<Arc<Entry>>);
+
+impl Content {
+    fn put(&mut self, entry: Arc<Entry>) -> Option<Difference> {
+        if self.entries.get(&entry.key).is_some_and(|known| known.version >= entry.version) {
+            return None;
+        }
+        let old = self.remove(&entry.key);
+        self.insert(&entry);
+        Some((old, Some(entry)))
+    }
+
+    fn insert(&mut self, entry: &Arc<Entry>) {
+        for tag in &entry.tags {
+            self.index.entry(*tag).or_default().insert(Arc::as_ptr(entry).addr(), entry.clone());
+        }
+        self.entries.insert(entry.key.clone(), entry.clone());
+    }
+
+    fn remove(&mut self, key: &Key) -> Option<Arc<Entry>> {
+        let entry = self.entries.remove(key)?;
+        self.ahead.remove(key);
+        for tag in &entry.tags {
+            if let Some(tagged) = self.index.get_mut(tag) {
+                tagged.remove(&Arc::as_ptr(&entry).addr());
+                if tagged.is_empty() {
+                    self.index.remove(tag);
+                }
+            }
+        }
+        Some(entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::kind::{POD, SECRET};
+
+    fn pod(name: &str, version: u64) -> Value {
+        json!({"metadata": {"namespace": "n", "name": name, "resourceVersion": version.to_string()}})
+    }
+
+    fn listed(pods: &[(&str, u64)], version: u64) -> Cache {
+        let cache = Cache::new(Side::Tenant, Scope::new(&POD, ""));
+        relist(&cache, pods, version);
+        cache
+    }
+
+    fn relist(cache: &Cache, pods: &[(&str, u64)], version: u64) {
+        cache.finish_list(pods.iter().map(|&(name, version)| cache.entry(pod(name, version))).collect(), version);
+    }
+
+    fn content(cache: &Cache) -> String {
+        cache.list("").iter().map(|entry| format!("{}@{}", entry.key.name, entry.version)).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_write() {
+        let cache = listed(&[("a", 1)], 1);
+        cache.put_ahead(pod("a", 9));
+        cache.put_watched(pod("a", 5));
+        cache.remove_watched(pod("a", 6));
+        assert_eq!(content(&cache), "a@9");
+    }
+
+    #[test]
+    fn a_late_answer_does_not_revive_a_deleted_object() {
+        let cache = listed(&[("a", 1)], 1);
+        cache.remove_watched(pod("a", 6));
+        cache.put_ahead(pod("a", 5));
+        assert_eq!(content(&cache), "");
+    }
+
+    #[test]
+    fn a_relist_announces_missed_changes_and_keeps_writes_made_during_it() {
+        let cache = listed(&[("changed", 1), ("gone", 2), ("same", 3)], 3);
+        cache.begin_list();
+        cache.put_ahead(pod("new", 11));
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let log = seen.clone();
+        let _listener = cache.listen(move |change| {
+            if let Change::Object { old: Some(old), new } = change {
+                log.lock().push((old.key.name.clone(), new.is_some()));
+            }
+        });
+        relist(&cache, &[("changed", 8), ("same", 3)], 10);
+        assert_eq!(content(&cache), "changed@8 new@11 same@3");
+        assert_eq!(*seen.lock(), [("changed".to_owned(), true), ("gone".to_owned(), false)]);
+    }
+
+    #[test]
+    fn a_restored_cluster_takes_the_cache_back_with_it() {
+        let cache = listed(&[("a", 50)], 50);
+        cache.put_ahead(pod("b", 60));
+        cache.begin_list();
+        relist(&cache, &[("a", 7)], 7);
+        assert_eq!(content(&cache), "a@7");
+        assert_eq!(cache.find(&Tag::OnNode("")).len(), 1);
+    }
+
+    #[test]
+    fn a_secrets_values_are_not_kept() {
+        let cache = Cache::new(Side::Tenant, Scope::new(&SECRET, ""));
+        let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
+        let entry = cache.entry(json!({"metadata": {"annotations": annotations}, "data": {"password": "hunter2"}}));
+        assert!(entry.is_redacted && entry.json.contains("password") && !entry.json.contains("hunter2"));
+    }
+}

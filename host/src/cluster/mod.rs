@@ -1,0 +1,136 @@
+//! One API server: requests to it, and caches that follow it.
+
+mod api;
+mod cache;
+mod connect;
+mod entry;
+mod watch;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::Method;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+pub use api::{Api, ApiError, Patch};
+pub use cache::{Cache, Change, Listener, Scope, State};
+pub use connect::connect;
+pub use entry::{Entry, Tag};
+
+use crate::model::{Json, Key, Kind};
+
+/// Whatever a request returns is put in the caches at once, so they are never older than podferry's own writes.
+pub struct Cluster {
+    pub api: Arc<Api>,
+    caches: Mutex<HashMap<Scope, Watched>>,
+}
+
+struct Watched {
+    cache: Arc<Cache>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+/// How to delete an object. There is no way to leave out the UID.
+pub struct Deletion<'a> {
+    pub uid: &'a str,
+    /// Only if the object is still at this resource version.
+    pub version: Option<u64>,
+    pub grace_seconds: Option<i64>,
+}
+
+impl<'a> Deletion<'a> {
+    pub fn of(uid: &'a str) -> Self {
+        Self { uid, version: None, grace_seconds: None }
+    }
+}
+
+impl Cluster {
+    pub fn new(api: Api) -> Self {
+        Self { api: Arc::new(api), caches: Mutex::default() }
+    }
+
+    /// The cache of a scope. The first call starts its watch, which all later callers share.
+    pub fn cache(&self, scope: Scope) -> Arc<Cache> {
+        let mut caches = self.caches.lock();
+        let watched = caches.entry(scope).or_insert_with_key(|scope| {
+            let cache = Arc::new(Cache::new(self.api.side, scope.clone()));
+            let watch = tokio::spawn(watch::follow(self.api.clone(), cache.clone()));
+            Watched { cache, _watch: AbortOnDropHandle::new(watch) }
+        });
+        watched.cache.clone()
+    }
+
+    /// Asks the API server itself.
+    pub async fn get(&self, key: &Key) -> Result<Option<Value>, ApiError> {
+        let path = self.api.object_path(key, "").await?;
+        match self.api.request(Method::GET, &path, None).await {
+            Ok(object) => Ok(Some(self.remember(&key.kind, object))),
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The whole object, which for a Secret takes a request.
+    pub async fn load(&self, entry: &Entry) -> Result<Option<Value>, ApiError> {
+        if entry.is_redacted { self.get(&entry.key).await } else { Ok(Some(entry.value())) }
+    }
+
+    pub async fn create(&self, kind: &Kind, object: &Value) -> Result<Value, ApiError> {
+        let path = self.api.collection_path(kind, object.namespace()).await?;
+        Ok(self.remember(kind, self.api.request(Method::POST, &path, Some(object)).await?))
+    }
+
+    /// Writes an object or a subresource of it, if its resource version is still the latest.
+    pub async fn replace(&self, kind: &Kind, subresource: &str, object: &Value) -> Result<Value, ApiError> {
+        let path = self.api.object_path(&Key::of(kind, object), subresource).await?;
+        Ok(self.remember(kind, self.api.request(Method::PUT, &path, Some(object)).await?))
+    }
+
+    /// Patches the object with this UID, and no successor of it.
+    pub async fn patch(&self, key: &Key, uid: &str, subresource: &str, mut patch: Patch) -> Result<Value, ApiError> {
+        let (Patch::Merge(body) | Patch::Strategic(body)) = &mut patch;
+        body.set(&["metadata", "uid"], uid);
+        let path = self.api.object_path(key, subresource).await?;
+        Ok(self.remember(&key.kind, self.api.patch(&path, &patch).await?))
+    }
+
+    /// Posts to a subresource that acts and stores nothing of its own, such as `binding` or `token`.
+    pub async fn post(&self, key: &Key, subresource: &str, body: &Value) -> Result<Value, ApiError> {
+        self.api.request(Method::POST, &self.api.object_path(key, subresource).await?, Some(body)).await
+    }
+
+    /// An object that is already gone is a success.
+    pub async fn delete(&self, key: &Key, deletion: Deletion<'_>) -> Result<(), ApiError> {
+        let version = deletion.version.map(|version| version.to_string());
+        let options = json!({
+            "preconditions": {"uid": deletion.uid, "resourceVersion": version},
+            "gracePeriodSeconds": deletion.grace_seconds,
+        });
+        match self.api.request(Method::DELETE, &self.api.object_path(key, "").await?, Some(&options)).await {
+            // A graceful deletion answers with the object, and the others with a Status or its last state.
+            Ok(answer) if answer.is_terminating() && deletion.grace_seconds != Some(0) => {
+                self.remember(&key.kind, answer);
+                Ok(())
+            }
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn remember(&self, kind: &Kind, object: Value) -> Value {
+        let covers = |scope: &Scope| {
+            scope.kind == *kind
+                && (scope.namespace.is_empty()
+                    || object.namespace().is_empty()
+                    || scope.namespace == object.namespace())
+        };
+        let caches: Vec<_> =
+            self.caches.lock().iter().filter(|(scope, _)| covers(scope)).map(|(_, to)| to.cache.clone()).collect();
+        for cache in caches {
+            cache.put_ahead(object.clone());
+        }
+        object
+    }
+}

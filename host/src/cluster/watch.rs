@@ -1,0 +1,123 @@
+//! Lists and watches one scope for its cache.
+//!
+//! kube's `watcher` is not used because it hides the resource version of a list, which the cache
+//! needs to order a list against podferry's own writes.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use http::Method;
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use super::api::escape;
+use super::entry::version;
+use super::{Api, ApiError, Cache};
+use crate::model::Json;
+
+const PAGE_SIZE: u32 = 250;
+/// An API server sends a bookmark every minute, so a longer silence means a dead connection.
+const SILENCE: Duration = Duration::from_secs(90);
+const MIN_PAUSE: Duration = Duration::from_millis(200);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+const JSON: &str = "application/json";
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Value,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    verb: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+/// Runs for ever. After any error it lists again, which is right even if the cluster was restored meanwhile.
+pub(super) async fn follow(api: Arc<Api>, cache: Arc<Cache>) {
+    let mut pause = MIN_PAUSE;
+    loop {
+        let started = Instant::now();
+        let Err(error) = list_and_watch(&api, &cache).await;
+        if started.elapsed() > MAX_PAUSE {
+            pause = MIN_PAUSE;
+        }
+        let kind = &cache.scope.kind;
+        match error.code() {
+            Some(403 | 404) if !cache.is_ready() => cache.set_unavailable(error.to_string()),
+            Some(410) => tracing::debug!(%kind, "the watch fell behind: {error}"),
+            // Once for each outage, and not for a hiccup.
+            _ if pause == MIN_PAUSE * 8 => tracing::warn!(%kind, "cannot watch: {error}"),
+            _ => tracing::debug!(%kind, "cannot watch: {error}"),
+        }
+        sleep(error.retry_after().unwrap_or_default().max(pause.mul_f64(1.0 + fastrand::f64() / 4.0))).await;
+        pause = MAX_PAUSE.min(pause * 2);
+    }
+}
+
+async fn list_and_watch(api: &Api, cache: &Cache) -> Result<std::convert::Infallible, ApiError> {
+    let path = api.collection_path(&cache.scope.kind, &cache.scope.namespace).await?;
+    let mut version = list(api, cache, &path).await?;
+    loop {
+        let not_before = Instant::now() + MIN_PAUSE;
+        watch(api, cache, &path, &mut version).await?;
+        sleep_until(not_before).await;
+    }
+}
+
+async fn list(api: &Api, cache: &Cache, path: &str) -> Result<u64, ApiError> {
+    cache.begin_list();
+    let (mut entries, mut token) = (Vec::new(), String::new());
+    loop {
+        let bytes = api.fetch(Method::GET, &format!("{path}?limit={PAGE_SIZE}&continue={token}"), JSON, None).await?;
+        let Page { metadata, items } = api.decode(&bytes)?;
+        entries.extend(items.into_iter().flatten().filter_map(parse).map(|object| cache.entry(object)));
+        token = escape(metadata["continue"].text());
+        if token.is_empty() {
+            let version = metadata["resourceVersion"].text().parse().unwrap_or_default();
+            cache.finish_list(entries, version);
+            return Ok(version);
+        }
+    }
+}
+
+/// Follows one connection until it ends or goes silent.
+async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<(), ApiError> {
+    let seconds = fastrand::u32(300..600);
+    let path = format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={since}");
+    let Ok(body) = timeout(SILENCE, api.open(Method::GET, &path, JSON, None)).await else { return Ok(()) };
+    let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));
+    let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new(), 1024);
+    while let Ok(Some(line)) = timeout(SILENCE, lines.next()).await {
+        let line = line.map_err(|error| api.unreachable(&error))?;
+        let Event { verb, object } = api.decode(line.as_bytes())?;
+        let Some(object) = parse(object) else { continue };
+        if verb == "ERROR" {
+            let code = object["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+            return Err(ApiError::from_status(api.side, code, &object, None));
+        }
+        *since = version(&object);
+        match verb {
+            "ADDED" | "MODIFIED" => cache.put_watched(object),
+            "DELETED" => cache.remove_watched(object),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// One object that is nested too deeply to parse must not hold up its whole kind.
+fn parse(object: &RawValue) -> Option<Value> {
+    serde_json::from_str(object.get()).inspect_err(|error| tracing::warn!("an object is ignored: {error}")).ok()
+}

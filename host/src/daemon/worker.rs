@@ -1,0 +1,77 @@
+//! Works through one tenant's queue, and turns failures into events and retries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::model::{Key, Side, kind};
+use crate::nodes::Nodes;
+use crate::sync::{Failure, Lane, Tenant, kubernetes_service};
+use crate::{objects, pods};
+
+const WORKERS: usize = 12;
+/// Watches drive everything. This pass is the net beneath them, and costs no request for what is in order.
+const SWEEP_EVERY: Duration = Duration::from_secs(30 * 60);
+/// How long writes in flight may take to finish at a stop.
+const DRAIN: Duration = Duration::from_secs(5);
+
+pub async fn run(tenant: &Arc<Tenant>, nodes: &Arc<Nodes>, stop: &CancellationToken) -> Result<()> {
+    let mut workers = JoinSet::new();
+    let mut sweep = tokio::time::interval(SWEEP_EVERY);
+    // Every new pod waits for this one.
+    tenant.queue.add(&kubernetes_service(), Lane::Fresh);
+    loop {
+        tokio::select! {
+            key = tenant.queue.next(), if workers.len() < WORKERS => {
+                let span = tracing::info_span!("sync", kind = key.kind.name(), namespace = key.namespace, name = key.name);
+                workers.spawn(work(tenant.clone(), nodes.clone(), key).instrument(span));
+            }
+            Some(ended) = workers.join_next() => ended.context("a worker died")?,
+            _ = sweep.tick() => tenant.kinds().iter().chain([&kind::NAMESPACE, &kind::CLAIM]).for_each(|kind| tenant.revisit(kind)),
+            () = stop.cancelled() => break,
+        }
+    }
+    let _ = tokio::time::timeout(DRAIN, workers.join_all()).await;
+    Ok(())
+}
+
+async fn work(tenant: Arc<Tenant>, nodes: Arc<Nodes>, key: Key) {
+    // On the heap, so that a task is only as large as the reconciler that it runs.
+    let outcome = if key.kind == kind::POD {
+        Box::pin(pods::reconcile(&tenant, &nodes, &key)).await
+    } else {
+        Box::pin(objects::reconcile(&tenant, &key)).await
+    };
+    match outcome {
+        Ok(()) => tenant.queue.succeed(&key),
+        Err(failure) => {
+            let failures = tenant.queue.fail(&key);
+            tenant.queue.add_after(&key, failure.retry_delay(failures));
+            report(&tenant, &key, &failure, failures).await;
+        }
+    }
+    tenant.queue.finish(&key);
+}
+
+async fn report(tenant: &Tenant, key: &Key, failure: &Failure, failures: u32) {
+    tracing::debug!(failures, "{:?}", failure.to_string());
+    if !failure.is_news(failures) {
+        return;
+    }
+    match tenant.cached(Side::Tenant, key).map(|entry| entry.value()) {
+        Some(object) => {
+            let message = match failure {
+                Failure::Api(error) => tenant.pipeline().names.unname(key, &object, &error.to_string()),
+                _ => failure.to_string(),
+            };
+            let is_providers = object["status"]["reason"] == "ProviderFailed" && !failure.is_fleeting();
+            tenant.warn(&object, if is_providers { "ProviderFailed" } else { failure.reason() }, &message).await;
+        }
+        None if failures.is_power_of_two() => tracing::warn!("{:?}", failure.to_string()),
+        None => {}
+    }
+}

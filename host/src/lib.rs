@@ -1,0 +1,31 @@
+//! podferry runs a tenant Kubernetes cluster's pods on a host cluster.
+//!
+//! Modules depend on each other in one direction:
+//!
+//! | Layer | Modules |
+//! |---|---|
+//! | Commands | `cli`, `daemon` |
+//! | Controllers | `pods`, `objects`, `nodes`, `admission`, on top of `sync`, `cluster` and `server` |
+//! | Pipeline | `translate`, `guard` |
+//! | Runtime | `policy` |
+//! | Plain data | `config`, `manifests`, `model` |
+//!
+//! The command line is the only interface of this crate.
+
+mod admission;
+mod cli;
+mod cluster;
+mod config;
+mod daemon;
+mod guard;
+mod manifests;
+mod model;
+mod nodes;
+mod objects;
+mod pods;
+mod policy;
+mod server;
+mod sync;
+mod translate;
+
+pub use cli::main;

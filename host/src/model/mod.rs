@@ -1,0 +1,11 @@
+//! Kubernetes objects as plain JSON, and the ways to name and select them.
+
+mod digest;
+pub mod kind;
+mod object;
+mod selector;
+
+pub use digest::{digest, digest_json};
+pub use kind::Kind;
+pub use object::{Json, Key, Side, timestamp};
+pub use selector::Selector;

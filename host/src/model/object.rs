@@ -1,0 +1,155 @@
+//! Reading and changing JSON of any shape without panicking.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::Kind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Side {
+    Tenant,
+    Host,
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Tenant => "tenant",
+            Self::Host => "host",
+        })
+    }
+}
+
+/// Names one object in one cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct Key {
+    pub kind: Kind,
+    /// Empty for a kind that has no namespaces.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
+        Self { kind: kind.clone(), namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn global(kind: &Kind, name: &str) -> Self {
+        Self::new(kind, "", name)
+    }
+
+    pub fn of(kind: &Kind, object: &Value) -> Self {
+        Self::new(kind, object.namespace(), object.name())
+    }
+
+    /// Gives an object this type, namespace and name.
+    pub fn write_to(&self, object: &mut Value) {
+        object.set(&["apiVersion"], self.kind.api_version());
+        object.set(&["kind"], self.kind.name());
+        object.set(&["metadata", "name"], self.name.as_str());
+        if self.namespace.is_empty() {
+            object.unset(&["metadata", "namespace"]);
+        } else {
+            object.set(&["metadata", "namespace"], self.namespace.as_str());
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind.name(), self.namespace, self.name)
+    }
+}
+
+/// A time as Kubernetes writes it, in whole seconds.
+pub fn timestamp(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+/// Accessors under which a missing field, or one of another type, is empty.
+pub trait Json {
+    fn text(&self) -> &str;
+    fn items(&self) -> &[Value];
+    fn items_mut(&mut self, pointer: &str) -> &mut [Value];
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)>;
+    /// The element of this list whose `field` has this value.
+    fn find(&self, field: &str, value: &str) -> Option<&Value>;
+    /// Sets a nested field, making objects of whatever is on the way.
+    fn set(&mut self, path: &[&str], value: impl Into<Value>);
+    fn unset(&mut self, path: &[&str]) -> Option<Value>;
+
+    fn name(&self) -> &str;
+    fn namespace(&self) -> &str;
+    fn uid(&self) -> &str;
+    fn label(&self, key: &str) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+    fn is_terminating(&self) -> bool;
+}
+
+impl Json for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn items_mut(&mut self, pointer: &str) -> &mut [Value] {
+        self.pointer_mut(pointer).and_then(Value::as_array_mut).map_or(&mut [], Vec::as_mut_slice)
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.as_object().into_iter().flatten()
+    }
+
+    fn find(&self, field: &str, value: &str) -> Option<&Value> {
+        self.items().iter().find(|item| item[field] == value)
+    }
+
+    fn set(&mut self, path: &[&str], value: impl Into<Value>) {
+        let mut place = self;
+        for step in path {
+            if !place.is_object() {
+                *place = json!({});
+            }
+            place = &mut place[*step];
+        }
+        *place = value.into();
+    }
+
+    fn unset(&mut self, path: &[&str]) -> Option<Value> {
+        let (last, parents) = path.split_last()?;
+        let parent = parents.iter().try_fold(self, |place, step| place.get_mut(step))?;
+        Map::remove(parent.as_object_mut()?, *last)
+    }
+
+    fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+
+    fn namespace(&self) -> &str {
+        self["metadata"]["namespace"].text()
+    }
+
+    fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    fn is_terminating(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+}

@@ -1,0 +1,117 @@
+//! Label selectors in the text form that `kubectl --selector` takes.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// Requirements that must all hold. The default has none and matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Selector(Vec<Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+struct Requirement {
+    key: String,
+    operator: Operator,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a label requirement; write key=value, key!=value, key in (a,b), key notin (a,b), key or !key")]
+pub struct InvalidSelector(String);
+
+impl Selector {
+    pub fn matches(&self, labels: &Value) -> bool {
+        self.0.iter().all(|Requirement { key, operator, values }| {
+            let value = labels[key].as_str();
+            let listed = values.iter().any(|listed| Some(listed.as_str()) == value);
+            match operator {
+                Operator::In => listed,
+                Operator::NotIn => !listed,
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            }
+        })
+    }
+
+    /// The selector as `matchExpressions`.
+    pub fn requirements(&self) -> Vec<Value> {
+        self.0.iter().map(|requirement| json!(requirement)).collect()
+    }
+}
+
+impl TryFrom<String> for Selector {
+    type Error = InvalidSelector;
+
+    fn try_from(text: String) -> Result<Self, InvalidSelector> {
+        let mut in_set = false;
+        let terms = text.split(|c| {
+            in_set = (in_set || c == '(') && c != ')';
+            c == ',' && !in_set
+        });
+        let parse = |term: &str| requirement(term.trim()).ok_or_else(|| InvalidSelector(term.trim().to_owned()));
+        terms.map(parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn requirement(term: &str) -> Option<Requirement> {
+    let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
+        let (key, word) = head.trim().rsplit_once(char::is_whitespace)?;
+        let operator = match word {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
+            _ => return None,
+        };
+        (key, operator, set.strip_suffix(')')?.split(',').collect())
+    } else if let Some((key, value)) = term.split_once("!=") {
+        (key, Operator::NotIn, vec![value])
+    } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
+        (key, Operator::In, vec![value])
+    } else if let Some(key) = term.strip_prefix('!') {
+        (key, Operator::DoesNotExist, vec![])
+    } else {
+        (term, Operator::Exists, vec![])
+    };
+    let key = key.trim();
+    let values: Vec<String> = values.into_iter().map(|value| value.trim().to_owned()).collect();
+    let is_word = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    let valid = key.splitn(2, '/').all(|part| !part.is_empty() && is_word(part))
+        && values.iter().all(|value| value.len() <= 63 && is_word(value));
+    valid.then(|| Requirement { key: key.to_owned(), operator, values })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_operator_selects_as_kubectl_does() {
+        let labels = json!({"pool": "tenants", "example.com/zone": "a"});
+        for (text, matches) in [
+            ("pool=tenants", true),
+            ("pool == tenants, example.com/zone in (a, b)", true),
+            ("pool!=tenants", false),
+            ("gpu!=yes,!gpu,pool", true),
+            ("example.com/zone notin (a,b)", false),
+            ("pool,gpu", false),
+        ] {
+            assert_eq!(Selector::try_from(text.to_owned()).unwrap().matches(&labels), matches, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_or_empty_selector_is_refused() {
+        for text in ["", "a=b,", "=b", "a in (b", "a is (b)", "a b", "a=b=c", "a/b/c"] {
+            assert!(Selector::try_from(text.to_owned()).is_err(), "{text}");
+        }
+    }
+}

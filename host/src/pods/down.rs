@@ -1,0 +1,157 @@
+//! Writes to the host pod: its creation, and the tenant's later changes.
+
+use serde_json::{Value, json};
+
+use super::{Pass, status, update};
+use crate::cluster::Patch;
+use crate::model::{Json, Key, Side, digest_json, kind};
+use crate::policy::Hook;
+use crate::sync::{Failure, Reader, unseen_by_guard};
+use crate::translate::{Applied, Record, Translation, tokens};
+
+impl Pass<'_> {
+    pub(super) async fn create(&mut self) -> Result<(), Failure> {
+        let Err(failure) = self.try_create().await else { return Ok(()) };
+        if !failure.is_fleeting() {
+            let message = self.tenant.pipeline().names.unname(self.key, &self.pod, &failure.to_string());
+            // The failure itself is what must be reported and retried.
+            let _ = self.write_status(status::provider_failed(&self.pod, &message, failure.is_final())).await;
+        }
+        Err(failure)
+    }
+
+    async fn try_create(&mut self) -> Result<(), Failure> {
+        let mut source = self.source();
+        let Translation { object, record } = self.tenant.to_host(self.key, &self.pod).await;
+        let mut desired = object?;
+        self.prepare(&desired, &record).await?;
+
+        // They can only be added to a pod that exists, which the next pass will do.
+        if desired.unset(&["spec", "ephemeralContainers"]).is_some() {
+            source.clear();
+        }
+        let mut applied = self.marker(&desired, &record, &source, &Applied::default());
+        applied.generations.extend(self.generation().map(|generation| (generation, 1)));
+        applied.write_to(&mut desired);
+        let created = self.tenant.create_on_host(&kind::POD, &desired).await?;
+        tracing::info!(uid = self.pod.uid(), host = created.name(), "created on the host");
+        self.tenant.release_needs(self.key);
+        self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
+
+        let dropped = update::dropped_fields(&desired["spec"], &created["spec"], "spec");
+        if !dropped.is_empty() {
+            let message = format!("the host does not know or has removed: {}", dropped.join(", "));
+            self.tenant.warn(&self.pod, "FieldDropped", &message).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn update(&mut self) -> Result<(), Failure> {
+        let gates = match status::gates_to_send(&self.pod, &self.host) {
+            Some(patch) => self.patch_host("status", patch).await,
+            None => Ok(()),
+        };
+        self.carry_changes().await.and(gates)
+    }
+
+    async fn carry_changes(&mut self) -> Result<(), Failure> {
+        let source = self.source();
+        if self.tenant.memo.is_current(&self.reader(), (self.pod.uid(), &source)) {
+            return Ok(());
+        }
+        let last = Applied::read(&self.host);
+        let chain = self.tenant.pipeline().chain.digest.clone();
+        let Translation { object, record } = self.tenant.to_host(self.key, &self.pod).await;
+
+        // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
+        if source != last.source || chain == last.chain {
+            let desired = object?;
+            self.prepare(&desired, &record).await?;
+            self.send(&desired, self.marker(&desired, &record, &source, &last), last).await?;
+            self.tenant.release_needs(self.key);
+            let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
+            self.tenant.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
+        }
+        self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
+        Ok(())
+    }
+
+    /// Each kind of change has its own subresource. The marker goes last, so a crash repeats what it must.
+    async fn send(&mut self, desired: &Value, mut next: Applied, last: Applied) -> Result<(), Failure> {
+        let mut refusal = Ok(());
+        if let Some(patch) = update::ephemeral_containers(desired, &self.host) {
+            // A new container's variables may read annotations that come with it.
+            if let Some(metadata) = update::patch(desired, &next.sent, &last.sent, &self.host).unset(&["metadata"]) {
+                self.patch_host("", json!({"metadata": metadata})).await?;
+            }
+            refusal = self.patch_host("ephemeralcontainers", patch).await;
+        }
+        if let Some(patch) = update::resize(desired, &next.sent, &last.sent)
+            && let Err(failure) = self.patch_host("resize", patch).await
+        {
+            next.sent["resources"] = last.sent["resources"].clone();
+            refusal = Err(Failure::Failed(format!("cannot resize the pod: {failure}")));
+        }
+
+        let mut patch = update::patch(desired, &next.sent, &last.sent, &self.host);
+        if refusal.is_err() {
+            next.source.clone_from(&last.source);
+        } else if let Some(generation) = self.generation() {
+            let on_host = self.host["metadata"]["generation"].as_i64().unwrap_or(1);
+            update::note_generation(&mut next, generation, on_host + i64::from(patch.get("spec").is_some()));
+        }
+        if patch != json!({}) || next != last {
+            next.write_to(&mut patch);
+            self.patch_host("", patch).await?;
+        }
+        refusal
+    }
+
+    /// Puts on the host what the pod will look for there.
+    async fn prepare(&self, desired: &Value, record: &Record) -> Result<(), Failure> {
+        self.tenant.provide(&self.pod, desired, &record.needs).await?;
+        self.tenant.apply_companions(&record.companions).await?;
+        self.supply_tokens(&record.tokens).await
+    }
+
+    fn marker(&self, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
+        let pipeline = self.tenant.pipeline();
+        let mut next = Applied { sent: update::asked(&self.pod, desired), source: source.to_owned(), ..last.clone() };
+        next.chain.clone_from(&pipeline.chain.digest);
+
+        // Nothing is taken away: the running pod still uses what it was created with.
+        next.tokens.extend(record.tokens.iter().filter(|token| !last.tokens.contains(token)).cloned());
+        let mut needs = record.needs.clone();
+        if !record.tokens.is_empty() {
+            let host = tokens::secret_key(&pipeline.names, &pipeline.owner(&kind::POD, &self.pod, &self.tenant.id));
+            needs.insert(crate::translate::Need { host, source: self.key.clone() });
+        }
+        next.needs
+            .extend(unseen_by_guard(&kind::POD, desired, &needs).into_iter().filter(|need| !last.needs.contains(need)));
+        next
+    }
+
+    async fn patch_host(&mut self, subresource: &str, patch: Value) -> Result<(), Failure> {
+        let place = Key::of(&kind::POD, &self.host);
+        self.host =
+            self.tenant.host.cluster.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch)).await?;
+        Ok(())
+    }
+
+    /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
+    fn source(&self) -> String {
+        let namespace = self.tenant.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, &self.key.namespace));
+        let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
+        let spec: Vec<_> = self.pod["spec"].fields().filter(|(field, _)| *field != "nodeName").collect();
+        let metadata = &self.pod["metadata"];
+        digest_json(&(&metadata["labels"], &metadata["annotations"], spec, &namespace["metadata"]["labels"]))
+    }
+
+    fn generation(&self) -> Option<i64> {
+        self.pod["metadata"]["generation"].as_i64()
+    }
+
+    fn reader(&self) -> Reader {
+        (self.key.clone(), Hook::ToHost)
+    }
+}

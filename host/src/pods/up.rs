@@ -1,0 +1,94 @@
+//! Writes to the tenant pod: its status, and its end.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Pass, status};
+use crate::cluster::Entry;
+use crate::model::{Json, Side, kind};
+use crate::policy::Hook;
+use crate::sync::Failure;
+use crate::translate::{Halt, Owner};
+
+impl Pass<'_> {
+    pub(super) async fn mirror_status(&mut self) -> Result<(), Failure> {
+        let reader = (self.key.clone(), Hook::ToTenant);
+        if !self.tenant.memo.is_current(&reader, self.versions()) {
+            let merged = self.merged_with(&self.host).await?;
+            self.write_status(merged).await?;
+            // For the version just written, so that a field which the tenant does not store causes no loop.
+            self.tenant.memo.finish(&reader, self.versions());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn mark_lost(&mut self) -> Result<(), Failure> {
+        self.confirm_no_host_pod().await?;
+        let last = self.with_last_status().await;
+        self.write_status(status::lost(&last, Timestamp::now())).await
+    }
+
+    pub(super) async fn release(&mut self) -> Result<(), Failure> {
+        if self.departed().is_none() {
+            self.confirm_no_host_pod().await?;
+        }
+        let last = self.with_last_status().await;
+        match self.write_status(status::ended(&last, Timestamp::now())).await {
+            // A status that the tenant's validation refuses must not keep the pod for ever.
+            Err(failure) if !failure.is_final() => return Err(failure),
+            _ => {}
+        }
+        // While the tenant pod is there, its companions can go without a read to prove that it is not.
+        let cleaned = self.tenant.prune(self.key, Some(self.pod.uid()), |_| false).await;
+        // With no time left, only finalizers hold the pod, and those are their owners' to remove.
+        if self.pod["metadata"]["deletionGracePeriodSeconds"] != 0 || self.pod["metadata"]["finalizers"].is_null() {
+            self.delete(Side::Tenant, 0).await?;
+        }
+        cleaned
+    }
+
+    pub(super) async fn write_status(&mut self, next: Value) -> Result<(), Failure> {
+        if next != self.pod {
+            self.pod = self.tenant.cluster.replace(&kind::POD, "status", &next).await?;
+        }
+        Ok(())
+    }
+
+    async fn merged_with(&self, host: &Value) -> Result<Value, Failure> {
+        let host = status::in_tenant_generations(host, &self.pod);
+        match self.tenant.to_tenant(self.key, &self.pod, host).await.object {
+            Ok(merged) => Ok(status::accept(&self.pod, &merged)),
+            Err(Halt::Skip(_)) => Ok(self.pod.clone()),
+            Err(halt) => Err(halt.into()),
+        }
+    }
+
+    /// The pod with the last status that its host pod had. An end never waits on a policy.
+    async fn with_last_status(&self) -> Value {
+        match self.departed().filter(|_| !super::decide::is_finished(&self.pod)) {
+            Some(last) => self.merged_with(&last).await.unwrap_or_else(|_| self.pod.clone()),
+            None => self.pod.clone(),
+        }
+    }
+
+    /// The last state of this very pod's host pod, if the watch saw it go.
+    fn departed(&self) -> Option<Value> {
+        let last = self.tenant.departed.lock().get(self.key).cloned();
+        last.filter(|last| last.owner.as_ref().is_some_and(|owner| owner.uid == self.pod.uid()))
+            .as_deref()
+            .map(Entry::value)
+    }
+
+    async fn confirm_no_host_pod(&self) -> Result<(), Failure> {
+        let found = self.tenant.host.cluster.get(&self.tenant.pipeline().names.copy(self.key)).await?;
+        let owner = found.and_then(|host| Owner::read(&kind::POD, &host));
+        if owner.is_some_and(|owner| owner.uid == self.pod.uid()) {
+            return Err(Failure::Waiting("the host has a pod for this one that podferry cannot follow".to_owned()));
+        }
+        Ok(())
+    }
+
+    fn versions(&self) -> [String; 2] {
+        [&self.pod, &self.host].map(|pod| pod["metadata"]["resourceVersion"].text().to_owned())
+    }
+}

@@ -1,0 +1,80 @@
+//! Turns `.wasm` into machine code, through a cache on disk.
+
+use std::fs::{self, DirBuilder};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::engine;
+
+const MAGIC: &[u8] = b"\0asm";
+const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
+
+pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: Option<&Path>) -> Result<Component> {
+    let mut settings = DefaultHasher::new();
+    engine.precompile_compatibility_hash().hash(&mut settings);
+    let file = cache_dir.filter(|dir| is_private(dir)).map(|dir| dir.join(format!("{digest}-{:x}", settings.finish())));
+
+    // A file that is missing, cut short or from another wasmtime is simply compiled again.
+    if let Some(component) = file.as_deref().and_then(|file| load_cached(engine, file)) {
+        return Ok(component);
+    }
+    let code = compile(wasm)?;
+    if let Some(file) = &file {
+        match store(file, &code) {
+            Ok(()) => {
+                if let Some(component) = load_cached(engine, file) {
+                    return Ok(component);
+                }
+            }
+            Err(error) => tracing::debug!("cannot cache compiled code in {}: {error}", file.display()),
+        }
+    }
+    // SAFETY: wasmtime made these bytes just now.
+    #[allow(unsafe_code)]
+    unsafe { Component::deserialize(engine, code) }.map_err(|error| anyhow!("cannot be loaded: {error:#}"))
+}
+
+fn compile(wasm: &[u8]) -> Result<Vec<u8>> {
+    ensure!(wasm.starts_with(MAGIC), "is not WebAssembly; name the .wasm file that building the policy made");
+    let wrapped;
+    let component = if wasm.starts_with(CORE_MODULE) {
+        wrapped = wit_component::ComponentEncoder::default()
+            .module(wasm)
+            .and_then(|encoder| encoder.validate(true).encode())
+            .map_err(|error| anyhow!("is not a podferry policy: {}", error.root_cause()))?;
+        &wrapped
+    } else {
+        wasm
+    };
+    // A throwaway engine, because an engine keeps the compiler's working memory for good.
+    Engine::new(&engine::config())
+        .and_then(|compiler| compiler.precompile_component(component))
+        .map_err(|error| anyhow!("is not valid WebAssembly: {}", error.root_cause()))
+}
+
+fn load_cached(engine: &Engine, file: &Path) -> Option<Component> {
+    // SAFETY: only this user or root can write to the folder, and `store` never changes a file in place.
+    #[allow(unsafe_code)]
+    unsafe { Component::deserialize_file(engine, file) }.ok()
+}
+
+fn store(file: &Path, code: &[u8]) -> io::Result<()> {
+    let mut temporary = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    temporary.write_all(code)?;
+    temporary.as_file().sync_data()?;
+    temporary.persist(file)?;
+    Ok(())
+}
+
+/// Cached files run as native code, so a folder that others can write to is not used.
+fn is_private(dir: &Path) -> bool {
+    let _ = DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    let user = rustix::process::geteuid().as_raw();
+    fs::metadata(dir).is_ok_and(|folder| [0, user].contains(&folder.uid()) && folder.mode() & 0o022 == 0)
+}

@@ -1,0 +1,82 @@
+//! The wasmtime engine, its limits, and the policies that are loaded in it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use wasmtime::component::{HasSelf, Linker};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, WasmBacktraceDetails};
+
+use super::bindings::podferry::policy::host;
+use super::request::Sandbox;
+use super::{Policy, compile};
+
+/// About as many instructions. Unlike a deadline, it runs out at the same point on a busy machine.
+pub(super) const FUEL: u64 = 500_000_000;
+pub(super) const MEMORY_BYTES: usize = 64 << 20;
+/// What a policy may hand to the host at once. etcd refuses objects of less than half this size.
+pub(super) const TRANSFER_BYTES: usize = 4 << 20;
+
+/// Shared by all tenants: a policy that several use is compiled and held once.
+pub struct Runtime {
+    engine: Engine,
+    linker: Linker<Sandbox>,
+    cache_dir: Option<PathBuf>,
+    loaded: Mutex<HashMap<String, Weak<Policy>>>,
+}
+
+impl Runtime {
+    /// How many hooks may run at once, beside one policy being loaded.
+    pub const CONCURRENT_CALLS: usize = 8;
+
+    pub fn new(cache_dir: Option<PathBuf>) -> Result<Self> {
+        // The pool reserves address space that a limited process may not get.
+        let engine = Engine::new(config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool())))
+            .or_else(|_| Engine::new(&config()))
+            .map_err(|error| anyhow!("cannot start the WebAssembly engine: {error:#}"))?;
+        let mut linker = Linker::new(&engine);
+        host::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(|error| anyhow!("{error:#}"))?;
+        Ok(Self { engine, linker, cache_dir, loaded: Mutex::default() })
+    }
+
+    /// Loads a component, or a core module built with the SDK.
+    pub fn load(&self, wasm: &[u8]) -> Result<Arc<Policy>> {
+        let digest = hex::encode(Sha256::digest(wasm));
+        let mut loaded = self.loaded.lock();
+        if let Some(policy) = loaded.get(&digest).and_then(Weak::upgrade) {
+            return Ok(policy);
+        }
+        let component = compile::component(&self.engine, wasm, &digest, self.cache_dir.as_deref())?;
+        let policy = Arc::new(Policy::new(&self.linker, &component, digest.clone())?);
+        loaded.retain(|_, policy| policy.strong_count() > 0);
+        loaded.insert(digest, Arc::downgrade(&policy));
+        Ok(policy)
+    }
+}
+
+pub(super) fn config() -> Config {
+    let mut config = Config::new();
+    config.consume_fuel(true).wasm_backtrace_details(WasmBacktraceDetails::Disable).wasm_backtrace_max_frames(None);
+    config
+}
+
+fn pool() -> PoolingAllocationConfig {
+    let slots = Runtime::CONCURRENT_CALLS as u32 + 2;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots)
+        .total_memories(slots)
+        .max_memories_per_component(1)
+        .total_tables(slots * 4)
+        .max_tables_per_component(4)
+        .max_tables_per_module(4)
+        .total_core_instances(slots * 32)
+        .max_core_instances_per_component(32)
+        .max_memory_size(MEMORY_BYTES)
+        .linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(64 << 10)
+        .pagemap_scan(Enabled::Auto);
+    pool
+}

@@ -1,0 +1,101 @@
+//! One loaded policy, and calls into it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, Resource,
+};
+use wasmtime::{Store, Trap};
+
+use super::bindings::podferry::policy::host::Request;
+pub use super::bindings::podferry::policy::types::Verdict;
+use super::engine::{FUEL, MEMORY_BYTES, TRANSFER_BYTES};
+use super::request::Sandbox;
+use super::{Call, Hook, Manifest};
+
+pub struct Policy {
+    pub manifest: Arc<Manifest>,
+    /// SHA-256 of the `.wasm`.
+    pub digest: String,
+    instance: InstancePre<Sandbox>,
+    check_settings: Option<ComponentExportIndex>,
+    hooks: Vec<(Hook, ComponentExportIndex)>,
+}
+
+impl Policy {
+    pub(super) fn new(linker: &Linker<Sandbox>, component: &Component, digest: String) -> Result<Self> {
+        let export = |name: &str| {
+            let interface = component.get_export_index(None, format!("podferry:policy/{name}@1.0.0"))?;
+            component.get_export_index(Some(&interface), name)
+        };
+        let describe = export("describe")
+            .context("is not a policy for this podferry: it does not export podferry:policy/describe@1.0.0")?;
+        let instance = linker
+            .instantiate_pre(component)
+            .map_err(|error| anyhow!("wants more than podferry:policy@1.0.0 offers: {error:#}"))?;
+
+        let (text,): (String,) = invoke(&instance, &describe, Sandbox::new("", None), ()).context("describe")?;
+        let manifest: Manifest = serde_json::from_str(&text).context("has an invalid manifest")?;
+        ensure!(!manifest.name.is_empty(), "has no name in its manifest");
+        let hooks = Hook::ALL.into_iter().filter(|hook| manifest.has(*hook)).map(|hook| {
+            Ok((hook, export(hook.name()).with_context(|| format!("lists the hook {hook} but does not export it"))?))
+        });
+        let hooks = hooks.collect::<Result<_>>()?;
+        Ok(Self { manifest: Arc::new(manifest), digest, instance, check_settings: export("check-settings"), hooks })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.manifest.name
+    }
+
+    pub fn check_settings(&self, settings: &str) -> Result<()> {
+        let Some(export) = &self.check_settings else { return Ok(()) };
+        let sandbox = Sandbox::new(self.name(), None);
+        let (outcome,): (Result<(), String>,) = invoke(&self.instance, export, sandbox, (settings,))?;
+        outcome.map_err(|message| anyhow!(message))
+    }
+
+    /// Runs a hook in a fresh instance. This blocks for as long as the policy's fuel lasts.
+    pub fn call(&self, call: Call) -> Result<Verdict> {
+        let Some((_, export)) = self.hooks.iter().find(|(hook, _)| *hook == call.hook) else {
+            return Ok(Verdict::Unchanged);
+        };
+        let sandbox = Sandbox::new(self.name(), Some((call, self.manifest.clone())));
+        // A sandbox has one request, so its handle needs no table.
+        let request = Resource::<Request>::new_borrow(0);
+        invoke(&self.instance, export, sandbox, (request,)).map(|(verdict,)| verdict)
+    }
+}
+
+fn invoke<Params, Results>(
+    instance: &InstancePre<Sandbox>,
+    export: &ComponentExportIndex,
+    sandbox: Sandbox,
+    params: Params,
+) -> Result<Results>
+where
+    Params: ComponentNamedList + Lower,
+    Results: ComponentNamedList + Lift,
+{
+    let mut store = Store::new(instance.engine(), sandbox);
+    store.limiter(|sandbox| sandbox);
+    store.set_hostcall_fuel(TRANSFER_BYTES);
+    let run = |store: &mut Store<Sandbox>| {
+        store.set_fuel(FUEL)?;
+        instance.instantiate(&mut *store)?.get_typed_func::<Params, Results>(&mut *store, export)?.call(store, params)
+    };
+    run(&mut store).map_err(|error| anyhow!(describe_failure(&error, store.data())))
+}
+
+fn describe_failure(error: &wasmtime::Error, sandbox: &Sandbox) -> String {
+    let cause = error.root_cause().to_string();
+    match error.downcast_ref::<Trap>() {
+        _ if sandbox.ran_out_of_memory() => format!("it needed more than {} MiB of memory", MEMORY_BYTES >> 20),
+        Some(Trap::OutOfFuel) => format!("it ran out of fuel after {} million steps", FUEL / 1_000_000),
+        Some(Trap::StackOverflow | Trap::MemoryOutOfBounds) => "it overflowed its stack or left its memory".to_owned(),
+        Some(Trap::UnreachableCodeReached) => "it panicked; podferry's log has the message".to_owned(),
+        _ if cause.contains("hostcall") => format!("it handed over more than {} MiB", TRANSFER_BYTES >> 20),
+        _ => cause,
+    }
+}

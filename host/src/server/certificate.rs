@@ -1,0 +1,95 @@
+//! A serving certificate that renews itself, under an authority whose key never leaves the process.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const LIFE: Duration = DAY.saturating_mul(30);
+const RENEW_AFTER: Duration = DAY.saturating_mul(20);
+
+pub struct SelfSigned {
+    authority: CertifiedIssuer<'static, KeyPair>,
+    address: IpAddr,
+    current: Mutex<Option<(SystemTime, Arc<CertifiedKey>)>>,
+}
+
+impl SelfSigned {
+    pub fn new(address: IpAddr) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.distinguished_name.push(DnType::CommonName, "podferry authority");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        Ok(Self { authority, address, current: Mutex::default() })
+    }
+
+    pub fn authority_pem(&self) -> String {
+        self.authority.pem()
+    }
+
+    fn valid_at(&self, now: SystemTime) -> Result<Arc<CertifiedKey>> {
+        let mut current = self.current.lock();
+        if let Some((_, key)) = current.as_ref().filter(|(issued, _)| now < *issued + RENEW_AFTER) {
+            return Ok(key.clone());
+        }
+        let mut params = CertificateParams::new([self.address.to_string()])?;
+        params.distinguished_name.push(DnType::CommonName, "podferry");
+        params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+        // A day early, for a caller whose clock is behind.
+        (params.not_before, params.not_after) = ((now - DAY).into(), (now + LIFE).into());
+        let pair = KeyPair::generate()?;
+        let chain = vec![params.signed_by(&pair, &self.authority)?.der().clone()];
+        let key = CertifiedKey::new(chain, any_supported_type(&PrivatePkcs8KeyDer::from(pair.serialize_der()).into())?);
+        Ok(current.insert((now, Arc::new(key))).1.clone())
+    }
+}
+
+impl ResolvesServerCert for SelfSigned {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        self.valid_at(SystemTime::now()).inspect_err(|error| tracing::error!("cannot make a certificate: {error}")).ok()
+    }
+}
+
+impl fmt::Debug for SelfSigned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SelfSigned").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::RootCertStore;
+    use rustls::client::WebPkiServerVerifier;
+    use rustls::client::danger::ServerCertVerifier;
+    use rustls::pki_types::{ServerName, UnixTime};
+
+    use super::*;
+
+    #[test]
+    fn the_certificate_is_renewed_under_the_same_authority() {
+        let address = IpAddr::from([127, 0, 0, 1]);
+        let signer = SelfSigned::new(address).unwrap();
+        let mut roots = RootCertStore::empty();
+        roots.add(signer.authority.der().clone()).unwrap();
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crate::server::crypto()).build().unwrap();
+        let is_valid = |key: &CertifiedKey, at: SystemTime| {
+            let at = UnixTime::since_unix_epoch(at.duration_since(SystemTime::UNIX_EPOCH).unwrap());
+            verifier.verify_server_cert(&key.cert[0], &[], &ServerName::from(address), &[], at).is_ok()
+        };
+
+        let (now, later) = (SystemTime::now(), SystemTime::now() + LIFE + DAY);
+        let first = signer.valid_at(now).unwrap();
+        assert!(is_valid(&first, now) && !is_valid(&first, later));
+        assert!(is_valid(&signer.valid_at(later).unwrap(), later));
+    }
+}

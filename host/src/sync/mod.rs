@@ -1,0 +1,19 @@
+//! What all controllers of a tenant share: its queue, its view of both clusters, and writes to the host.
+
+mod copies;
+mod events;
+mod failure;
+mod memo;
+mod needs;
+pub mod patch;
+mod queue;
+mod routing;
+mod tenant;
+mod view;
+
+pub use failure::Failure;
+pub use memo::Reader;
+pub use needs::unseen_by_guard;
+pub use queue::{Lane, Queue};
+pub use tenant::{Host, Tenant};
+pub use view::{api_endpoints, kubernetes_service};

@@ -1,0 +1,156 @@
+//! Copies on demand: what an object names reaches the host before the object does.
+//!
+//! Once an object is on the host, the host's cache knows what it names. This module covers the time before.
+
+use std::collections::{BTreeSet, HashMap};
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Failure, Lane, Tenant};
+use crate::cluster::{Entry, Tag};
+use crate::guard;
+use crate::model::{Json, Key, Kind, Side, kind};
+use crate::policy::Hook;
+use crate::translate::{Need, markers};
+
+/// What the objects that are on their way to the host name.
+#[derive(Default)]
+pub(super) struct Pending(Mutex<Users>);
+
+#[derive(Default)]
+struct Users {
+    needs: HashMap<Key, BTreeSet<Need>>,
+    counts: HashMap<Key, usize>,
+}
+
+impl Pending {
+    /// Replaces one user's needs, and returns those that nobody has any more.
+    fn set(&self, user: &Key, needs: BTreeSet<Need>) -> Vec<Need> {
+        let Users { needs: by_user, counts } = &mut *self.0.lock();
+        needs.iter().for_each(|need| *counts.entry(need.host.clone()).or_default() += 1);
+        let before = if needs.is_empty() { by_user.remove(user) } else { by_user.insert(user.clone(), needs) };
+        let is_last = |need: &Need| {
+            let count = counts.entry(need.host.clone()).or_insert(1);
+            *count -= 1;
+            *count == 0 && counts.remove(&need.host).is_some()
+        };
+        before.into_iter().flatten().filter(is_last).collect()
+    }
+}
+
+impl Tenant {
+    /// Whether an object on the host, or on its way there, names this host object.
+    pub fn is_needed(&self, host: &Key) -> bool {
+        // In this order, because a user enters the cache before it stops being pending.
+        self.pending.0.lock().counts.contains_key(host) || self.is_named(&host.kind, &host.name)
+    }
+
+    pub fn is_named(&self, kind: &Kind, name: &str) -> bool {
+        self.copy_caches().any(|cache| cache.has(&Tag::Names(kind, name)))
+    }
+
+    /// Has the objects that `desired` names copied, and fails as "waiting" until they are there.
+    ///
+    /// What the tenant lacks holds nothing up: the host waits for it, as a plain cluster would.
+    pub async fn provide(&self, user: &Value, desired: &Value, needs: &BTreeSet<Need>) -> Result<(), Failure> {
+        let key = Key::of(&Kind::of(user).map_err(|error| Failure::Failed(error.to_string()))?, user);
+        self.set_pending(&key, needs.clone());
+        let mut outcome = Ok(());
+        for need in needs {
+            match self.supply(&key, need) {
+                Supply::Ready => {}
+                Supply::Missing(why) => {
+                    let mut references = guard::references(key.kind.as_str(), desired).into_iter();
+                    if references.any(|reference| reference.name == need.host.name && !reference.optional) {
+                        self.warn(user, "MissingReference", &format!("{} {why}", need.source)).await;
+                    }
+                }
+                Supply::Taken => return Err(Failure::Failed(format!("{}: {}", need.source, taken(&need.host)))),
+                Supply::Coming => {
+                    self.queue.add(&need.source, Lane::Fresh);
+                    if waits_for(&key.kind, &need.host.kind) {
+                        outcome = Err(Failure::Waiting(format!("waiting for {} to reach the host", need.source)));
+                    }
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Ends what `provide` began: the user is on the host, or will not get there.
+    pub fn release_needs(&self, user: &Key) {
+        self.set_pending(user, BTreeSet::new());
+    }
+
+    fn set_pending(&self, user: &Key, needs: BTreeSet<Need>) {
+        for need in self.pending.set(user, needs) {
+            if self.syncs(&need.host.kind) && !self.is_named(&need.host.kind, &need.host.name) {
+                self.queue.add(&need.source, Lane::Bulk);
+            }
+        }
+    }
+
+    fn supply(&self, user: &Key, Need { host, source }: &Need) -> Supply {
+        if !self.syncs(&host.kind) || !(self.syncs(&source.kind) || source.kind == kind::NAMESPACE) {
+            return Supply::Missing("is of a kind that is not synced");
+        }
+        let original = self.cached(Side::Tenant, source);
+        let look = || self.judge(source, original.as_deref(), self.cached(Side::Host, host).as_deref());
+        if look() != Supply::Coming {
+            return look();
+        }
+        self.memo.note_read(&(user.clone(), Hook::ToHost), Side::Host, host);
+        look()
+    }
+
+    fn judge(&self, source: &Key, original: Option<&Entry>, copy: Option<&Entry>) -> Supply {
+        let owner = copy.and_then(|copy| self.owner_of(copy));
+        if owner.zip(original).is_some_and(|(owner, original)| owner.uid == original.uid) {
+            return Supply::Ready;
+        }
+        let original = original.map(Entry::value);
+        match (original, copy) {
+            // A host controller made it for the tenant, under the very name that its copy would have.
+            (Some(original), Some(copy)) if copy.owner.is_none() && markers::is_imported(&original) => Supply::Ready,
+            (_, Some(_)) if owner.is_none() => Supply::Taken,
+            (None, _) => Supply::Missing("was not found"),
+            (Some(original), _) if !self.pipeline().settings.sync.selects(&source.kind, &original) => {
+                Supply::Missing("is not selected for syncing")
+            }
+            (Some(original), None) if source.kind == kind::CLAIM && original.is_terminating() => {
+                Supply::Missing("is being deleted")
+            }
+            _ => Supply::Coming,
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Supply {
+    Ready,
+    Coming,
+    Missing(&'static str),
+    Taken,
+}
+
+/// Pods wait for everything, and the others only for kinds that never wait, so waits cannot form a circle.
+fn waits_for(user: &Kind, needed: &Kind) -> bool {
+    let is_data = |kind: &Kind| [&kind::CONFIG_MAP, &kind::SECRET].contains(&kind);
+    *needed != kind::POD && (*user == kind::POD || (is_data(needed) && !is_data(user)))
+}
+
+pub(super) fn taken(host: &Key) -> String {
+    format!("the name {} is taken on the host by a {} that is not this tenant's", host.name, host.kind.name())
+}
+
+/// The needs that only the `applied` marker can remember, because the guard does not find them in `desired`.
+pub fn unseen_by_guard(kind: &Kind, desired: &Value, needs: &BTreeSet<Need>) -> Vec<(Kind, String)> {
+    let seen = guard::references(kind.as_str(), desired);
+    let is_seen = |host: &Key| seen.iter().any(|found| found.kind == host.kind.as_str() && found.name == host.name);
+    needs
+        .iter()
+        .filter(|need| !is_seen(&need.host))
+        .map(|need| (need.host.kind.clone(), need.host.name.clone()))
+        .collect()
+}

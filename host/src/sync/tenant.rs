@@ -1,0 +1,149 @@
+//! One tenant: everything that its controllers work with.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Weak};
+
+use ipnet::IpNet;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
+
+use super::Queue;
+use super::events::Told;
+use super::memo::Memo;
+use super::needs::Pending;
+use crate::cluster::{Cache, Cluster, Entry, Listener, Scope};
+use crate::model::{Key, Kind, Side};
+use crate::policy::Hook;
+use crate::translate::{Owner, Pipeline};
+
+/// What the tenants of one process share.
+pub struct Host {
+    pub cluster: Cluster,
+    pub version: String,
+    /// The host's Service, pod and node addresses, as far as podferry may read them.
+    pub ranges: Arc<[IpNet]>,
+    /// Turns at running policies. They are given in the order asked for, and a tenant has few workers
+    /// to ask with, so none can crowd the others out.
+    pub policy_turns: Arc<Semaphore>,
+}
+
+pub struct Tenant {
+    pub name: String,
+    /// The UID of the tenant's `kube-system`.
+    pub id: String,
+    pub host_namespace: String,
+    pub cluster: Cluster,
+    pub host: Arc<Host>,
+    /// The tenant objects to sync.
+    pub queue: Queue,
+    pub memo: Memo,
+    /// The last state of host pods that are gone, until their tenant pods have been told.
+    pub departed: Mutex<HashMap<Key, Arc<Entry>>>,
+    /// The kinds that are switched on and that the host lets podferry write.
+    pub(super) kinds: BTreeSet<Kind>,
+    pub(super) pending: Pending,
+    pub(super) told: Told,
+    pub(super) this: Weak<Self>,
+    pipeline: Arc<Pipeline>,
+    caches: RwLock<HashMap<(Side, Scope), Followed>>,
+}
+
+struct Followed {
+    cache: Arc<Cache>,
+    _listener: Listener,
+}
+
+impl Tenant {
+    pub fn new(
+        pipeline: Arc<Pipeline>,
+        cluster: Cluster,
+        id: String,
+        host: Arc<Host>,
+        kinds: BTreeSet<Kind>,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            name: pipeline.names.tenant.clone(),
+            host_namespace: pipeline.names.host_namespace.clone(),
+            id,
+            cluster,
+            host,
+            queue: Queue::default(),
+            memo: Memo::default(),
+            departed: Mutex::default(),
+            kinds,
+            pending: Pending::default(),
+            told: Told::default(),
+            this: this.clone(),
+            pipeline,
+            caches: RwLock::default(),
+        })
+    }
+
+    pub fn pipeline(&self) -> Arc<Pipeline> {
+        self.pipeline.clone()
+    }
+
+    /// The kinds that are synced, or will be once both clusters serve them.
+    pub fn kinds(&self) -> &BTreeSet<Kind> {
+        &self.kinds
+    }
+
+    /// Whether a kind is switched on and has been listed on both sides.
+    pub fn syncs(&self, kind: &Kind) -> bool {
+        self.kinds.contains(kind)
+            && self.cache(Side::Tenant, kind).is_ready()
+            && self.cache(Side::Host, kind).is_ready()
+    }
+
+    /// All of the tenant's objects of a kind, or those in its namespace on the host.
+    pub fn cache(&self, side: Side, kind: &Kind) -> Arc<Cache> {
+        self.follow(side, self.scope(side, kind))
+    }
+
+    pub fn cached(&self, side: Side, key: &Key) -> Option<Arc<Entry>> {
+        self.cache(side, &key.kind).get(key)
+    }
+
+    pub(super) fn scope(&self, side: Side, kind: &Kind) -> Scope {
+        Scope::new(kind, if side == Side::Host { &self.host_namespace } else { "" })
+    }
+
+    /// A cache whose changes reach this tenant's queue.
+    pub(super) fn follow(&self, side: Side, scope: Scope) -> Arc<Cache> {
+        let id = (side, scope);
+        if let Some(followed) = self.caches.read().get(&id) {
+            return followed.cache.clone();
+        }
+        let mut caches = self.caches.write();
+        let followed = caches.entry(id).or_insert_with_key(|(_, scope)| {
+            let cluster = if side == Side::Host { &self.host.cluster } else { &self.cluster };
+            let (cache, this, kind) = (cluster.cache(scope.clone()), self.this.clone(), scope.kind.clone());
+            let listener = cache.listen(move |change| {
+                if let Some(tenant) = this.upgrade() {
+                    tenant.route(side, &kind, change);
+                }
+            });
+            Followed { cache, _listener: listener }
+        });
+        followed.cache.clone()
+    }
+
+    /// The host caches that hold this tenant's copies and companions.
+    pub(super) fn copy_caches(&self) -> impl Iterator<Item = Arc<Cache>> {
+        self.kinds.iter().map(|kind| self.cache(Side::Host, kind))
+    }
+
+    /// What a host object's markers say, if they are this tenant's.
+    pub fn owner_of<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
+        entry.owner.as_ref().filter(|owner| owner.tenant == self.name && [&*self.id, ""].contains(&&*owner.cluster))
+    }
+
+    /// Frees what is held in memory for a tenant object that is gone.
+    pub fn forget(&self, key: &Key) {
+        self.memo.forget(&(key.clone(), Hook::ToHost));
+        self.memo.forget(&(key.clone(), Hook::ToTenant));
+        self.release_needs(key);
+        self.told.forget(key);
+        self.departed.lock().remove(key);
+    }
+}

@@ -1,0 +1,184 @@
+//! Runs the pipeline against the live caches, off the async threads.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Reader, Tenant};
+use crate::cluster::{Cache, Entry, Scope, State, Tag};
+use crate::config::Settings;
+use crate::model::{Json, Key, Kind, Side, kind};
+use crate::policy::Hook;
+use crate::translate::{ApiAddress, Dns, Halt, NotReady, Pipeline, Record, Surroundings, Translation, World};
+
+/// The tenant's Service for its own API server.
+pub fn kubernetes_service() -> Key {
+    Key::new(&kind::SERVICE, "default", "kubernetes")
+}
+
+/// The addresses and the port that an API server publishes in its EndpointSlice, if a pod could reach them.
+pub fn api_endpoints(slice: &Value) -> Option<(Vec<IpAddr>, u16)> {
+    let listed = slice["endpoints"].items().iter().flat_map(|endpoint| endpoint["addresses"].items());
+    let parsed = listed.filter_map(|address| address.text().parse::<IpAddr>().ok());
+    let addresses: Vec<_> = parsed.filter(|address| !address.is_loopback()).collect();
+    let port = slice["ports"][0]["port"].as_u64()?.try_into().ok()?;
+    (!addresses.is_empty()).then_some((addresses, port))
+}
+
+/// The caches as one translation sees them. Without a reader, nothing is recorded.
+struct View {
+    tenant: Arc<Tenant>,
+    reader: Option<Reader>,
+}
+
+impl View {
+    fn open(&self, side: Side, read: &Key) -> Result<Arc<Cache>, NotReady> {
+        if let Some(reader) = &self.reader {
+            self.tenant.memo.note_read(reader, side, read);
+        }
+        let scope = Scope { with_secret_data: read.kind == kind::SECRET, ..self.tenant.scope(side, &read.kind) };
+        let cache = self.tenant.follow(side, scope);
+        match cache.state() {
+            State::Ready => Ok(cache),
+            State::Loading => Err(NotReady(format!("{} is being listed in the {side}", read.kind))),
+            State::Unavailable(why) => Err(NotReady(why)),
+        }
+    }
+}
+
+impl World for View {
+    fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
+        Ok(self.open(side, key)?.get(key).map(|entry| entry.json.clone()))
+    }
+
+    fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
+        let cache = self.open(side, &Key::new(kind, namespace, ""))?;
+        Ok(cache.list(namespace).iter().map(|entry| entry.json.clone()).collect())
+    }
+
+    fn is_tenant_address(&self, address: IpAddr) -> bool {
+        let pods = self.open(Side::Host, &Key::global(&kind::POD, ""));
+        pods.is_ok_and(|pods| pods.has(&Tag::Address(&self.tenant.name, address)))
+    }
+}
+
+impl Tenant {
+    /// Runs a part of the pipeline. With a reader, a change of anything that was read
+    /// queues the reader's object again.
+    pub async fn translate(
+        &self,
+        reader: Option<&Reader>,
+        run: impl FnOnce(&Pipeline, &Surroundings) -> Translation + Send + 'static,
+    ) -> Translation {
+        let fault = |why: String| Translation { object: Err(Halt::Fault(why)), record: Record::default() };
+        let (Some(tenant), Ok(turn)) = (self.this.upgrade(), self.host.policy_turns.clone().acquire_owned().await)
+        else {
+            return fault("podferry is stopping".to_owned());
+        };
+        reader.inspect(|reader| self.memo.forget(reader));
+        let (view, span) = (View { tenant, reader: reader.cloned() }, tracing::Span::current());
+        let translation = tokio::task::spawn_blocking(move || {
+            let (_turn, _span, pipeline) = (turn, span.enter(), view.tenant.pipeline());
+            run(&pipeline, &surroundings(view, &pipeline))
+        });
+        translation.await.unwrap_or_else(|error| fault(error.to_string()))
+    }
+
+    /// The host's copy of an object. The policies' warnings become events on the object.
+    pub async fn to_host(&self, key: &Key, object: &Value) -> Translation {
+        let (kind, input) = (key.kind.clone(), object.clone());
+        let reader = (key.clone(), Hook::ToHost);
+        let translation =
+            self.translate(Some(&reader), move |pipeline, around| pipeline.to_host(&kind, &input, around));
+        self.pass_on_warnings(object, translation.await).await
+    }
+
+    /// The tenant's object, given its copy.
+    pub async fn to_tenant(&self, key: &Key, object: &Value, copy: Value) -> Translation {
+        let (kind, input) = (key.kind.clone(), object.clone());
+        let reader = (key.clone(), Hook::ToTenant);
+        let translation =
+            self.translate(Some(&reader), move |pipeline, around| pipeline.to_tenant(&kind, &input, &copy, around));
+        self.pass_on_warnings(object, translation.await).await
+    }
+
+    async fn pass_on_warnings(&self, object: &Value, translation: Translation) -> Translation {
+        for warning in &translation.record.warnings {
+            self.warn(object, "PolicyWarning", warning).await;
+        }
+        translation
+    }
+
+    /// A cached object, whose next change queues the reader's object again.
+    pub fn read(&self, reader: &Reader, side: Side, key: &Key) -> Option<Arc<Entry>> {
+        self.memo.note_read(reader, side, key);
+        self.cached(side, key)
+    }
+
+    /// Where the host Service, or its EndpointSlice, in front of the tenant's API server is.
+    pub fn api_front(&self, kind: &Kind) -> Key {
+        // By the cluster's identity and not the Service's: running pods hold this address.
+        self.pipeline().names.companion(&kubernetes_service(), &self.id, kind, "api")
+    }
+
+    pub fn can_front_api(&self) -> bool {
+        self.syncs(&kind::SERVICE) && self.syncs(&kind::ENDPOINT_SLICE)
+    }
+
+    fn api_address(&self, settings: &Settings) -> Option<ApiAddress> {
+        let front = self.can_front_api().then(|| self.cached(Side::Host, &self.api_front(&kind::SERVICE))).flatten();
+        let front_ip = front.filter(|front| self.owner_of(front).is_some()).and_then(|front| cluster_ip(&front));
+        let configured = ApiAddress::configured(settings, front_ip.clone());
+        if let Some(address) = configured.or(front_ip.map(ApiAddress::through_service)) {
+            return Some(address);
+        }
+        let slice = self.cached(Side::Tenant, &Key { kind: kind::ENDPOINT_SLICE.clone(), ..kubernetes_service() });
+        let (host, port) = match slice.and_then(|slice| api_endpoints(&slice.value())) {
+            Some(_) if self.can_front_api() => return None,
+            Some((addresses, port)) => (addresses[0].to_string(), port),
+            None => {
+                let url = &self.cluster.api.url;
+                (url.host()?.trim_matches(['[', ']']).to_owned(), url.port_u16().unwrap_or(443))
+            }
+        };
+        Some(ApiAddress { ip: (port == 443 && host.parse::<IpAddr>().is_ok()).then(|| host.clone()), host, port })
+    }
+
+    fn dns(&self, settings: &Settings) -> Dns {
+        let (namespace, name) = settings.dns.service.split_once('/').unwrap_or_default();
+        let key = Key::new(&kind::SERVICE, namespace, name);
+        let service = self.syncs(&kind::SERVICE).then(|| self.cached(Side::Tenant, &key)).flatten();
+        let usable = |service: &Arc<Entry>| {
+            let service = service.value();
+            service["spec"]["clusterIP"] != "None" && settings.sync.selects(&kind::SERVICE, &service)
+        };
+        let Some(service) = service.filter(usable) else { return Dns::Absent };
+        let is_current = |copy: &Arc<Entry>| self.owner_of(copy).is_some_and(|owner| owner.uid == service.uid);
+        let address = self.copy_of(&key).filter(is_current).and_then(|copy| cluster_ip(&copy));
+        address.map_or(Dns::Pending, |address| Dns::Ready { address })
+    }
+}
+
+fn cluster_ip(service: &Entry) -> Option<String> {
+    service.value()["spec"]["clusterIP"].as_str().filter(|ip| *ip != "None").map(str::to_owned)
+}
+
+fn surroundings(view: View, pipeline: &Pipeline) -> Surroundings {
+    let tenant = view.tenant.clone();
+    // Only a NetworkPolicy is worth translating again when the fence changes.
+    if let Some(reader) = view.reader.as_ref().filter(|reader| reader.0.kind == kind::NETWORK_POLICY) {
+        tenant.memo.note_read(reader, Side::Host, &Key::global(&kind::NETWORK_POLICY, ""));
+    }
+    let has_fence = || tenant.cache(Side::Host, &kind::NETWORK_POLICY).list("").iter().any(|one| one.owner.is_none());
+    Surroundings {
+        cluster: tenant.id.clone(),
+        host_version: tenant.host.version.clone(),
+        host_ranges: tenant.host.ranges.clone(),
+        dns: tenant.dns(&pipeline.settings),
+        api_server: tenant.api_address(&pipeline.settings),
+        fenced: tenant.syncs(&kind::NETWORK_POLICY) && has_fence(),
+        synced: tenant.kinds.iter().filter(|kind| tenant.syncs(kind)).cloned().collect(),
+        world: Arc::new(view),
+    }
+}

@@ -1,0 +1,104 @@
+//! What policies and the guard know beside the object itself.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Names;
+use crate::config::{NodeMode, Settings};
+use crate::model::{Key, Kind, Side};
+
+/// The cache of a kind that was read has not listed yet, or cannot.
+pub struct NotReady(pub String);
+
+/// The content of the two clusters, as far as a translation reads it.
+pub trait World: Send + Sync {
+    fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady>;
+    /// With an empty namespace: everything that podferry sees of the kind.
+    fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady>;
+    fn is_tenant_address(&self, address: IpAddr) -> bool;
+}
+
+/// What only a live cluster knows.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub world: Arc<dyn World>,
+    /// The UID of the tenant's `kube-system`.
+    pub cluster: String,
+    pub host_version: String,
+    pub host_ranges: Arc<[IpNet]>,
+    pub dns: Dns,
+    pub api_server: Option<ApiAddress>,
+    /// Whether the host's admin has NetworkPolicies in the tenant's host namespace.
+    pub fenced: bool,
+    pub synced: Vec<Kind>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum Dns {
+    Ready { address: String },
+    Pending,
+    Absent,
+}
+
+/// How pods reach the tenant's API server.
+#[derive(Clone, Debug, Serialize)]
+pub struct ApiAddress {
+    pub host: String,
+    pub port: u16,
+    /// An address that serves the API on port 443, for the names of the `kubernetes` Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip: Option<String>,
+}
+
+impl ApiAddress {
+    /// The address that the config gives, if it gives one.
+    pub fn configured(settings: &Settings, service_ip: Option<String>) -> Option<Self> {
+        let (host, port) = (settings.api_server.host.clone()?, settings.api_server.port.unwrap_or(443));
+        let ip = if port == 443 && host.parse::<IpAddr>().is_ok() { Some(host.clone()) } else { service_ip };
+        Some(Self { host, port, ip })
+    }
+
+    /// Through the host Service in front of the API server. It goes by name because every API
+    /// server's certificate has that name, and none knows this address.
+    pub fn through_service(ip: String) -> Self {
+        Self { host: "kubernetes.default.svc".to_owned(), port: 443, ip: Some(ip) }
+    }
+}
+
+/// The `facts` document of the contract. Keys may be added, but never removed.
+pub(super) fn render(names: &Names, settings: &Settings, around: &Surroundings, namespace: Option<&str>) -> String {
+    let Settings { nodes, .. } = settings;
+    let allow = settings.guard.allow_in(namespace);
+    let mut facts = json!({
+        "tenant": {"name": names.tenant, "labels": settings.labels},
+        "host": {
+            "namespace": names.host_namespace,
+            "version": around.host_version,
+            "serviceAccount": settings.service_account,
+        },
+        "nodes": {"mode": nodes.mode, "selector": nodes.selector, "tolerations": nodes.tolerations},
+        "dns": around.dns,
+        "apiServer": around.api_server,
+        "helperImage": settings.helper_image,
+        "network": {"fenced": around.fenced},
+        "allowed": {
+            "runtimeClasses": allow.runtime_classes,
+            "priorityClasses": allow.priority_classes,
+            "schedulerNames": allow.scheduler_names,
+            "ingressClasses": allow.ingress_classes,
+            "networkCidrs": allow.network_cidrs,
+        },
+        "maxPriority": settings.guard.max_priority,
+        "synced": around.synced,
+    });
+    facts["dns"]["domain"] = json!(settings.dns.domain);
+    if nodes.mode == NodeMode::Single {
+        facts["nodes"]["name"] = json!(nodes.name);
+    }
+    facts.to_string()
+}

@@ -1,0 +1,323 @@
+//! The pipeline: the policy chain, then the guard, then names and markers.
+//!
+//! It does no I/O and reads no clock. Every command and controller translates through it.
+
+mod facts;
+pub mod markers;
+mod names;
+pub mod offline;
+mod recorder;
+pub mod tokens;
+pub mod workloads;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
+pub use markers::{Applied, Owner};
+pub use names::Names;
+use recorder::Recorder;
+pub use recorder::{Import, Need, Record};
+pub use tokens::TokenSpec;
+
+use crate::config::{Settings, TenantConfig};
+use crate::guard;
+use crate::model::{Json, Key, Kind, kind};
+use crate::policy::{Call, Chain, Hook, Link, Runtime, Verdict};
+
+/// Stands for a UID that an object has not been given yet.
+pub const PLACEHOLDER_UID: &str = "00000000-0000-0000-0000-000000000000";
+
+/// How one tenant's objects are translated.
+pub struct Pipeline {
+    pub names: Names,
+    pub settings: Settings,
+    pub chain: Chain,
+}
+
+/// Why a translation gave no object. The text names the policy, or the guard.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Halt {
+    #[error("{0}")]
+    Skip(String),
+    #[error("{0}")]
+    Wait(String),
+    #[error("{0}")]
+    Deny(String),
+    /// A policy trapped or returned garbage.
+    #[error("{0}")]
+    Fault(String),
+}
+
+pub struct Translation {
+    pub object: Result<Value, Halt>,
+    pub record: Record,
+}
+
+/// A policy that changed the draft.
+struct Change<'a> {
+    link: &'a Link,
+    before: Arc<str>,
+    after: Arc<str>,
+}
+
+/// What a hook gets beside the draft and the tenant's object.
+enum Extra<'a> {
+    None,
+    Counterpart(&'a Value),
+    Admission(&'a Value),
+}
+
+impl Pipeline {
+    pub fn new(runtime: &Runtime, config: &TenantConfig, host_namespace: &str) -> anyhow::Result<Self> {
+        Ok(Self {
+            names: Names { tenant: config.name.clone(), host_namespace: host_namespace.to_owned() },
+            settings: config.settings.clone(),
+            chain: Chain::load(runtime, &config.settings.policies, &config.base_dir)?,
+        })
+    }
+
+    /// The kinds that are copied to the host: those that pods cannot do without, and those a policy names.
+    pub fn kinds(&self) -> BTreeSet<Kind> {
+        let mut kinds = self.chain.kinds(|manifest| manifest.kinds(Hook::ToHost));
+        kinds.extend([&kind::POD, &kind::CONFIG_MAP, &kind::SECRET].map(Kind::clone));
+        kinds.retain(|kind| *kind != kind::NAMESPACE && self.settings.sync.is_enabled(kind));
+        kinds
+    }
+
+    pub fn owner(&self, kind: &Kind, object: &Value, cluster: &str) -> Owner {
+        Owner {
+            tenant: self.names.tenant.clone(),
+            cluster: cluster.to_owned(),
+            key: Key::of(kind, object),
+            uid: object.uid().to_owned(),
+            is_companion: false,
+        }
+    }
+
+    /// The host's copy of a tenant object, and its companions, ready to be written.
+    pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &around.cluster);
+        let (draft, dropped) = first_draft(object);
+        let (mut translation, changes) = self.run(Hook::ToHost, &owner, draft, object, Extra::None, around);
+        let record = &mut translation.record;
+        if !dropped.is_empty() {
+            record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
+        }
+
+        let emitted = std::mem::take(&mut record.companions);
+        if !matches!(translation.object, Ok(_) | Err(Halt::Skip(_))) {
+            return translation;
+        }
+        let owned = self.owned(&owner, record, &emitted);
+        let check =
+            |kind: &Kind, draft: &Value, changes: &[Change]| self.check(kind, draft, &owner, &owned, changes, around);
+        if let Some(refusal) = emitted.iter().find_map(|(place, draft)| check(&place.kind, draft, &[]).err()) {
+            translation.object = Err(refusal);
+            return translation;
+        }
+        let of_companion = Owner { is_companion: true, ..owner.clone() };
+        let stamped = emitted.into_iter().map(|(place, draft)| (place.clone(), of_companion.stamp(draft, &place)));
+        record.companions = stamped.collect();
+        translation.object = translation.object.and_then(|draft| {
+            if *kind == kind::NAMESPACE {
+                return Err(Halt::Skip("a Namespace has no copy".to_owned()));
+            }
+            check(kind, &draft, &changes)?;
+            Ok(owner.stamp(draft, &self.names.copy(&owner.key)))
+        });
+        translation
+    }
+
+    /// The tenant's object as it should be, given its copy on the host.
+    pub fn to_tenant(&self, kind: &Kind, object: &Value, copy: &Value, around: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &around.cluster);
+        let mut copy = copy.clone();
+        if let Some(status) = copy.get_mut("status") {
+            rewrite_messages(status, &|text| self.names.unname(&owner.key, object, text));
+        }
+        self.run(Hook::ToTenant, &owner, object.clone(), object, Extra::Counterpart(&copy), around).0
+    }
+
+    /// The object as the tenant's API server should store it.
+    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, around: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &around.cluster);
+        self.run(Hook::Admit, &owner, object.clone(), object, Extra::Admission(admission), around).0
+    }
+
+    fn run(
+        &self,
+        hook: Hook,
+        owner: &Owner,
+        draft: Value,
+        original: &Value,
+        extra: Extra,
+        around: &Surroundings,
+    ) -> (Translation, Vec<Change<'_>>) {
+        let mut links = self.chain.links.iter().filter(|link| link.policy.manifest.handles(hook, &owner.key.kind));
+        let recorder = Arc::new(Recorder {
+            names: self.names.clone(),
+            owner: owner.clone(),
+            world: around.world.clone(),
+            record: Mutex::default(),
+        });
+        let mut call = Call {
+            hook,
+            draft: draft.to_string().into(),
+            original: original.to_string().into(),
+            counterpart: if let Extra::Counterpart(copy) = extra { Some(copy.to_string().into()) } else { None },
+            admission: if let Extra::Admission(review) = extra { Some(review.to_string().into()) } else { None },
+            settings: "{}".into(),
+            facts: facts::render(&self.names, &self.settings, around, owner.namespace()).into(),
+            services: recorder.clone(),
+        };
+
+        let mut changes = Vec::new();
+        let outcome = links.try_for_each(|link| {
+            if let Some(after) = step(link, &call, &recorder)? {
+                changes.push(Change { link, before: std::mem::replace(&mut call.draft, after.clone()), after });
+            }
+            Ok(())
+        });
+        let object = outcome.and_then(|()| changes.last().map_or(Ok(draft), |last| parse(last.link, &last.after)));
+        let record = std::mem::take(&mut *recorder.record.lock());
+        (Translation { object, record }, changes)
+    }
+
+    /// The host objects that a translation may name.
+    fn owned(&self, owner: &Owner, record: &Record, emitted: &[(Key, Value)]) -> Vec<Key> {
+        let within_reach = |source: &Key| match &source.kind {
+            kind if *kind == kind::NAMESPACE => Some(source.name.as_str()) == owner.namespace(),
+            // An ExternalName may point at a Service in any of the tenant's namespaces.
+            kind if *kind == kind::SERVICE && owner.key.kind == kind::SERVICE => true,
+            _ => source.namespace.is_empty() || Some(source.namespace.as_str()) == owner.namespace(),
+        };
+        let needed = record.needs.iter().filter(|need| within_reach(&need.source)).map(|need| need.host.clone());
+        let token_secret = (!record.tokens.is_empty()).then(|| tokens::secret_key(&self.names, owner));
+        let companions = emitted.iter().map(|(place, _)| place.clone());
+        needed.chain(companions).chain(token_secret).chain([self.names.copy(&owner.key)]).collect()
+    }
+
+    fn check(
+        &self,
+        kind: &Kind,
+        draft: &Value,
+        owner: &Owner,
+        owned: &[Key],
+        changes: &[Change],
+        around: &Surroundings,
+    ) -> Result<(), Halt> {
+        let mut privileged = Vec::new();
+        for Change { link, before, after } in changes {
+            if let Some(allow) = &link.allow {
+                privileged.push((allow, parse(link, before)?, parse(link, after)?));
+            }
+        }
+        let authored: Vec<_> =
+            privileged.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
+        let scope = guard::Scope {
+            settings: &self.settings.guard,
+            tenant: &self.names.tenant,
+            namespace: owner.namespace(),
+            service_account: &self.settings.service_account,
+            node_selector: &self.settings.nodes.selector.requirements(),
+            enforced_tolerations: &self.settings.nodes.tolerations,
+            fenced: around.fenced,
+            owns: &|kind, name| owned.iter().any(|key| key.kind.as_str() == kind && key.name == name),
+            is_tenant_address: &|address| around.world.is_tenant_address(address),
+            host_ranges: &around.host_ranges,
+        };
+        let violations = guard::check(kind.as_str(), draft, &scope, &authored);
+        if violations.is_empty() {
+            return Ok(());
+        }
+        let violations: Vec<String> = violations.iter().map(ToString::to_string).collect();
+        Err(Halt::Deny(format!("refused by the guard: {}", violations.join(". "))))
+    }
+}
+
+/// Runs one policy, and returns the new draft if it made one.
+fn step(link: &Link, call: &Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
+    let name = link.policy.name();
+    let verdict = link.policy.call(Call { settings: link.settings.clone(), ..call.clone() });
+    if let Some(why) = recorder.record.lock().not_ready.take() {
+        return Err(Halt::Wait(format!("policy {name} waits: {why}")));
+    }
+    match verdict.map_err(|error| Halt::Fault(format!("policy {name} failed: {error:#}")))? {
+        Verdict::Unchanged => Ok(None),
+        // Checked here, so that the next policy is not blamed for it.
+        Verdict::Changed(draft) if draft.trim_start().starts_with('{') => {
+            parse::<IgnoredAny>(link, &draft).map(|_| Some(draft.into()))
+        }
+        Verdict::Changed(_) => Err(Halt::Fault(format!("policy {name} failed: it returned no JSON object"))),
+        Verdict::Skip(why) => Err(Halt::Skip(format!("skipped by policy {name}: {}", clip(&why)))),
+        Verdict::Wait(why) => Err(Halt::Wait(format!("policy {name} waits: {}", clip(&why)))),
+        Verdict::Deny(why) => Err(Halt::Deny(format!("refused by policy {name}: {}", clip(&why)))),
+    }
+}
+
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(1000)]
+}
+
+fn parse<T: serde::de::DeserializeOwned>(link: &Link, draft: &str) -> Result<T, Halt> {
+    let name = link.policy.name();
+    serde_json::from_str(draft).map_err(|error| Halt::Fault(format!("policy {name} failed: invalid JSON: {error}")))
+}
+
+/// The tenant's object without what belongs to its own cluster, and the reserved keys that it had.
+fn first_draft(object: &Value) -> (Value, Vec<String>) {
+    let content = object.fields().filter(|(field, _)| !matches!(field.as_str(), "metadata" | "status"));
+    let mut draft = Value::Object(content.map(|(field, value)| (field.clone(), value.clone())).collect());
+    for field in ["name", "namespace"] {
+        if let Some(value) = object["metadata"].get(field) {
+            draft.set(&["metadata", field], value.clone());
+        }
+    }
+    let mut dropped = Vec::new();
+    for map in ["labels", "annotations"] {
+        for (key, value) in object["metadata"][map].fields() {
+            if !markers::is_reserved(key) {
+                draft.set(&["metadata", map, key], value.clone());
+            } else if !markers::is_imported(object) {
+                dropped.push(key.clone());
+            }
+        }
+    }
+    (draft, dropped)
+}
+
+fn rewrite_messages(status: &mut Value, rewrite: &dyn Fn(&str) -> String) {
+    match status {
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_messages(item, rewrite)),
+        Value::Object(fields) => {
+            for (field, value) in fields {
+                match value.as_str() {
+                    Some(text) if field == "message" => *value = json!(rewrite(text)),
+                    _ => rewrite_messages(value, rewrite),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Gives an object what its API server would give it on creation.
+pub fn fill_placeholders(object: &mut Value) {
+    if object.name().is_empty() {
+        object.set(&["metadata", "name"], format!("{}xxxxx", generated_prefix(object)));
+    }
+    if object.uid().is_empty() {
+        object.set(&["metadata", "uid"], PLACEHOLDER_UID);
+    }
+}
+
+/// The part of `generateName` that an API server keeps before its five random characters.
+pub fn generated_prefix(object: &Value) -> &str {
+    let prefix = object["metadata"]["generateName"].text();
+    &prefix[..prefix.floor_char_boundary(58)]
+}

@@ -1,0 +1,121 @@
+//! Host names. Running clusters hold objects under these names, so the scheme must never change.
+
+use serde_json::Value;
+
+use crate::guard;
+use crate::model::{Json, Key, Kind, digest};
+
+const MAX_LENGTH: usize = 63;
+
+/// Names the objects of one tenant on the host.
+#[derive(Clone, Debug)]
+pub struct Names {
+    pub tenant: String,
+    pub host_namespace: String,
+}
+
+impl Names {
+    /// Where the copy of a tenant object is.
+    pub fn copy(&self, key: &Key) -> Key {
+        if key.namespace.is_empty() {
+            // Tenants in different host namespaces may share a name, and this kind has no namespace to part them.
+            let hash = digest([&self.tenant, "", &key.name, &self.host_namespace]);
+            return Key::global(&key.kind, &label(&key.name, &self.tenant, &hash));
+        }
+        let hash = digest([&self.tenant, &key.namespace, &key.name]);
+        Key::new(&key.kind, &self.host_namespace, &label(&key.name, &key.namespace, &hash))
+    }
+
+    /// Where a companion is. The UID keeps a successor of the same name from inheriting it.
+    pub fn companion(&self, owner: &Key, uid: &str, kind: &Kind, purpose: &str) -> Key {
+        let hash = digest([&self.tenant, &owner.namespace, &owner.name, owner.kind.name(), uid, purpose]);
+        Key::new(kind, &self.host_namespace, &label(&owner.name, purpose, &hash))
+    }
+
+    /// Rewrites host text about `object` so that it names the object, and what that refers to, as the tenant does.
+    pub fn unname(&self, key: &Key, object: &Value, text: &str) -> String {
+        let Self { host_namespace, .. } = self;
+        let (copy, Key { namespace, name, .. }) = (self.copy(key).name, key);
+        let mut text = text
+            .replace(&format!("{copy}_{host_namespace}"), &format!("{name}_{namespace}"))
+            .replace(&format!("\"{host_namespace}\"/"), &format!("\"{namespace}\"/"));
+
+        let referenced = guard::references(key.kind.as_str(), object).into_iter().map(|reference| reference.name);
+        let volumes = object["spec"]["volumes"].items().iter().filter(|volume| volume["ephemeral"].is_object());
+        let ephemeral_claims = volumes.map(|volume| format!("{name}-{}", volume["name"].text()));
+        for name in referenced.chain(ephemeral_claims).chain([name.clone()]) {
+            let copy = self.copy(&Key::new(&key.kind, namespace, &name)).name;
+            text = text.replace(&format!("{host_namespace}/{copy}"), &format!("{namespace}/{name}"));
+            text = text.replace(&copy, &name);
+        }
+        text
+    }
+}
+
+/// `first-second-hash` as a label that every kind accepts: a letter first, no dots, at most 63 characters.
+fn label(first: &str, second: &str, hash: &str) -> String {
+    let lead = if first.starts_with(|c: char| c.is_ascii_lowercase()) { "" } else { "x" };
+    let readable: String = format!("{lead}{first}-{second}")
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+        .take(MAX_LENGTH - hash.len() - 1)
+        .collect();
+    format!("{}-{hash}", readable.trim_end_matches('-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::kind::{POD, PRIORITY_CLASS, SECRET};
+
+    fn names(tenant: &str, host_namespace: &str) -> Names {
+        Names { tenant: tenant.into(), host_namespace: host_namespace.into() }
+    }
+
+    fn host_name(namespace: &str, name: &str) -> String {
+        names("blue", "host").copy(&Key::new(&POD, namespace, name)).name
+    }
+
+    #[test]
+    fn names_are_the_same_in_every_release() {
+        let (blue, pod) = (names("blue", "host"), Key::new(&POD, "shop", "web"));
+        assert_eq!(blue.copy(&pod).name, "web-shop-facb656d002899ea");
+        assert_eq!(blue.copy(&Key::global(&PRIORITY_CLASS, "high")).name, "high-blue-df7649c668c48a6d");
+        assert_eq!(blue.companion(&pod, "1234", &SECRET, "tokens").name, "web-tokens-b6c7bb7d9df9b9d9");
+    }
+
+    #[test]
+    fn look_alikes_get_different_names() {
+        assert_ne!(host_name("c", "a-b"), host_name("b-c", "a"));
+        assert_ne!(host_name("c", "a.b"), host_name("c", "a-b"));
+        let long = "n".repeat(252);
+        assert_ne!(host_name("c", &format!("{long}1")), host_name("c", &format!("{long}2")));
+
+        let class = Key::global(&PRIORITY_CLASS, "high");
+        assert_ne!(names("blue", "one").copy(&class), names("blue", "two").copy(&class));
+        assert_ne!(names("blue", "one").copy(&class), names("red", "one").copy(&class));
+    }
+
+    #[test]
+    fn every_name_is_a_valid_service_name() {
+        let cuts = (40..50).flat_map(|length| [".", "-"].map(|mark| format!("{}{mark}rest", "n".repeat(length))));
+        for name in cuts.chain(["1st", "system:Role", "é", ""].map(String::from)) {
+            let name = host_name("shop", &name);
+            assert!(name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_lowercase()), "{name}");
+            assert!(name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')), "{name}");
+        }
+    }
+
+    #[test]
+    fn host_text_is_told_in_tenant_names() {
+        let pod = json!({"spec": {"volumes": [{"name": "v", "secret": {"secretName": "db"}}]}});
+        let (web, db) = (host_name("shop", "web"), host_name("shop", "db"));
+        let text = format!("host/{web}: secret \"{db}\" not found on this host for {web}_host(1)");
+        assert_eq!(
+            names("blue", "host").unname(&Key::new(&POD, "shop", "web"), &pod, &text),
+            "shop/web: secret \"db\" not found on this host for web_shop(1)"
+        );
+    }
+}

@@ -1,0 +1,236 @@
+//! Translation without a cluster: a set of manifests stands for the tenant's content.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{ApiAddress, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Surroundings, Translation, World};
+use super::{fill_placeholders, tokens, workloads};
+use crate::guard;
+use crate::manifests::Document;
+use crate::model::{Json, Key, Kind, Side, kind};
+
+// From a range that is set aside for documentation, so that nobody takes them for real.
+const DNS_ADDRESS: &str = "192.0.2.10";
+const API_ADDRESS: &str = "192.0.2.1";
+const SERVICE_ADDRESS: &str = "192.0.2.100";
+const HOST_VERSION: &str = "v1.34.0";
+
+/// One object of the tenant.
+pub struct Input {
+    pub key: Key,
+    pub object: Value,
+    /// Its file, line, kind and name as written.
+    pub label: String,
+}
+
+/// What the host would hold.
+#[derive(Default)]
+pub struct Report {
+    pub objects: Vec<Value>,
+    pub warnings: Vec<String>,
+    pub refusals: Vec<String>,
+}
+
+/// The documents as the tenant's API server and controllers would store them.
+pub fn inputs(documents: Vec<Document>) -> Result<Vec<Input>> {
+    let mut inputs: Vec<Input> = Vec::new();
+    let mut places = BTreeMap::new();
+    for Document { mut object, origin } in documents {
+        let mut kind = Kind::of(&object).with_context(|| origin.clone())?;
+        let is_generated = object.name().is_empty();
+        fill_placeholders(&mut object);
+        let namespace = match kind.known_resource() {
+            Some(resource) if !resource.namespaced => "",
+            _ if object.namespace().is_empty() => "default",
+            _ => object.namespace(),
+        };
+        let written = Key::new(&kind, namespace, object.name());
+        written.write_to(&mut object);
+        if let Some(pod) = workloads::pod_of(&kind, &object) {
+            (kind, object) = (kind::POD.clone(), pod);
+            fill_placeholders(&mut object);
+        }
+        let label = format!("{origin}: {written}");
+        store(&kind, &mut object).with_context(|| label.clone())?;
+
+        // As with `kubectl apply`, a later document replaces an earlier one of the same name.
+        let index = if is_generated { inputs.len() } else { *places.entry(written).or_insert(inputs.len()) };
+        // Two workloads, or two generated names, can come to the same name; a cluster would part them.
+        let (base, mut key) = (object.name().to_owned(), Key::of(&kind, &object));
+        for number in 2.. {
+            if !inputs.iter().enumerate().any(|(other, input)| other != index && input.key == key) {
+                break;
+            }
+            key.name = format!("{base}-{number}");
+        }
+        key.write_to(&mut object);
+        let input = Input { key, object, label };
+        match inputs.get_mut(index) {
+            Some(earlier) => *earlier = input,
+            None => inputs.push(input),
+        }
+    }
+    Ok(inputs)
+}
+
+/// The few changes that an API server makes and that a translation depends on.
+fn store(kind: &Kind, object: &mut Value) -> Result<()> {
+    for map in ["labels", "annotations"] {
+        for (key, value) in object["metadata"][map].fields() {
+            ensure!(value.is_string(), "metadata.{map}.{key} is {value}, which is not text; put it in quotes");
+        }
+    }
+    if *kind == kind::POD {
+        ensure!(!object["spec"]["containers"].items().is_empty(), "spec.containers must list a container");
+    }
+    if *kind == kind::SECRET {
+        for (key, text) in object.unset(&["stringData"]).unwrap_or_default().fields() {
+            let text = text.as_str().with_context(|| format!("stringData.{key} is not text; put it in quotes"))?;
+            object.set(&["data", key], BASE64_STANDARD.encode(text));
+        }
+    }
+    if *kind == kind::SERVICE && object["spec"]["type"] != "ExternalName" && object["spec"]["clusterIP"].is_null() {
+        object.set(&["spec", "clusterIP"], SERVICE_ADDRESS);
+    }
+    Ok(())
+}
+
+/// The inputs, and a Namespace for each that they use.
+struct Content(BTreeMap<Key, Value>);
+
+impl World for Content {
+    fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
+        Ok(self.0.get(key).filter(|_| side == Side::Tenant).map(|object| object.to_string().into()))
+    }
+
+    fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
+        let listed = |key: &Key| key.kind == *kind && (namespace.is_empty() || key.namespace == namespace);
+        let objects = self.0.iter().filter(|(key, _)| side == Side::Tenant && listed(key));
+        Ok(objects.map(|(_, object)| object.to_string().into()).collect())
+    }
+
+    fn is_tenant_address(&self, _: IpAddr) -> bool {
+        false
+    }
+}
+
+/// Translates a tenant's whole content, or parts of it, with placeholders for what a live cluster knows.
+pub struct Offline<'a> {
+    pipeline: &'a Pipeline,
+    inputs: &'a [Input],
+    content: Arc<Content>,
+    around: Surroundings,
+}
+
+impl<'a> Offline<'a> {
+    pub fn new(pipeline: &'a Pipeline, inputs: &'a [Input]) -> Self {
+        let mut content: BTreeMap<_, _> =
+            inputs.iter().map(|input| (input.key.clone(), input.object.clone())).collect();
+        for Input { key, .. } in inputs {
+            let name = if key.kind == kind::NAMESPACE { &key.name } else { &key.namespace };
+            if !name.is_empty() {
+                let key = Key::global(&kind::NAMESPACE, name);
+                let namespace = content.entry(key.clone()).or_default();
+                key.write_to(namespace);
+                namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name.as_str());
+                fill_placeholders(namespace);
+            }
+        }
+        let content = Arc::new(Content(content));
+        let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
+        let around = Surroundings {
+            world: content.clone(),
+            cluster: PLACEHOLDER_UID.to_owned(),
+            host_version: HOST_VERSION.to_owned(),
+            host_ranges: Arc::default(),
+            dns: Dns::Ready { address: DNS_ADDRESS.to_owned() },
+            api_server: api_server.or_else(|| Some(ApiAddress::through_service(API_ADDRESS.to_owned()))),
+            fenced: false,
+            synced: pipeline.kinds().into_iter().collect(),
+        };
+        Self { pipeline, inputs, content, around }
+    }
+
+    /// Admits one object and translates it.
+    pub fn translate(&self, kind: &Kind, object: &Value) -> Translation {
+        let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
+        let admitted = self.pipeline.admit(kind, object, &review, &self.around);
+        let stored = match &admitted.object {
+            Ok(changed) => changed,
+            Err(Halt::Skip(_) | Halt::Wait(_)) => object,
+            Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
+        };
+        let mut translation = self.pipeline.to_host(kind, stored, &self.around);
+        translation.record.warnings.splice(..0, admitted.record.warnings);
+        translation
+    }
+
+    /// Everything that `run` would put on the host for these inputs.
+    pub fn report(&self) -> Report {
+        let sync = &self.pipeline.settings.sync;
+        let is_synced = |key: &Key, object| self.around.synced.contains(&key.kind) && sync.selects(&key.kind, object);
+        let eager = self.inputs.iter().filter(|input| is_synced(&input.key, &input.object));
+        let mut waiting: VecDeque<Key> =
+            eager.filter(|input| !sync.is_on_demand(&input.key.kind)).map(|input| input.key.clone()).collect();
+        let mut seen: BTreeSet<Key> = waiting.iter().cloned().collect();
+
+        let mut report = Report::default();
+        while let Some(key) = waiting.pop_front() {
+            for source in self.add(&key, &mut report) {
+                let Some(object) = self.content.0.get(&source) else { continue };
+                if (source.kind == kind::NAMESPACE || is_synced(&source, object)) && seen.insert(source.clone()) {
+                    waiting.push_back(source);
+                }
+            }
+        }
+        for Input { key, object, label } in self.inputs {
+            if !seen.contains(key) && key.kind != kind::NAMESPACE {
+                let why = if is_synced(key, object) { "nothing in the input names it" } else { "it is not synced" };
+                report.warnings.push(format!("{label} stays in the tenant: {why}"));
+            }
+        }
+        report
+    }
+
+    /// Adds one object's translation to the report, and returns the tenant objects that it names.
+    fn add(&self, key: &Key, report: &mut Report) -> Vec<Key> {
+        let object = &self.content.0[key];
+        let input = self.inputs.iter().find(|input| input.key == *key);
+        let label = input.map_or_else(|| key.to_string(), |input| input.label.clone());
+        let Translation { object: copy, record } = self.translate(&key.kind, object);
+        report.warnings.extend(record.warnings.iter().map(|warning| format!("{label}: {warning}")));
+        match copy {
+            Err(Halt::Skip(_)) if key.kind == kind::NAMESPACE => {}
+            Ok(copy) => {
+                let references = guard::references(key.kind.as_str(), &copy);
+                for need in record.needs.iter().filter(|need| !self.content.0.contains_key(&need.source)) {
+                    if references.iter().any(|reference| reference.name == need.host.name && !reference.optional) {
+                        report.warnings.push(format!("{label} names {}, which the input lacks", need.source));
+                    }
+                }
+                report.objects.push(copy);
+            }
+            Err(halt @ Halt::Skip(_)) => report.warnings.push(format!("{label}: {halt}")),
+            Err(halt @ Halt::Wait(_)) => {
+                report.warnings.push(format!("{label}: {halt}"));
+                return Vec::new();
+            }
+            Err(halt) => {
+                report.refusals.push(format!("{label}: {halt}"));
+                return Vec::new();
+            }
+        }
+        report.objects.extend(record.companions.into_iter().map(|(_, companion)| companion));
+        if !record.tokens.is_empty() {
+            let data = record.tokens.iter().map(|token| (token.key(), BASE64_STANDARD.encode("placeholder"))).collect();
+            let owner = self.pipeline.owner(&key.kind, object, &self.around.cluster);
+            report.objects.push(tokens::secret(&self.pipeline.names, &owner, data));
+        }
+        record.needs.into_iter().map(|need| need.source).collect()
+    }
+}
