@@ -58,6 +58,8 @@ pub enum AllowList {
     IngressClasses,
     /// Address ranges that the tenant's NetworkPolicies may open.
     NetworkCidrs,
+    /// The keys of the host's own taints that pods may tolerate.
+    Tolerations,
 }
 
 impl Facts {
@@ -144,7 +146,7 @@ impl Facts {
         self.0.at("network.fenced") == true
     }
 
-    /// The entries of an allow-list. `"*"` stands for everything.
+    /// The entries of an allow-list. A trailing `*` stands for any ending.
     pub fn allowed(&self, list: AllowList) -> Vec<&str> {
         self.0["allowed"].texts(match list {
             AllowList::RuntimeClasses => "runtimeClasses",
@@ -152,12 +154,19 @@ impl Facts {
             AllowList::SchedulerNames => "schedulerNames",
             AllowList::IngressClasses => "ingressClasses",
             AllowList::NetworkCidrs => "networkCidrs",
+            AllowList::Tolerations => "tolerations",
         })
     }
 
-    /// Whether an allow-list has `name` or `"*"`.
+    /// Whether an allow-list covers `name`.
     pub fn allows(&self, list: AllowList, name: &str) -> bool {
-        self.allowed(list).iter().any(|entry| *entry == name || *entry == "*")
+        covers(&self.allowed(list), name)
+    }
+
+    /// Whether the guard lets a pod tolerate the taint with this key. The empty key stands for every taint.
+    pub fn may_tolerate(&self, key: &str) -> bool {
+        let is_the_hosts = key.is_empty() || covers(&self.0.texts("host.taints"), key);
+        !is_the_hosts || self.allows(AllowList::Tolerations, key)
     }
 
     /// The highest priority that the tenant's pods may have on the host.
@@ -182,6 +191,10 @@ impl Facts {
     pub fn as_json(&self) -> &Value {
         &self.0
     }
+}
+
+fn covers(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |prefix| name.starts_with(prefix)))
 }
 
 #[cfg(test)]

@@ -14,6 +14,13 @@ const HOST_TAINTS: &[&str] = &[
     "ToBeDeletedByClusterAutoscaler",
 ];
 
+impl super::Settings {
+    /// The keys of the taints that a pod may tolerate only by exception.
+    pub fn closed_taints(&self) -> Vec<&str> {
+        HOST_TAINTS.iter().copied().chain(self.host_taints.iter().map(String::as_str)).collect()
+    }
+}
+
 pub(super) fn check(rules: &Rules, spec: &Field) {
     let node = spec.get("nodeName");
     if node.text().is_some() {
@@ -62,7 +69,7 @@ fn affinity_term(rules: &Rules, term: &Field) {
 fn toleration(rules: &Rules, toleration: &Field) {
     let meaning = meaning_of(toleration);
     let [key, _, _, effect] = meaning;
-    let is_hosts = key.is_empty() || listed(HOST_TAINTS, key) || listed(&rules.scope.settings.host_taints, key);
+    let is_hosts = key.is_empty() || listed(&rules.scope.settings.closed_taints(), key);
     if !is_hosts || effect == "PreferNoSchedule" || listed(&rules.allow.tolerations, key) {
         return;
     }

@@ -2,6 +2,7 @@
 
 mod nodes;
 mod peers;
+mod tolerations;
 
 use podferry_sdk::facts::AllowList;
 use podferry_sdk::{Json, Manifest, Outcome, Policy, Reference, Request, Side, Value, kind, manifest};
@@ -38,11 +39,7 @@ impl Policy for Scheduling {
         if draft.text("spec.schedulerName").is_some_and(|name| !facts.allows(AllowList::SchedulerNames, name)) {
             draft.remove("spec.schedulerName");
         }
-        for toleration in facts.tolerations() {
-            if !draft.items("spec.tolerations").contains(toleration) {
-                draft.append("spec.tolerations", [toleration.clone()]);
-            }
-        }
+        tolerations::translate(request, draft);
         peers::translate(request, draft);
         nodes::translate(facts, draft)
     }
@@ -110,13 +107,5 @@ mod tests {
     fn the_enforced_class_beats_any_other() {
         let host = FakeHost::new().fact("allowed.priorityClasses", ["*"]).settings(json!({"priorityClass": "low"}));
         assert_eq!([class(&host, "high"), class(&host, "")], ["low", "low"]);
-    }
-
-    #[test]
-    fn enforced_tolerations_are_added_once_to_the_pods_own() {
-        let [own, both, enforced] = ["node.kubernetes.io/not-ready", "a", "b"].map(|key| json!({"key": key}));
-        let host = FakeHost::new().fact("nodes.tolerations", json!([both, enforced]));
-        let copy = host.to_host::<Scheduling>(pod(json!({"tolerations": [own, both]}))).passed();
-        assert_eq!(copy.items("spec.tolerations"), [own, both, enforced]);
     }
 }
