@@ -1,0 +1,75 @@
+//! A `podferry run` process.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, ExitStatus};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{BUSYBOX, Tenant, eventually, until};
+
+/// Where the API servers, and the host's pods, reach this machine.
+pub const ADDRESS: &str = "10.200.0.1";
+
+/// Dropping it is `kill -9`. In a failed test, that also prints its log.
+pub struct Podferry {
+    child: Child,
+    folder: TempDir,
+}
+
+impl Podferry {
+    /// Starts it on a tenant's ports, and waits for nothing.
+    pub fn spawn(tenant: &Tenant, flags: &[String], config: Value) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+        let child = Command::new(env!("CARGO_BIN_EXE_podferry"))
+            .args(["run", "--config=config.json", "--helper-image", BUSYBOX])
+            .arg(format!("--listen={ADDRESS}:{}", tenant.port))
+            .args(flags)
+            .current_dir(&folder)
+            .stderr(File::create(folder.path().join("log")).unwrap())
+            .spawn()
+            .unwrap();
+        Self { child, folder }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
+    /// Waits for `part` in the log of a process that keeps running.
+    #[track_caller]
+    pub fn wait_for_log(&mut self, part: &str) {
+        let look = || {
+            assert_eq!(self.child.try_wait().unwrap(), None, "podferry has ended");
+            self.log()
+        };
+        until(&format!("{part:?} in podferry's log"), look, |log| log.contains(part));
+    }
+
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) -> ExitStatus {
+        eventually("podferry to end", || self.child.try_wait().unwrap().ok_or("it runs"))
+    }
+
+    /// Sends SIGTERM.
+    #[track_caller]
+    pub fn terminate(mut self) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.wait_for_exit()
+    }
+}
+
+impl Drop for Podferry {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        let log = self.log();
+        if std::thread::panicking() {
+            eprintln!("podferry's log:\n{log}");
+        } else {
+            assert!(!log.contains("' panicked at"), "podferry panicked:\n{log}");
+        }
+    }
+}

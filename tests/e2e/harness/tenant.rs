@@ -1,0 +1,154 @@
+//! A tenant's control plane and its namespace on the host.
+
+use std::ops::Deref;
+use std::process::Command;
+use std::{env, fs};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use super::cluster::outcome;
+use super::{Cluster, Podferry, exists, is_ready, merged, pod, text, until};
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/cluster/cluster.sh");
+const HOST_API_PORT: u16 = 6443;
+/// Each tenant has a block of ports, at the place of its API server's port among those of the others.
+const FIRST_PORT: u16 = 12000;
+const PORTS_PER_TENANT: u16 = 20;
+
+/// Dereferences to the tenant's cluster, in the namespace `default`.
+pub struct Tenant {
+    /// Also the name of its host namespace.
+    pub name: String,
+    pub host: Cluster,
+    /// The first of the ports that are free for this tenant's podferry.
+    pub port: u16,
+    cluster: Cluster,
+}
+
+impl Tenant {
+    /// Starts a control plane whose name begins with `purpose`. No podferry runs for it yet.
+    pub fn start(purpose: &str) -> Self {
+        Self::start_with(purpose, &[])
+    }
+
+    /// The same, with flags for `cluster.sh tenant`.
+    pub fn start_with(purpose: &str, flags: &[&str]) -> Self {
+        assert!(env::var_os("PODFERRY_LAB_INSIDE").is_some(), "run these tests with `make e2e`");
+        let name = format!("{purpose}-{:06x}", fastrand::u32(..1 << 24));
+        let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace: name.clone() };
+        // Made first, so that a failed start is cleaned up too.
+        let mut tenant = Self { name, cluster: host.in_namespace("default"), host, port: 0 };
+        tenant.host.kubectl(&["create", "namespace", &tenant.name]);
+        tenant.cluster.kubeconfig = cluster_script(&[&["tenant", &tenant.name], flags].concat()).unwrap().into();
+
+        let api_port = fs::read_to_string(tenant.kubeconfig.with_file_name("port")).unwrap();
+        tenant.port = FIRST_PORT + (api_port.trim().parse::<u16>().unwrap() - HOST_API_PORT) * PORTS_PER_TENANT;
+        tenant.host.wait("serviceaccount/default", exists);
+        tenant
+    }
+
+    /// Starts podferry with this config, and waits until it serves the tenant.
+    pub fn podferry(&self, config: Value) -> Podferry {
+        let has_admission = config["admission"]["enabled"] != false;
+        let mut podferry = Podferry::spawn(self, &self.flags(), config);
+        podferry.wait_for_log("serving");
+        if has_admission {
+            self.wait_for_admission();
+        }
+        podferry
+    }
+
+    /// Under any config, a reserved label earns a warning.
+    fn wait_for_admission(&self) {
+        let knock = merged(pod("knock", json!({})), json!({"metadata": {"labels": {"podferry.io/knock": ""}}}));
+        let answer = || self.output(&["create", "--dry-run=server", "-f-"], &knock.to_string()).stderr;
+        until("admission", || String::from_utf8(answer()).unwrap(), |said| said.contains("podferry.io/knock"));
+    }
+
+    /// Stops one program of the control plane: `apiserver`, `scheduler`, `controller-manager` or `etcd`.
+    pub fn kill(&self, program: &str) {
+        let record = fs::read_to_string(self.kubeconfig.with_file_name(format!("{program}.pid"))).unwrap();
+        let pid = Pid::from_raw(record.split(' ').next().unwrap().parse().unwrap()).unwrap();
+        kill_process(pid, Signal::KILL).unwrap();
+        // Its command line goes with its memory, even if nobody collects the process.
+        let command = || fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).unwrap_or_default();
+        until(&format!("the {program} to end"), command, String::is_empty);
+    }
+
+    /// Starts again whatever was [killed](Self::kill).
+    pub fn revive(&self) {
+        cluster_script(&["tenant", &self.name]).unwrap();
+    }
+
+    /// The flags that describe this tenant to `podferry run`.
+    pub fn flags(&self) -> Vec<String> {
+        vec![
+            format!("--tenant-name={}", self.name),
+            format!("--tenant-kubeconfig={}", self.kubeconfig.display()),
+            format!("--host-kubeconfig={}", self.host.kubeconfig.display()),
+            format!("--host-namespace={}", self.host.namespace),
+        ]
+    }
+
+    /// Creates a pod and waits until it is ready.
+    #[track_caller]
+    pub fn run(&self, pod: &Value) -> Value {
+        self.wait(&format!("pod/{}", text(&self.create(pod)["metadata"]["name"])), is_ready)
+    }
+
+    /// The host's copy of `kind/name` in `default`, or of `kind/namespace/name`; null if there is none.
+    #[track_caller]
+    pub fn copy(&self, object: &str) -> Value {
+        let (kind, place) = object.split_once('/').expect("write kind/name");
+        let (namespace, name) = place.split_once('/').unwrap_or(("default", place));
+        let is_copy = |found: &Value| {
+            let metadata = &found["metadata"];
+            metadata["labels"]["podferry.io/tenant"] == self.name
+                && metadata["labels"]["podferry.io/namespace"].as_str().is_none_or(|found| found == namespace)
+                && metadata["annotations"]["podferry.io/name"] == name
+        };
+        self.host.list(kind).into_iter().find(is_copy).unwrap_or_default()
+    }
+
+    /// Waits until the [copy](Self::copy) is as wanted.
+    #[track_caller]
+    pub fn wait_for_copy(&self, object: &str, wanted: impl Fn(&Value) -> bool) -> Value {
+        until(&format!("the copy of {object}"), || self.copy(object), wanted)
+    }
+
+    /// Waits for the [copy](Self::copy), and returns its `kind/name` on the host.
+    #[track_caller]
+    pub fn on_host(&self, object: &str) -> String {
+        let copy = self.wait_for_copy(object, exists);
+        format!("{}/{}", object.split('/').next().unwrap(), text(&copy["metadata"]["name"]))
+    }
+
+    /// Runs a script in a pod's `main` container. It goes through the host, so it needs no running podferry.
+    pub fn shell(&self, pod: &str, script: &str) -> Result<String, String> {
+        self.host.try_kubectl(&["exec", &self.on_host(pod), "-c", "main", "--", "sh", "-c", script])
+    }
+}
+
+impl Deref for Tenant {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        let stopped = cluster_script(&["untenant", &self.name]);
+        let deleted = self.host.try_kubectl(&["delete", "namespace", &self.name, "--wait=false"]);
+        for error in [stopped, deleted].into_iter().filter_map(Result::err) {
+            eprintln!("cannot clean up after {}: {error}", self.name);
+        }
+    }
+}
+
+/// Runs `tests/cluster/cluster.sh`.
+pub fn cluster_script(args: &[&str]) -> Result<String, String> {
+    outcome(&Command::new(SCRIPT).args(args).output().unwrap())
+}

@@ -1,0 +1,16 @@
+//! End-to-end tests: the real binary between real clusters. `make e2e` runs them inside the local cluster.
+//!
+//! A control plane is costly, so each test starts one and goes through several named steps.
+
+mod harness;
+#[path = "../probe/mod.rs"]
+mod probe;
+
+mod admission;
+mod lifecycle;
+mod policies;
+mod process;
+mod references;
+mod restart;
+mod tokens;
+mod updates;
