@@ -45,7 +45,9 @@ fn with_marker(kind: &Kind, desired: &Value, needs: Vec<(Kind, String)>) -> Valu
 fn update(kind: &Kind, marked: &Value, host: &Value) -> Option<Value> {
     let mut sent = Applied::read(host).sent;
     for path in exact_parts(kind) {
-        sent.set(path, path.iter().fold(host, |value, step| &value[step]).clone());
+        // An API server drops an empty map, which is no reason to send it again.
+        let held = path.iter().fold(host, |value, step| &value[step]);
+        sent.set(path, if held.is_null() { json!({}) } else { held.clone() });
     }
     three_way(marked, &sent, host, Drift::Undo)
 }
@@ -171,6 +173,14 @@ mod tests {
     fn a_copy_that_was_just_written_needs_no_update() {
         let marked = secret(json!({"k": "dg=="}));
         assert_eq!(update(&kind::SECRET, &marked, &marked), None);
+    }
+
+    #[test]
+    fn empty_data_that_the_host_dropped_needs_no_update() {
+        let marked = secret(json!({}));
+        let mut host = marked.clone();
+        host.unset(&["data"]);
+        assert_eq!(update(&kind::SECRET, &marked, &host), None);
     }
 
     #[test]
