@@ -7,8 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Module};
 
 use super::engine;
 
@@ -42,8 +42,13 @@ pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: O
 
 fn compile(wasm: &[u8]) -> Result<Vec<u8>> {
     ensure!(wasm.starts_with(MAGIC), "is not WebAssembly; name the .wasm file that building the policy made");
+    // A throwaway engine, because an engine keeps the compiler's working memory for good.
+    let compiler = Engine::new(&engine::config()).map_err(|error| anyhow!("{error:#}"))?;
+    let invalid = |error: wasmtime::Error| anyhow!("is not valid WebAssembly: {}", error.root_cause());
     let wrapped;
     let component = if wasm.starts_with(CORE_MODULE) {
+        // The encoder panics on a module that was cut short.
+        Module::validate(&compiler, wasm).map_err(invalid)?;
         wrapped = wit_component::ComponentEncoder::default()
             .module(wasm)
             .and_then(|encoder| encoder.validate(true).encode())
@@ -52,10 +57,7 @@ fn compile(wasm: &[u8]) -> Result<Vec<u8>> {
     } else {
         wasm
     };
-    // A throwaway engine, because an engine keeps the compiler's working memory for good.
-    Engine::new(&engine::config())
-        .and_then(|compiler| compiler.precompile_component(component))
-        .map_err(|error| anyhow!("is not valid WebAssembly: {}", error.root_cause()))
+    compiler.precompile_component(component).map_err(invalid)
 }
 
 fn load_cached(engine: &Engine, file: &Path) -> Option<Component> {
