@@ -66,7 +66,10 @@ impl Kind {
         let parts: Vec<&str> = text.split('/').collect();
         let valid = matches!(parts.len(), 2 | 3)
             && parts.iter().all(|part| is_word(part))
-            && parts[parts.len() - 1].starts_with(|c: char| c.is_ascii_uppercase());
+            && parts
+                .last()
+                .is_some_and(|name| name.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains('.'))
+            && !KNOWN.iter().any(|(known, ..)| known.0.eq_ignore_ascii_case(text));
         if valid { Ok(Self(text.to_owned().into())) } else { Err(InvalidKind(text.to_owned())) }
     }
 

@@ -80,6 +80,12 @@ pub fn inputs(documents: Vec<Document>) -> Result<Vec<Input>> {
 
 /// The few changes that an API server makes and that a translation depends on.
 fn store(kind: &Kind, object: &mut Value) -> Result<()> {
+    if [&kind::POD, &kind::CONFIG_MAP, &kind::SECRET, &kind::SERVICE, &kind::CLAIM].contains(&kind) {
+        for (field, name) in [("name", object.name()), ("namespace", object.namespace())] {
+            let is_valid = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+            ensure!(is_valid, "metadata.{field} {name:?} must be made of a-z, 0-9, dashes and dots");
+        }
+    }
     for map in ["labels", "annotations"] {
         for (key, value) in object["metadata"][map].fields() {
             ensure!(value.is_string(), "metadata.{map}.{key} is {value}, which is not text; put it in quotes");
