@@ -1,11 +1,11 @@
 CLUSTER := tests/cluster/cluster.sh
 WASM := wasm32-unknown-unknown
-SCRIPTS := .ci/run .ci/fidelity $(wildcard tests/*/*.sh)
+SCRIPTS := .ci/run .ci/fidelity $(wildcard tests/*.sh tests/*/*.sh)
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test e2e lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test e2e test-install lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -28,9 +28,12 @@ e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks s
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
 	$(CLUSTER) with env -C host "$$tests" --test-threads=3 $(TEST)
 
+test-install: cluster-programs wasm-target ## Install the last commit with cargo, and run that binary. Slow
+	tests/install.sh
+
 lint: wasm-target ## Run rustfmt, clippy and shellcheck
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
 	cargo clippy --locked --workspace --exclude podferry --target $(WASM) -- -D warnings
 	shellcheck $(SCRIPTS)
 
