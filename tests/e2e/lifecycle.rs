@@ -1,5 +1,7 @@
 //! A pod's life, and its end from either side.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -108,6 +110,7 @@ fn a_pod_that_cannot_start_says_why_and_starts_once_it_can() {
     let foreign = tenant.host.create(&pod(place.trim_start_matches("pod/"), parked));
     tenant.create(&pod("web", json!({})));
     tenant.wait_for_event("web", "ProviderFailed", "is taken on the host");
+    // Nor does it go with the tenant's pod.
     tenant.kubectl(&["delete", "pod/web"]);
     tenant.create(&pod("web", json!({})));
     tenant.wait("pod/web", is_refused);
@@ -115,12 +118,23 @@ fn a_pod_that_cannot_start_says_why_and_starts_once_it_can() {
     tenant.host.delete(&place);
     tenant.wait("pod/web", is_ready);
 
+    step("a host pod that an earlier attempt has just created is taken as the pod's own");
+    let (host, is_first) = (tenant.host.clone(), AtomicBool::new(true));
+    let webhook = HostWebhook::start(&tenant, move |_, pod| {
+        if pod["metadata"]["annotations"]["podferry.io/name"] == "raced" && is_first.swap(false, Ordering::Relaxed) {
+            host.create(&merged(pod.clone(), json!({"metadata": {"labels": {"attempt": "earlier"}}})));
+        }
+    });
+    tenant.run(&pod("raced", json!({})));
+    assert_eq!(tenant.copy("pod/raced")["metadata"]["labels"]["attempt"], "earlier");
+    drop(webhook);
+
     step("a pod that the host cannot schedule shows why");
     tenant.create(&pod("huge", json!({"containers": [container(json!({"resources": {"requests": {"cpu": "999"}}}))]})));
     let huge = tenant.wait("pod/huge", |pod| condition(pod, "PodScheduled")["status"] == "False");
     assert_contains(text(&condition(&huge, "PodScheduled")["message"]), "Insufficient cpu");
 
-    step("a gated pod is neither bound nor run until its last gate is lifted");
+    // Made a step early, so that it has time to start by mistake.
     tenant.create(&pod("gated", json!({"schedulingGates": [{"name": "a"}, {"name": "b"}]})));
     tenant.patch("pod/gated", &json!({"spec": {"schedulingGates": [{"name": "b"}]}}));
 
@@ -131,6 +145,7 @@ fn a_pod_that_cannot_start_says_why_and_starts_once_it_can() {
     tenant.create(&object("apps/v1", "DaemonSet", "agent", json!({"spec": spec})));
     tenant.wait("daemonset/agent", |set| set["status"]["numberReady"] == 1);
 
+    step("a gated pod is neither bound nor run until its last gate is lifted");
     assert!(tenant.get("pod/gated")["spec"]["nodeName"].is_null() && !exists(&tenant.copy("pod/gated")));
     tenant.patch("pod/gated", &json!({"spec": {"schedulingGates": null}}));
     tenant.wait("pod/gated", is_ready);

@@ -11,7 +11,7 @@ fn using(name: &str, sources: Value) -> Value {
 #[test]
 fn config_maps_and_secrets_follow_the_pods_that_name_them() {
     let tenant = Tenant::start("references");
-    let _podferry = tenant.podferry(json!({}));
+    let podferry = tenant.podferry(json!({}));
     let settings = |fields| object("v1", "ConfigMap", "settings", fields);
     let login = |fields| object("v1", "Secret", "login", fields);
 
@@ -73,5 +73,14 @@ fn config_maps_and_secrets_follow_the_pods_that_name_them() {
     tenant.create(&using("three", json!([{"secretRef": {"name": "login"}}])));
     tenant.wait_for_event("three", "ProviderFailed", "is taken on the host");
     assert!(!exists(&tenant.copy("pod/three")));
+    assert_eq!(tenant.host.get(&place), foreign);
+
+    step("all of a kind can be copied, until that is switched off again");
+    drop(podferry);
+    let podferry = tenant.podferry(json!({"sync": {"secrets": {"all": true}}}));
+    tenant.wait_for_copy("secret/unused", exists);
+    drop(podferry);
+    let _podferry = tenant.podferry(json!({}));
+    tenant.wait_for_copy("secret/unused", Value::is_null);
     assert_eq!(tenant.host.get(&place), foreign);
 }

@@ -37,7 +37,11 @@ fn a_restart_disturbs_nothing_and_catches_up() {
     tenant.patch("pod/kept", &json!({"metadata": {"labels": {"late": "yes"}}}));
     tenant.patch("configmap/kept", &json!({"data": {"A": "2"}}));
     tenant.host.kubectl(&["delete", &tenant.on_host("pod/lost")]);
+    tenant.create(&pod("debugged", json!({})));
+    let debugger = json!({"spec": {"ephemeralContainers": [container(json!({"name": "debugger"}))]}});
+    tenant.kubectl(&["patch", "pod/debugged", "--subresource=ephemeralcontainers", "-p", &debugger.to_string()]);
     let strangers = strangers(&dropped).map(|stranger| tenant.host.create(&stranger));
+    webhook.take_writes();
 
     let _podferry = tenant.podferry(json!({}));
     for orphan in ["pod/dropped", "secret/dropped", "configmap/dropped"] {
@@ -49,6 +53,13 @@ fn a_restart_disturbs_nothing_and_catches_up() {
     tenant.wait_for_copy("configmap/kept", |copy| copy["data"]["A"] == "2");
     tenant.wait("pod/lost", |pod| pod["status"]["reason"] == "NotFound");
     assert_eq!(container_id(&tenant.copy("pod/kept")), container_id(&kept));
+
+    step("a pod that got an ephemeral container before it had a copy gets both");
+    tenant.wait("pod/debugged", |pod| exists(&pod["status"]["ephemeralContainerStatuses"][0]["state"]["running"]));
+
+    step("every deletion named the UID that it meant");
+    let deletions: Vec<_> = webhook.take_writes().into_iter().filter(|write| write.starts_with("DELETE")).collect();
+    assert!(deletions.len() >= 3 && deletions.iter().all(|write| write.contains(" if ")), "{deletions:?}");
 
     step("objects that are not this tenant's are not swept");
     for stranger in strangers {

@@ -1,11 +1,16 @@
 //! A real client inside a pod talks to the tenant's API server, as that pod's service account.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
 const FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+fn claims(token: &str) -> Value {
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap()).unwrap()
+}
 
 #[test]
 fn a_pods_token_is_the_tenants_and_outlives_rotations_and_restarts() {
@@ -21,6 +26,9 @@ fn a_pods_token_is_the_tenants_and_outlives_rotations_and_restarts() {
     let inside = |script: &str| tenant.shell("pod/client", script);
     let mounted = || inside(&format!("cat {FOLDER}/token")).unwrap();
 
+    step("the token is bound to the tenant's pod");
+    assert_eq!(claims(&mounted())["kubernetes.io"]["pod"]["uid"], started["metadata"]["uid"]);
+
     step("kubectl finds the tenant by the environment, and by name");
     assert_eq!(eventually("an answer", || inside("kubectl get pods -o name")), "pod/client");
     let by_name = "kubectl get pods -o name --server https://kubernetes.default.svc";
@@ -32,18 +40,13 @@ fn a_pods_token_is_the_tenants_and_outlives_rotations_and_restarts() {
     assert_contains(&refusal, r#"User "system:serviceaccount:default:reader" cannot list resource "secrets""#);
 
     let await_rotation = || {
-        // From the Secret, since the mounted file may lag behind it.
-        let data = tenant.copy("secret/client")["data"].clone();
-        let (key, old) = data.as_object().unwrap().iter().next().unwrap();
-        let new = tenant.wait_for_copy("secret/client", |secret| secret["data"][key] != *old)["data"][key].clone();
-        let new = String::from_utf8(BASE64_STANDARD.decode(text(&new)).unwrap()).unwrap();
-        let before = mounted();
+        let start = Timestamp::now().as_second();
         let look = || {
             // A change to the pod makes the kubelet refresh its volumes now, not within a minute.
             tenant.patch("pod/client", &json!({"metadata": {"annotations": {"poke": fastrand::u64(..).to_string()}}}));
-            mounted()
+            claims(&mounted())
         };
-        until("a new token in the pod", look, |token| *token == new || *token != before);
+        until("a new token in the pod", look, |claims| claims["iat"].as_i64() > Some(start));
         assert_eq!(inside("kubectl get pods -o name").unwrap(), "pod/client");
     };
     step("it goes on working after a rotation");

@@ -193,6 +193,13 @@ mod tests {
     }
 
     #[test]
+    fn an_init_containers_image_is_matched_by_name() {
+        let with = |image| json!({"spec": {"initContainers": [{"name": "setup", "image": image}]}});
+        let (old, new) = (with("setup:1"), with("setup:2"));
+        assert_eq!(patch(&new, &asked(&new, &new), &asked(&old, &old), &host()), new);
+    }
+
+    #[test]
     fn tolerations_are_added_to_the_hosts_own() {
         let patch =
             patch_after(|pod| pod["spec"]["tolerations"] = json!([{"key": "a", "tolerationSeconds": 9}, {"key": "b"}]));

@@ -20,15 +20,17 @@ pub struct HostWebhook {
     server: Option<Arc<Server>>,
 }
 
+type Mutate = dyn Fn(&str, &mut Value) + Send + Sync;
+
 struct Server {
     tls: Arc<ServerConfig>,
-    mutate: fn(&str, &mut Value),
+    mutate: Box<Mutate>,
     writes: Mutex<Vec<String>>,
 }
 
 impl HostWebhook {
     /// `mutate` gets the operation and the pod, whenever one is created or updated.
-    pub fn start(tenant: &Tenant, mutate: fn(&str, &mut Value)) -> Self {
+    pub fn start(tenant: &Tenant, mutate: impl Fn(&str, &mut Value) + Send + Sync + 'static) -> Self {
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
         #[allow(deprecated, reason = "ring is the library that podferry is built with")]
@@ -38,7 +40,8 @@ impl HostWebhook {
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![identity.cert.der().clone()], key);
-        let server = Arc::new(Server { tls: Arc::new(tls.unwrap()), mutate, writes: Mutex::default() });
+        let server =
+            Arc::new(Server { tls: Arc::new(tls.unwrap()), mutate: Box::new(mutate), writes: Mutex::default() });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (address, weak) = (listener.local_addr().unwrap(), Arc::downgrade(&server));
         thread::spawn(move || accept(&listener, &weak));
@@ -72,7 +75,7 @@ impl HostWebhook {
         this
     }
 
-    /// The writes since the last call, each like `UPDATE pods/status NAME`.
+    /// The writes since the last call, each like `UPDATE pods/status NAME` or `DELETE secrets NAME if UID`.
     pub fn take_writes(&self) -> Vec<String> {
         self.server.iter().flat_map(|server| std::mem::take(&mut *server.writes.lock())).collect()
     }
@@ -112,7 +115,9 @@ impl Server {
     fn review(&self, request: &Value) -> Value {
         let operation = text(&request["operation"]);
         let target = format!("{}/{}", text(&request["resource"]["resource"]), text(&request["subResource"]));
-        self.writes.lock().push(format!("{operation} {} {}", target.trim_end_matches('/'), text(&request["name"])));
+        let guard = request["options"]["preconditions"]["uid"].as_str().map(|uid| format!(" if {uid}"));
+        let (name, guard) = (text(&request["name"]), guard.unwrap_or_default());
+        self.writes.lock().push(format!("{operation} {} {name}{guard}", target.trim_end_matches('/')));
 
         let mut changed = request["object"].clone();
         if target == "pods/" && !items(&changed["spec"]["containers"]).is_empty() {
