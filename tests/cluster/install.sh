@@ -20,7 +20,7 @@ install() {
 # Only what is missing, since Docker's own containerd package conflicts with Debian's.
 install_packages() {
   local entry missing=()
-  for entry in containerd runc busybox catatonit iptables conntrack openssl curl ip:iproute2 \
+  for entry in containerd runc busybox catatonit iptables conntrack openssl socat curl ip:iproute2 \
     /usr/lib/cni/bridge:containernetworking-plugins; do
     have "${entry%:*}" || missing+=("${entry#*:}")
   done

@@ -7,10 +7,15 @@ mod harness;
 mod probe;
 
 mod admission;
+mod applications;
+mod custom_kinds;
+mod kinds;
 mod lifecycle;
 mod policies;
 mod process;
 mod references;
 mod restart;
+mod services;
+mod storage;
 mod tokens;
 mod updates;

@@ -1,4 +1,4 @@
-//! Builds `policy.rs` as a user would: in a workspace of its own, with nothing but cargo and the SDK.
+//! Builds a policy of this folder as a user would: in a workspace of its own, with nothing but cargo and the SDK.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 const MANIFEST: &str = concat!(
     r#"
     workspace = {}
-    package = { name = "probe", edition = "2024" }
+    package = { name = "NAME", edition = "2024" }
     lib = { path = "policy.rs", crate-type = ["cdylib"] }
     profile.policy = { inherits = "release", lto = true, codegen-units = 1, panic = "abort", strip = true }
 
@@ -22,22 +22,24 @@ const MANIFEST: &str = concat!(
     "/../sdk'"
 );
 
-/// The path of the `.wasm` file.
+/// The path of the `.wasm` file of `policy.rs`.
 pub fn wasm() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(build)
+    BUILT.get_or_init(|| build("probe", include_str!("policy.rs")))
 }
 
-fn build() -> PathBuf {
+pub fn build(name: &str, source: &str) -> PathBuf {
     // Shared with the built-in policies, whose dependencies are then not compiled again.
     let target = Path::new(env!("CARGO_BIN_EXE_podferry")).with_file_name("policies");
     // Inside the cluster this is root, who must leave nothing of their own in the developer's folders.
     let owner = fs::metadata(env!("CARGO_BIN_EXE_podferry")).unwrap();
     let project = tempfile::tempdir().unwrap();
     let lock = include_str!("../../Cargo.lock");
-    for (name, text) in [("Cargo.toml", MANIFEST), ("Cargo.lock", lock), ("policy.rs", include_str!("policy.rs"))] {
-        fs::write(project.path().join(name), text).unwrap();
-        chown(project.path().join(name), Some(owner.uid()), Some(owner.gid())).unwrap();
+    for (file, text) in
+        [("Cargo.toml", &*MANIFEST.replacen("NAME", name, 1)), ("Cargo.lock", lock), ("policy.rs", source)]
+    {
+        fs::write(project.path().join(file), text).unwrap();
+        chown(project.path().join(file), Some(owner.uid()), Some(owner.gid())).unwrap();
     }
     chown(&project, Some(owner.uid()), Some(owner.gid())).unwrap();
 
@@ -53,5 +55,5 @@ fn build() -> PathBuf {
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    target.join("wasm32-unknown-unknown/policy/probe.wasm")
+    target.join(format!("wasm32-unknown-unknown/policy/{name}.wasm"))
 }

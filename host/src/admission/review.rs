@@ -54,7 +54,7 @@ impl Review<'_> {
                     return Err(why);
                 }
             } else if kind == kind::SERVICE && old.is_null() && self.request["dryRun"] != true {
-                return Ok(objects::services::reserve(self.tenant, admitted).await);
+                return objects::services::reserve(self.tenant, admitted).await;
             }
         }
         Ok(admitted)

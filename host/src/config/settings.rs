@@ -183,7 +183,9 @@ impl Sync {
     }
 
     pub fn selects(&self, kind: &Kind, object: &Value) -> bool {
-        self.of(kind).is_none_or(|sync| sync.selector.matches(&object["metadata"]["labels"]))
+        // Nearly every pod mounts this one, and it has no labels to be selected by.
+        let is_root_ca = *kind == kind::CONFIG_MAP && object["metadata"]["name"] == "kube-root-ca.crt";
+        is_root_ca || self.of(kind).is_none_or(|sync| sync.selector.matches(&object["metadata"]["labels"]))
     }
 
     /// Whether an object of this kind is copied only while another one names it.

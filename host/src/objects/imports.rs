@@ -38,9 +38,7 @@ pub(super) async fn sync(
         show(tenant, target, desired).await?;
         shown.push(target);
     }
-    for kind in
-        pipeline.chain.kinds(|manifest| manifest.imports.iter().filter(|_| manifest.handles(Hook::ToTenant, &key.kind)))
-    {
+    for kind in tenant.imports(&key.kind) {
         for entry in tenant.cache(Side::Tenant, &kind).find(&Tag::ImportedFor(object.uid())) {
             // The annotation is the tenant's to write, so it is believed only in the importer's own namespace.
             if entry.key.namespace == key.namespace && !shown.contains(&&entry.key) {

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Entry;
 use crate::model::{Json, Key, Kind, Side, kind, timestamp};
+use crate::sync::patch::covers;
 use crate::sync::{Failure, Tenant};
 use crate::translate::{fill_placeholders, generated_prefix, markers};
 
@@ -18,22 +19,31 @@ const RESERVATION: SignedDuration = SignedDuration::from_secs(90);
 /// On a tenant Service while it gets another address: the spec to go back to.
 const READDRESSING: &str = "podferry.io/readdressing";
 const ADDRESS_FIELDS: [&str; 3] = ["clusterIP", "clusterIPs", "ipFamilies"];
+// How an API server's refusals name what it allocates.
+const ADDRESS_PATHS: [&str; 2] = ["spec.clusterIP", "spec.ipFamilies"];
+const NODE_PORT_PATHS: [&str; 2] = [".nodePort", "spec.healthCheckNodePort"];
 
 fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
 }
 
-/// Gives a Service that is about to be created the addresses of a new host Service.
-/// If that cannot be done now, the Service is left to the syncer.
-pub async fn reserve(tenant: &Tenant, service: Value) -> Value {
+/// Gives a Service that is about to be created the addresses of a new host Service, or says why the host
+/// cannot give those that it asks for. If the host cannot be asked now, the Service is left to the syncer.
+pub async fn reserve(tenant: &Tenant, service: Value) -> Result<Value, String> {
     match try_reserve(tenant, service.clone()).await {
-        Ok(Some(addressed)) => addressed,
-        Ok(None) => service,
+        Ok(addressed) => Ok(addressed.unwrap_or(service)),
+        Err(Failure::Api(error)) if error.is_invalid() && is_about_allocation(&error.to_string()) => {
+            Err(tenant.pipeline().names.unname(&Key::of(&kind::SERVICE, &service), &service, &error.to_string()))
+        }
         Err(failure) => {
             tracing::debug!(name = service.name(), "cannot reserve the Service's addresses: {failure}");
-            service
+            Ok(service)
         }
     }
+}
+
+fn is_about_allocation(refusal: &str) -> bool {
+    ADDRESS_PATHS.iter().chain(&NODE_PORT_PATHS).any(|path| refusal.contains(path))
 }
 
 async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value>, Failure> {
@@ -57,7 +67,18 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
     let Ok(mut desired) = translation.await.object else { return Ok(None) };
     desired.unset(&["metadata", "annotations", markers::UID]);
     desired.set(&["metadata", "annotations", markers::RESERVED_UNTIL], timestamp(Timestamp::now() + RESERVATION));
-    let copy = apply(tenant, &key, desired, Vec::new()).await?;
+    let copy = match tenant.copy_of(&key) {
+        // The same request again, or a twin of it, gets the same addresses.
+        Some(earlier) if is_reserved(tenant, &key, &earlier) && covers(&earlier.value()["spec"], &desired["spec"]) => {
+            apply(tenant, &key, desired, Vec::new()).await?
+        }
+        earlier => {
+            if let Some(earlier) = earlier {
+                tenant.remove_orphan(&earlier).await?;
+            }
+            tenant.apply_new(&kind::SERVICE, &desired).await?
+        }
+    };
     if cluster_ip(&service).is_none() {
         copy_addresses(&copy, &mut service);
     }
@@ -112,10 +133,10 @@ pub(super) async fn apply(
 /// Takes out of a Service what the host's message says that it cannot allocate.
 fn give_up_refused(desired: &mut Value, existing: &Value, refusal: &str) {
     let is_about = |fields: &[&str]| fields.iter().any(|field| refusal.contains(field));
-    if is_about(&["spec.clusterIP", "spec.ipFamilies"]) && cluster_ip(desired).is_some() {
+    if is_about(&ADDRESS_PATHS) && cluster_ip(desired).is_some() {
         ADDRESS_FIELDS.iter().for_each(|field| drop(desired.unset(&["spec", field])));
     }
-    if is_about(&[".nodePort", "spec.healthCheckNodePort"]) {
+    if is_about(&NODE_PORT_PATHS) {
         desired.unset(&["spec", "healthCheckNodePort"]);
         desired.items_mut("/spec/ports").iter_mut().for_each(|port| drop(port.unset(&["nodePort"])));
         if desired["spec"]["type"] == existing["spec"]["type"] {

@@ -81,6 +81,11 @@ impl Tenant {
         }
     }
 
+    /// Like `apply`, for an object that must not be there yet.
+    pub async fn apply_new(&self, kind: &Kind, desired: &Value) -> Result<Value, Failure> {
+        self.create_on_host(kind, &with_marker(kind, desired, Vec::new())).await
+    }
+
     /// If the name turns out to be in use, the object that has it is in the cache for the next try.
     pub async fn create_on_host(&self, kind: &Kind, object: &Value) -> Result<Value, Failure> {
         match self.host.cluster.create(kind, object).await {

@@ -66,6 +66,8 @@ impl Tenant {
                         self.warn(user, "MissingReference", &format!("{} {why}", need.source)).await;
                     }
                 }
+                // A host controller has made it for this very user, which is about to import it.
+                Supply::Taken if self.imports(&key.kind).contains(&need.host.kind) => {}
                 Supply::Taken => return Err(Failure::Failed(format!("{}: {}", need.source, taken(&need.host)))),
                 Supply::Coming => {
                     self.queue.add(&need.source, Lane::Fresh);

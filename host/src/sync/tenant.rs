@@ -95,6 +95,11 @@ impl Tenant {
             && self.cache(Side::Host, kind).is_ready()
     }
 
+    /// The kinds that the chain may import for an object of `kind`.
+    pub fn imports(&self, kind: &Kind) -> BTreeSet<Kind> {
+        self.pipeline().chain.kinds(|policy| policy.imports.iter().filter(|_| policy.handles(Hook::ToTenant, kind)))
+    }
+
     /// All of the tenant's objects of a kind, or those in its namespace on the host.
     pub fn cache(&self, side: Side, kind: &Kind) -> Arc<Cache> {
         self.follow(side, self.scope(side, kind))

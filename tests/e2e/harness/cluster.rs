@@ -14,6 +14,19 @@ pub struct Cluster {
     pub namespace: String,
 }
 
+/// An object that is deleted when this is dropped.
+pub struct Created {
+    cluster: Cluster,
+    /// As `kind/name`.
+    pub name: String,
+}
+
+impl Drop for Created {
+    fn drop(&mut self) {
+        let _ = self.cluster.try_kubectl(&["delete", &self.name, "--wait=false"]);
+    }
+}
+
 impl Cluster {
     pub fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), ..self.clone() }
@@ -52,6 +65,14 @@ impl Cluster {
     #[track_caller]
     pub fn create(&self, object: &Value) -> Value {
         self.try_create(object).expect("kubectl create failed")
+    }
+
+    /// For an object outside the test's namespace, which would otherwise outlive the test.
+    #[track_caller]
+    pub fn create_until_dropped(&self, object: &Value) -> Created {
+        let stored = self.create(object);
+        let name = format!("{}/{}", text(&stored["kind"]), text(&stored["metadata"]["name"]));
+        Created { cluster: self.clone(), name }
     }
 
     /// Applies a JSON merge patch.

@@ -10,9 +10,9 @@ mod webhook;
 use serde_json::{Value, json};
 
 pub use cluster::Cluster;
-pub use podferry::Podferry;
+pub use podferry::{ADDRESS, Podferry};
 pub use quiet::assert_no_writes;
-pub use tenant::Tenant;
+pub use tenant::{Tenant, cluster_script};
 pub use wait::{eventually, until};
 pub use webhook::HostWebhook;
 

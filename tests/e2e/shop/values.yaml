@@ -1,0 +1,3 @@
+image: localhost/busybox:lab
+# Each member of the StatefulSet appends this to a file on its claim.
+round: 1
