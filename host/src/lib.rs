@@ -5,7 +5,7 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | Commands | `cli`, `daemon` |
-//! | Controllers | `pods`, `objects`, `nodes`, `admission`, on top of `sync`, `cluster` and `server` |
+//! | Controllers | `pods`, `objects`, `nodes`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
 //! | Pipeline | `translate`, `guard` |
 //! | Runtime | `policy` |
 //! | Plain data | `config`, `manifests`, `model` |
@@ -18,6 +18,7 @@ mod cluster;
 mod config;
 mod daemon;
 mod guard;
+mod kubelet;
 mod manifests;
 mod model;
 mod nodes;

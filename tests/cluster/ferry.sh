@@ -4,9 +4,11 @@
 # podferry is started afresh each time, so that a new build takes effect.
 ferry() { # NAME PROGRAM [PODFERRY_FLAG...]
   [[ -x ${2:-} ]] || die "'${2:-}' is not a program; build podferry first"
-  local name=$1 namespace=podferry-$1 program origin=$PWD port
+  local name=$1 namespace=podferry-$1 program origin=$PWD port control=()
   program=$(realpath "$2")
-  tenant "$name" >/dev/null
+  # There the host places pods, and podferry refuses a tenant that would too.
+  if [[ " ${*:3} " =~ \ --nodes[\ =]on-demand\  ]]; then control=(--no-scheduler); fi
+  tenant "$name" "${control[@]}" >/dev/null
   if ! kubectl get namespace "$namespace" &>/dev/null; then
     kubectl create namespace "$namespace" >/dev/null
     # Only a namespace made here is deleted with the tenant.

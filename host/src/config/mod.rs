@@ -1,5 +1,6 @@
 //! The config file, and the flags that describe one tenant.
 
+mod kubelet;
 mod policies;
 mod settings;
 
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use kubelet::{KubeletSettings, ServingCertificate};
 pub use policies::PolicyEntry;
 pub use settings::{NodeMode, NodeSettings, Settings, Shown};
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::PolicyEntry;
+use super::{KubeletSettings, PolicyEntry};
 use crate::guard;
 use crate::model::{Kind, Selector, kind};
 
@@ -17,6 +17,7 @@ pub struct Settings {
     /// The admin's labels for the tenant, which policies can read.
     pub labels: BTreeMap<String, String>,
     pub nodes: NodeSettings,
+    pub kubelet: KubeletSettings,
     pub guard: guard::Settings,
     /// The chain, in order.
     pub policies: Vec<PolicyEntry>,
@@ -38,6 +39,7 @@ impl Default for Settings {
         Self {
             labels: BTreeMap::new(),
             nodes: NodeSettings::default(),
+            kubelet: KubeletSettings::default(),
             guard: guard::Settings::default(),
             policies: vec![PolicyEntry::defaults()],
             service_account: "default".to_owned(),
@@ -76,11 +78,19 @@ pub struct NodeSettings {
     pub selector: Selector,
     /// Tolerations that every pod gets.
     pub tolerations: Vec<Value>,
+    /// In `on-demand` mode: how long a node stays after its last pod has gone.
+    pub idle_seconds: u32,
 }
 
 impl Default for NodeSettings {
     fn default() -> Self {
-        Self { mode: NodeMode::Single, name: "podferry".to_owned(), selector: <_>::default(), tolerations: Vec::new() }
+        Self {
+            mode: NodeMode::Single,
+            name: "podferry".to_owned(),
+            selector: <_>::default(),
+            tolerations: Vec::new(),
+            idle_seconds: 60,
+        }
     }
 }
 

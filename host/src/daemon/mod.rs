@@ -7,8 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use rustls::ServerConfig;
+use anyhow::{Context, Result, anyhow};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -18,8 +17,9 @@ use tracing::Instrument;
 use crate::admission::Admission;
 use crate::cluster::{self, Cluster};
 use crate::config::TenantConfig;
+use crate::kubelet::{self, Kubelet};
 use crate::model::Side;
-use crate::nodes::Nodes;
+use crate::nodes::{self, Nodes};
 use crate::objects::{host_events, shown};
 use crate::policy::Runtime;
 use crate::server::{self, Endpoint, Ports, SelfSigned};
@@ -120,36 +120,42 @@ async fn connect(config: &TenantConfig) -> Result<Cluster> {
     cluster::connect(Side::Tenant, Some(kubeconfig)).await
 }
 
-async fn serve_tenant(plan: &Plan, host: &Arc<Host>, ports: &Ports, stop: &CancellationToken) -> Result<()> {
+async fn serve_tenant(plan: &Plan, host: &Arc<Host>, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<()> {
     let start = async {
         let cluster = connect(&plan.config).await?;
         preflight::wait_for(&cluster).await?;
-        let endpoint = ports.open(&cluster.api.url).await?;
         let id = preflight::identity(&cluster, &host.cluster).await?;
         let kinds = preflight::permitted_kinds(&plan.pipeline, &cluster, &host.cluster).await?;
+        nodes::preflight(&plan.config.settings.nodes, &cluster).await?;
+        let endpoint = ports.open(&cluster.api.url).await?;
         let tenant = Tenant::new(plan.pipeline.clone(), cluster, id, host.clone(), kinds);
         preflight::fill_caches(&tenant).await?;
-        anyhow::Ok((tenant, endpoint))
+
+        let names = vec![endpoint.address.ip().to_string(), kubelet::METRICS_SERVER_NAME.to_owned()];
+        let certificate = Arc::new(SelfSigned::new(names)?);
+        let kubelet =
+            Kubelet::new(tenant.clone(), &plan.config.base_dir, ports.clone(), endpoint.address, certificate.clone())
+                .await?;
+        let nodes = Nodes::start(tenant.clone(), kubelet.clone()).await?;
+        anyhow::Ok((tenant, endpoint, certificate, kubelet, nodes))
     };
     let Some(started) = stop.run_until_cancelled(start).await else { return Ok(()) };
-    let (tenant, Endpoint { listener, address }) = started?;
+    let (tenant, Endpoint { listener, address }, certificate, kubelet, nodes) = started?;
 
-    let certificate = Arc::new(SelfSigned::new(address.ip())?);
-    let authority = certificate.authority_pem();
-    let tls = ServerConfig::builder_with_provider(server::crypto());
-    let tls =
-        Arc::new(tls.with_safe_default_protocol_versions()?.with_no_client_auth().with_cert_resolver(certificate));
-    let nodes = Arc::new(Nodes::new(tenant.clone(), address));
+    let (tls, authority) = (server::tls_config(certificate.clone())?, certificate.authority_pem());
     let admission = Admission::new(tenant.clone())?;
     tracing::info!(%address, host_namespace = tenant.host_namespace, "serving");
 
-    let ended = tokio::select! {
-        outcome = worker::run(&tenant, &nodes, stop) => return outcome,
-        () = server::serve(listener, tls, admission.router()) => "the server",
-        () = admission.run(address, &authority) => "admission",
-        () = nodes.run() => "the node controller",
-        () = shown::keep(&tenant) => "the controller of shown objects",
-        () = host_events::copy(&tenant) => "the event controller",
+    let ended = |what: &str| Err(anyhow!("{what} ended"));
+    let outcome = tokio::select! {
+        outcome = worker::run(&tenant, &nodes, stop) => outcome,
+        () = server::serve(listener, tls, admission.router().merge(kubelet.router())) => ended("the server"),
+        () = admission.run(address, &authority) => ended("admission"),
+        () = kubelet.run() => ended("the kubelet API"),
+        () = nodes.run() => ended("the node controller"),
+        () = shown::keep(&tenant) => ended("the controller of shown objects"),
+        () = host_events::copy(&tenant) => ended("the event controller"),
     };
-    bail!("{ended} ended")
+    kubelet.withdraw().await;
+    outcome
 }

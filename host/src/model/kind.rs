@@ -35,6 +35,7 @@ known_kinds! {
     CLAIM "v1/PersistentVolumeClaim" "persistentvolumeclaims" true
     EVENT "v1/Event" "events" true
     NAMESPACE "v1/Namespace" "namespaces" false
+    QUOTA "v1/ResourceQuota" "resourcequotas" true
     NODE "v1/Node" "nodes" false
     VOLUME "v1/PersistentVolume" "persistentvolumes" false
     LEASE "coordination.k8s.io/v1/Lease" "leases" true
@@ -46,6 +47,9 @@ known_kinds! {
     PRIORITY_CLASS "scheduling.k8s.io/v1/PriorityClass" "priorityclasses" false
     RUNTIME_CLASS "node.k8s.io/v1/RuntimeClass" "runtimeclasses" false
     STORAGE_CLASS "storage.k8s.io/v1/StorageClass" "storageclasses" false
+    API_SERVICE "apiregistration.k8s.io/v1/APIService" "apiservices" false
+    CLUSTER_ROLE "rbac.authorization.k8s.io/v1/ClusterRole" "clusterroles" false
+    SIGNING_REQUEST "certificates.k8s.io/v1/CertificateSigningRequest" "certificatesigningrequests" false
     DEFINITION "apiextensions.k8s.io/v1/CustomResourceDefinition" "customresourcedefinitions" false
     WEBHOOKS "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration" "mutatingwebhookconfigurations" false
 }

@@ -1,36 +1,67 @@
 //! The Nodes that the tenant sees, and which of them a pod belongs on.
 
+mod amounts;
+mod changes;
+mod controller;
+mod host;
+mod lease;
+mod lifetime;
 mod placement;
-mod registration;
+mod preflight;
+mod shape;
 
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use placement::Placement;
+pub use preflight::preflight;
 
+use self::host::HostView;
+use crate::config::NodeMode;
+use crate::kubelet::Kubelet;
 use crate::model::{Json, Key, Side, kind};
 use crate::policy::Hook;
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Queue, Tenant};
 
 pub struct Nodes {
     tenant: Arc<Tenant>,
-    /// Where the tenant's API server reaches podferry.
-    address: SocketAddr,
+    kubelet: Arc<Kubelet>,
+    host: HostView,
+    /// Apart from the tenant's queue, so that no load of pods can starve a Lease.
+    queue: Arc<Queue>,
+    slots: Mutex<HashMap<String, Arc<Slot>>>,
+    scheduler_warning: Once,
+}
+
+/// What is kept in memory for one node.
+#[derive(Default)]
+struct Slot {
+    holds: AtomicUsize,
+    /// Locked for a whole pass, so a bind that comes during a removal waits, and then makes the Node anew.
+    state: tokio::sync::Mutex<controller::State>,
 }
 
 /// Keeps a Node from being removed.
-pub struct Hold;
+pub struct Hold(Arc<Slot>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.holds.fetch_sub(1, Ordering::SeqCst);
+    }
+}
 
 impl Nodes {
-    pub fn new(tenant: Arc<Tenant>, address: SocketAddr) -> Self {
-        Self { tenant, address }
-    }
-
-    /// Registers the Nodes and keeps them alive, for ever.
-    pub async fn run(&self) {
-        registration::keep(&self.tenant, self.address).await;
+    /// Serves the Nodes that exist already, before a new one can take their ports.
+    pub async fn start(tenant: Arc<Tenant>, kubelet: Arc<Kubelet>) -> anyhow::Result<Arc<Self>> {
+        let host = HostView::new(tenant.clone()).await?;
+        let (queue, slots) = Default::default();
+        let nodes = Self { tenant, kubelet, host, queue, slots, scheduler_warning: Once::new() };
+        nodes.restore_ports().await?;
+        Ok(Arc::new(nodes))
     }
 
     pub fn placement(&self, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement {
@@ -43,12 +74,34 @@ impl Nodes {
             };
             entry.map(|entry| entry.value())
         };
-        placement::place(&self.tenant.pipeline().settings.nodes, &self.tenant.name, pod, host_pod, node)
+        let settings = &self.tenant.pipeline().settings.nodes;
+        let placement = placement::place(settings, &self.tenant.name, pod, host_pod, node);
+        if placement == Placement::Mismatch && settings.mode == NodeMode::OnDemand {
+            self.scheduler_warning.call_once(|| {
+                tracing::warn!(
+                    "{key} is replaced, as another bound it; in on-demand mode no scheduler may run in the tenant"
+                );
+            });
+        }
+        placement
     }
 
     /// Makes sure that a Node is there to bind a pod to, until the hold is dropped.
     pub async fn hold(&self, name: &str) -> Result<Hold, Failure> {
-        let node = self.tenant.cached(Side::Tenant, &Key::global(&kind::NODE, name));
-        node.map(|_| Hold).ok_or_else(|| Failure::Waiting(format!("the node {name} is not registered yet")))
+        let hold = Hold(self.slot(name));
+        hold.0.holds.fetch_add(1, Ordering::SeqCst);
+        let mut state = hold.0.state.lock().await;
+        if !state.is_serving() || self.existing(name, &state).is_none() {
+            let outcome = self.pass(name, true, &mut state).await;
+            self.queue.add_after(&Key::global(&kind::NODE, name), lease::RENEWAL / 2);
+            outcome?;
+        }
+        let is_there = self.existing(name, &state).is_some_and(|node| !node.is_terminating());
+        drop(state);
+        is_there.then_some(hold).ok_or_else(|| Failure::Waiting(format!("the node {name} is not registered yet")))
+    }
+
+    fn slot(&self, name: &str) -> Arc<Slot> {
+        self.slots.lock().entry(name.to_owned()).or_default().clone()
     }
 }

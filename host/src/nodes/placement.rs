@@ -1,6 +1,6 @@
 //! Where a pod stands with regard to nodes, in each node mode.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::{NodeMode, NodeSettings};
 use crate::model::Json;
@@ -58,22 +58,22 @@ pub fn place(
 
 /// Whether a scheduler would let the pod onto the node, as far as cordons and taints go.
 fn accepts(node: &Value, pod: &Value) -> bool {
-    let is_tolerated = |key: &str, value: &str, effect: &str| {
-        pod["spec"]["tolerations"].items().iter().any(|toleration| {
-            ["", key].contains(&toleration["key"].text())
-                && ["", effect].contains(&toleration["effect"].text())
-                && (toleration["operator"] == "Exists" || toleration["value"].text() == value)
-        })
-    };
+    let tolerations = pod["spec"]["tolerations"].items();
+    let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
     let mut taints = node["spec"]["taints"].items().iter().filter(|taint| taint["effect"] != "PreferNoSchedule");
-    taints.all(|taint| is_tolerated(taint["key"].text(), taint["value"].text(), taint["effect"].text()))
-        && (node["spec"]["unschedulable"] != true || is_tolerated("node.kubernetes.io/unschedulable", "", "NoSchedule"))
+    taints.all(|taint| tolerates(tolerations, taint))
+        && (node["spec"]["unschedulable"] != true || tolerates(tolerations, &cordon))
+}
+
+pub fn tolerates(tolerations: &[Value], taint: &Value) -> bool {
+    tolerations.iter().any(|toleration| {
+        ["key", "effect"].iter().all(|field| ["", taint[field].text()].contains(&toleration[field].text()))
+            && (toleration["operator"] == "Exists" || toleration["value"].text() == taint["value"].text())
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn placed(mode: NodeMode, node_spec: Value, spec: Value, runs_on: Option<&str>) -> Placement {

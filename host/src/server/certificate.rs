@@ -1,7 +1,6 @@
 //! A serving certificate that renews itself, under an authority whose key never leaves the process.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -19,17 +18,18 @@ const RENEW_AFTER: Duration = DAY.saturating_mul(20);
 
 pub struct SelfSigned {
     authority: CertifiedIssuer<'static, KeyPair>,
-    address: IpAddr,
+    /// Addresses and DNS names.
+    names: Vec<String>,
     current: Mutex<Option<(SystemTime, Arc<CertifiedKey>)>>,
 }
 
 impl SelfSigned {
-    pub fn new(address: IpAddr) -> Result<Self> {
+    pub fn new(names: Vec<String>) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.distinguished_name.push(DnType::CommonName, "podferry authority");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-        Ok(Self { authority, address, current: Mutex::default() })
+        Ok(Self { authority, names, current: Mutex::default() })
     }
 
     pub fn authority_pem(&self) -> String {
@@ -41,7 +41,7 @@ impl SelfSigned {
         if let Some((_, key)) = current.as_ref().filter(|(issued, _)| now < *issued + RENEW_AFTER) {
             return Ok(key.clone());
         }
-        let mut params = CertificateParams::new([self.address.to_string()])?;
+        let mut params = CertificateParams::new(self.names.clone())?;
         params.distinguished_name.push(DnType::CommonName, "podferry");
         params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
         // A day early, for a caller whose clock is behind.
@@ -61,7 +61,7 @@ impl ResolvesServerCert for SelfSigned {
 
 impl fmt::Debug for SelfSigned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SelfSigned").field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("SelfSigned").field("names", &self.names).finish_non_exhaustive()
     }
 }
 
@@ -76,8 +76,8 @@ mod tests {
 
     #[test]
     fn the_certificate_is_renewed_under_the_same_authority() {
-        let address = IpAddr::from([127, 0, 0, 1]);
-        let signer = SelfSigned::new(address).unwrap();
+        let address = std::net::IpAddr::from([127, 0, 0, 1]);
+        let signer = SelfSigned::new(vec![address.to_string()]).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(signer.authority.der().clone()).unwrap();
         let verifier =

@@ -2,34 +2,34 @@
 
 mod certificate;
 mod ports;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
 
 pub use certificate::SelfSigned;
 pub use ports::{Endpoint, Ports};
+pub use tls::{ClientChain, config as tls_config, crypto};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than an API server keeps an idle connection, so that it is the one to close it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// A stream may be silent for days, so only probes can tell that its caller has vanished.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
-/// The same cryptography that kube's client uses, so that the binary holds one library for it.
-pub fn crypto() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which no API server demands")]
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
-/// Serves for ever. Dropping the future ends its connections too.
+/// Serves for ever. Dropping the future ends its connections too. Each request carries a [`ClientChain`].
 pub async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, router: Router) {
     let acceptor = TlsAcceptor::from(tls);
     let mut connections = JoinSet::new();
@@ -43,13 +43,20 @@ pub async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, router: Router
             }
         };
         while connections.try_join_next().is_some() {}
-        let (acceptor, service) = (acceptor.clone(), TowerToHyperService::new(router.clone()));
+        let (acceptor, router) = (acceptor.clone(), router.clone());
         connections.spawn(async move {
             let _ = stream.set_nodelay(true);
+            let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
             let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await else { return };
+            let chain = ClientChain(stream.get_ref().1.peer_certificates().unwrap_or_default().into());
+            let service = router.map_request(move |mut request: http::Request<Incoming>| {
+                request.extensions_mut().insert(chain.clone());
+                request
+            });
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-            let _ = http.serve_connection(TokioIo::new(stream), service).await;
+            let _ =
+                http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).with_upgrades().await;
         });
     }
 }

@@ -1,4 +1,4 @@
-//! Each tenant has a port of its own, counted up from `--listen`.
+//! Each tenant and each node has a port of its own, counted up from `--listen`.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -33,21 +33,33 @@ impl Ports {
     /// Listens on the lowest free port. `api_server` is who will call.
     pub async fn open(&self, api_server: &http::Uri) -> Result<Endpoint> {
         let must_get_first = std::mem::take(&mut *self.must_get_first.lock());
-        for offset in 0..RANGE {
-            let local = SocketAddr::new(self.listen.ip(), self.listen.port().saturating_add(offset));
+        for port in (0..RANGE).map_while(|offset| self.listen.port().checked_add(offset)) {
+            let local = SocketAddr::new(self.listen.ip(), port);
             let listener = match TcpListener::bind(local).await {
                 Err(error) if error.kind() == ErrorKind::AddrInUse && !must_get_first => continue,
                 bound => bound.with_context(|| format!("cannot listen on {local}; choose another --listen"))?,
             };
-            let port = listener.local_addr()?.port();
-            let address = match self.advertise {
-                Some(first) => SocketAddr::new(first.ip(), first.port().saturating_add(offset)),
-                None if local.ip().is_unspecified() => SocketAddr::new(address_towards(api_server).await?, port),
-                None => SocketAddr::new(local.ip(), port),
-            };
-            return Ok(Endpoint { listener, address });
+            return self.endpoint(listener, port - self.listen.port(), api_server).await;
         }
         bail!("all {RANGE} ports from {} are in use", self.listen)
+    }
+
+    /// Listens again behind a port that was advertised before, if that is in the range and free.
+    pub async fn reopen(&self, advertised: u16, api_server: &http::Uri) -> Option<Endpoint> {
+        let first = self.advertise.unwrap_or(self.listen).port();
+        let offset = advertised.checked_sub(first).filter(|offset| *offset < RANGE)?;
+        let listener = TcpListener::bind((self.listen.ip(), self.listen.port().checked_add(offset)?)).await.ok()?;
+        self.endpoint(listener, offset, api_server).await.ok()
+    }
+
+    async fn endpoint(&self, listener: TcpListener, offset: u16, api_server: &http::Uri) -> Result<Endpoint> {
+        let local = listener.local_addr()?;
+        let address = match self.advertise {
+            Some(first) => SocketAddr::new(first.ip(), first.port().saturating_add(offset)),
+            None if local.ip().is_unspecified() => SocketAddr::new(address_towards(api_server).await?, local.port()),
+            None => local,
+        };
+        Ok(Endpoint { listener, address })
     }
 }
 

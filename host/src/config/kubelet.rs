@@ -1,0 +1,36 @@
+//! The keys under `kubelet`.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct KubeletSettings {
+    /// The certificate that the kubelet API shows.
+    pub certificate: ServingCertificate,
+    /// The authorities of client certificates; by default those that the tenant's API server publishes.
+    pub client_ca_file: Option<PathBuf>,
+    /// Whether to serve `metrics.k8s.io` to the tenant.
+    pub metrics_api: bool,
+}
+
+impl Default for KubeletSettings {
+    fn default() -> Self {
+        Self { certificate: ServingCertificate::SelfSigned, client_ca_file: None, metrics_api: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub enum ServingCertificate {
+    SelfSigned,
+    /// Signed by the tenant, through a CertificateSigningRequest that podferry approves.
+    Csr,
+    /// PEM files, read again as they change.
+    Files {
+        cert: PathBuf,
+        key: PathBuf,
+    },
+}
