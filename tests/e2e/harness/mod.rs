@@ -1,6 +1,7 @@
 //! Tenants, podferry processes and kubectl for the tests. Whatever is started here ends when it is dropped.
 
 mod cluster;
+mod https;
 mod podferry;
 mod quiet;
 mod tenant;
@@ -10,6 +11,7 @@ mod webhook;
 use serde_json::{Value, json};
 
 pub use cluster::Cluster;
+pub use https::{Https, kubelet_port};
 pub use podferry::{ADDRESS, Podferry};
 pub use quiet::assert_no_writes;
 pub use tenant::{Tenant, cluster_script};
