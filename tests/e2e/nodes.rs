@@ -198,8 +198,8 @@ fn on_demand_nodes_come_with_their_pods_and_go_after_them() {
     let made_up = tenant.wait(&path_b, is_ready);
     assert_eq!(made_up["status"]["capacity"]["cpu"], "1k");
     assert_eq!(tenant.kubectl(&["exec", "b", "--", "hostname"]), "b");
-    let (code, message) = Https::admin(&tenant).at(&made_up).get("/stats/summary");
-    assert!(code == 503 && message.contains("nodes/proxy") && message.contains("metrics.k8s.io"), "{code} {message}");
+    let refusal = tenant.try_kubectl(&["get", "--raw", &format!("/api/v1/nodes/{of_b}/proxy/stats/summary")]);
+    assert_contains(&refusal.unwrap_err(), "no stats: the host does not let podferry get nodes/proxy");
 }
 
 #[test]

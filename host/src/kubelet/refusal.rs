@@ -2,8 +2,8 @@
 
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use serde_json::json;
 
-/// As a response it is plain text, like a kubelet's, which API servers pass on to kubectl.
 #[derive(Debug, PartialEq)]
 pub struct Refusal {
     pub code: StatusCode,
@@ -30,10 +30,24 @@ impl Refusal {
     pub fn unavailable(message: impl ToString) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
+
+    /// As an API server would put it.
+    pub fn into_status(self) -> Response {
+        let Self { code, message } = self;
+        let status = json!({
+            "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message,
+            "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""),
+        });
+        (code, axum::Json(status)).into_response()
+    }
 }
 
+/// Plain text, like a kubelet's. But kubectl drops the text of a 503 that is not a Status.
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.code, self.message).into_response()
+        match self.code {
+            StatusCode::SERVICE_UNAVAILABLE => self.into_status(),
+            code => (code, self.message).into_response(),
+        }
     }
 }

@@ -33,26 +33,26 @@ pub fn router(kubelet: Arc<Kubelet>) -> Router {
     if !kubelet.tenant.pipeline().settings.kubelet.metrics_api {
         return Router::new();
     }
-    // The aggregator also asks for newer discovery and for schemas, and makes do when they are not found.
+    // The aggregator asks `/apis` for the newer form of discovery, and makes do when that is not found.
     let paths = ["/apis", "/apis/{*rest}", "/openapi/{*rest}"];
     paths.into_iter().fold(Router::new(), |router, path| router.route(path, get(respond))).with_state(kubelet)
 }
 
 async fn respond(State(kubelet): State<Arc<Kubelet>>, request: Request) -> Response {
-    match answer(&kubelet, &request.into_parts().0).await {
-        Ok(object) => axum::Json(object).into_response(),
-        Err(Refusal { code, message }) => {
-            let status = json!({
-                "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message,
-                "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""),
-            });
-            (code, axum::Json(status)).into_response()
-        }
-    }
+    let answer = answer(&kubelet, &request.into_parts().0).await;
+    answer.map_or_else(Refusal::into_status, |object| axum::Json(object).into_response())
 }
 
 async fn answer(kubelet: &Kubelet, request: &Parts) -> Result<Value, Refusal> {
     let user = kubelet.access.authenticate_delegated(request).await?;
+    // Without schemas, the tenant's API server would log an error every minute.
+    match request.uri.path() {
+        "/openapi/v2" => {
+            return Ok(json!({"swagger": "2.0", "info": {"title": GROUP, "version": VERSION}, "paths": {}}));
+        }
+        "/openapi/v3" => return Ok(json!({"paths": {}})),
+        _ => {}
+    }
     let path = request.uri.path().strip_prefix("/apis/").and_then(|path| path.strip_prefix(API_VERSION));
     let path = path.ok_or_else(query::unknown_path)?;
     // As on any API server, discovery is open to all who are known.
