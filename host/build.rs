@@ -23,6 +23,8 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
 
+    println!("cargo::rustc-env=PODFERRY_TARGET={}", env::var("TARGET")?);
+
     let libraries = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
     if !Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir() {
         return Err(format!("the built-in policies need Rust's WebAssembly target: rustup target add {TARGET}").into());

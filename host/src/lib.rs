@@ -4,11 +4,11 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | Commands | `cli`, `daemon` |
+//! | Commands | `cli`, `daemon`, `operations`, `control_plane` |
 //! | Controllers | `pods`, `objects`, `nodes`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
 //! | Pipeline | `translate`, `guard` |
 //! | Runtime | `policy` |
-//! | Plain data | `config`, `manifests`, `model` |
+//! | Plain data | `config`, `manifests`, `model`, `telemetry` |
 //!
 //! The command line is the only interface of this crate.
 
@@ -16,6 +16,7 @@ mod admission;
 mod cli;
 mod cluster;
 mod config;
+mod control_plane;
 mod daemon;
 mod guard;
 mod kubelet;
@@ -23,10 +24,12 @@ mod manifests;
 mod model;
 mod nodes;
 mod objects;
+mod operations;
 mod pods;
 mod policy;
 mod server;
 mod sync;
+mod telemetry;
 mod translate;
 
 pub use cli::main;

@@ -3,7 +3,8 @@
 
 IMPORT_IMAGE=(ctr --namespace k8s.io images import)
 
-# The first program, if any, is the entry point. The archive is kept for a node that joins later.
+# The first program, if any, is the entry point, and a folder is laid over the root.
+# The archive is kept for a node that joins later.
 image() ( # REF [PROGRAM...]
   ! attached || die "images can be given only to the local cluster"
   [[ ${1:-} =~ ^localhost/[a-z0-9._/-]+:[A-Za-z0-9._-]+$ ]] || die "name the image localhost/NAME:TAG"
@@ -36,6 +37,10 @@ make_root() { # FOLDER PROGRAM...
   echo 'hosts: files dns' >"$root/etc/nsswitch.conf"
   busybox --list | grep -vx busybox | while read -r applet; do ln -s busybox "$root/bin/$applet"; done
   for program in "${@:2}"; do
+    if [[ $program == /* && -d $program ]]; then
+      cp -R "$program/." "$root"
+      continue
+    fi
     path=$(type -P "$program") || die "no such program: $program"
     cp --remove-destination "$path" "$root/bin/"
     for library in $(ldd "$path" 2>/dev/null | grep -o '/[^ ]*' || true); do

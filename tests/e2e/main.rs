@@ -8,12 +8,14 @@ mod probe;
 
 mod admission;
 mod applications;
+mod chart;
 mod custom_kinds;
 mod kinds;
 mod kubelet;
 mod lifecycle;
 mod metrics;
 mod nodes;
+mod operations;
 mod policies;
 mod process;
 mod references;

@@ -13,6 +13,9 @@ use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use sha2::{Digest, Sha256};
+
+pub use self::registration::key as registration_key;
 use crate::sync::Tenant;
 
 /// A review holds an object twice, and an API server takes objects of up to 3 MiB.
@@ -25,10 +28,9 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub fn new(tenant: Arc<Tenant>) -> anyhow::Result<Self> {
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| anyhow::anyhow!("no source of randomness: {error}"))?;
-        Ok(Self { tenant, path: format!("/admit/{}", hex::encode(secret)) })
+    /// Replicas that share a `secret` share a path.
+    pub fn new(tenant: Arc<Tenant>, secret: &str) -> Self {
+        Self { tenant, path: format!("/admit/{}", hex::encode(Sha256::digest(secret))) }
     }
 
     pub fn router(&self) -> Router {

@@ -16,6 +16,10 @@ use crate::translate::workloads::WORKLOADS;
 const NAME: &str = "zz-podferry";
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 
+pub fn key() -> Key {
+    Key::global(&kind::WEBHOOKS, NAME)
+}
+
 pub async fn keep(tenant: &Tenant, url: &str, authority_pem: &str) {
     tenant.cache(Side::Tenant, &kind::WEBHOOKS).settled().await;
     let mut last_error = None;
@@ -30,7 +34,7 @@ pub async fn keep(tenant: &Tenant, url: &str, authority_pem: &str) {
 }
 
 async fn register(tenant: &Tenant, url: &str, authority_pem: &str) -> Result<(), ApiError> {
-    let key = Key::global(&kind::WEBHOOKS, NAME);
+    let key = key();
     let existing = tenant.cached(Side::Tenant, &key);
     if !tenant.pipeline().settings.admission.enabled {
         let Some(stale) = existing else { return Ok(()) };

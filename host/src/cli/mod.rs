@@ -1,17 +1,21 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod operations;
 mod run;
 mod translate;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::{self, NodeMode, Overrides, TenantConfig};
+use crate::daemon::Daemon;
 use crate::policy::Runtime;
+use crate::sync::Tenant;
 
 /// Runs a tenant Kubernetes cluster's pods on a host cluster, through WebAssembly policies.
 #[derive(Parser)]
@@ -19,6 +23,15 @@ use crate::policy::Runtime;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How the log on standard error is written. PODFERRY_LOG=debug says more
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -27,16 +40,27 @@ enum Command {
     Run(run::Options),
     /// Print what the host would get for some manifests; needs no cluster
     Translate(translate::Options),
+    /// Show both sides of a tenant or of one object, and why something is not on the host
+    Status(operations::Status),
+    /// Check rights, reachability, address ranges and policies
+    Check(ClusterFlags),
+    /// Get a kubeconfig for a tenant that the chart runs, through a port-forward
+    Connect(operations::Connect),
+    /// Remove a tenant's objects from the host
+    Cleanup(operations::CleanupOptions),
+    /// What the chart runs beside a control plane
+    #[command(subcommand, hide = true)]
+    ControlPlane(run::ControlPlane),
 }
 
 /// The flags that say how a tenant's objects are translated. They win over the config file.
 #[derive(Args)]
 struct TenantFlags {
     /// The config file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "PODFERRY_CONFIG")]
     config: Option<PathBuf>,
     /// The tenant's name, which also picks one of the config's tenants [default: default]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", env = "PODFERRY_TENANT_NAME")]
     tenant_name: Option<String>,
     /// The host namespace that holds the tenant's objects
     #[arg(long, value_name = "NS")]
@@ -62,6 +86,51 @@ impl TenantFlags {
     }
 }
 
+/// The flags of a command that works with live clusters.
+#[derive(Args)]
+struct ClusterFlags {
+    /// The tenant's kubeconfig, with the rights of a cluster admin
+    #[arg(long, value_name = "FILE", env = "PODFERRY_TENANT_KUBECONFIG")]
+    tenant_kubeconfig: Option<PathBuf>,
+    /// The host's kubeconfig [default: the pod's own service account]
+    #[arg(long, value_name = "FILE")]
+    host_kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    tenant: TenantFlags,
+}
+
+impl ClusterFlags {
+    fn load(&self) -> Result<Vec<TenantConfig>, Exit> {
+        self.tenant.load(self.tenant_kubeconfig.clone()).map_err(Exit::Usage)
+    }
+
+    async fn prepare(&self, runtime: &Runtime) -> Result<Daemon, Exit> {
+        Daemon::prepare(runtime, self.load()?, self.host_kubeconfig.as_deref()).await.map_err(Exit::Usage)
+    }
+
+    /// The one tenant that the flags mean, as it is now. Nothing is written for it.
+    async fn observe(&self, runtime: &Runtime) -> Result<Arc<Tenant>, Exit> {
+        let daemon = Daemon::prepare(runtime, vec![only(self.load()?)?], self.host_kubeconfig.as_deref()).await;
+        daemon.map_err(Exit::Usage)?.observe().await.map_err(Exit::Failed)
+    }
+}
+
+/// For a command that deals with one tenant.
+fn only(tenants: Vec<TenantConfig>) -> Result<TenantConfig, Exit> {
+    <[_; 1]>::try_from(tenants).map(|[tenant]| tenant).map_err(|several| {
+        let names = several.iter().map(|config| config.name.as_str()).collect::<Vec<_>>().join(", ");
+        Exit::Usage(anyhow::anyhow!("the config lists several tenants; pick one with --tenant-name: {names}"))
+    })
+}
+
+fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Exit::Failed(error.into()))?;
+    let outcome = runtime.block_on(command);
+    // A name that is still being looked up must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
 /// An error with its exit code.
 enum Exit {
     /// Something was refused, and that has been said.
@@ -73,13 +142,15 @@ enum Exit {
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let filter = EnvFilter::try_from_env("PODFERRY_LOG").unwrap_or_else(|_| EnvFilter::new("podferry=info"));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
-    log.with_ansi(io::stderr().is_terminal()).init();
-
+    start_log(cli.log_format);
     let outcome = match cli.command {
         Command::Run(options) => run::run(options),
         Command::Translate(options) => translate::run(options),
+        Command::Status(options) => operations::status(options),
+        Command::Check(flags) => operations::check(flags),
+        Command::Connect(options) => operations::connect(options),
+        Command::Cleanup(options) => operations::cleanup(options),
+        Command::ControlPlane(step) => run::control_plane(step),
     };
     let (code, error) = match outcome {
         Ok(()) => (0, None),
@@ -91,6 +162,17 @@ pub fn main() -> ExitCode {
         say("error", &format!("{error:#}"));
     }
     ExitCode::from(code)
+}
+
+fn start_log(format: LogFormat) {
+    let level = std::env::var("PODFERRY_LOG").unwrap_or_else(|_| "info".to_owned());
+    // A bare level is podferry's own: the libraries beneath it would log whole requests.
+    let filter = EnvFilter::new(if level.contains('=') { level } else { format!("podferry={level}") });
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
+    match format {
+        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_current_span(false).init(),
+    }
 }
 
 /// One line on standard error, whatever the message holds.

@@ -1,36 +1,79 @@
-//! `podferry run`
+//! `podferry run`, and the chart's helper beside a control plane.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 
-use super::{Exit, TenantFlags};
-use crate::daemon::Daemon;
-use crate::server::Ports;
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{ClusterFlags, Exit, block_on};
+use crate::control_plane::{self, Keeper};
+use crate::server::{Advertise, Ports};
+use crate::telemetry;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The tenant's kubeconfig, with the rights of a cluster admin
-    #[arg(long, value_name = "FILE")]
-    tenant_kubeconfig: Option<PathBuf>,
-    /// The host's kubeconfig [default: the pod's own service account]
-    #[arg(long, value_name = "FILE")]
-    host_kubeconfig: Option<PathBuf>,
     #[command(flatten)]
-    tenant: TenantFlags,
+    clusters: ClusterFlags,
     /// The first address to listen on; further tenants and nodes take the next ports [default: 0.0.0.0:10250]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
-    /// Where the tenant's API server reaches --listen [default: this machine's address towards it]
+    /// Where the tenant's API server reaches --listen; a name is looked up once [default: this machine's address]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<Advertise>,
+    /// Serve /healthz, /readyz and /metrics here, over plain HTTP
     #[arg(long, value_name = "IP:PORT")]
-    advertise: Option<SocketAddr>,
+    metrics_listen: Option<SocketAddr>,
 }
 
 pub fn run(options: Options) -> Result<(), Exit> {
-    let tenants = options.tenant.load(options.tenant_kubeconfig).map_err(Exit::Usage)?;
-    let (runtime, ports) = (super::runtime()?, Ports::new(options.listen, options.advertise));
-    let tokio = tokio::runtime::Runtime::new().map_err(|error| Exit::Failed(error.into()))?;
-    tokio.block_on(async {
-        let daemon = Daemon::prepare(&runtime, tenants, options.host_kubeconfig.as_deref(), ports);
-        daemon.await.map_err(Exit::Usage)?.run().await.map_err(Exit::Failed)
+    block_on(async {
+        let stop = on_signal()?;
+        if let Some(address) = options.metrics_listen {
+            telemetry::serve(address).await.map_err(Exit::Failed)?;
+        }
+        let runtime = super::runtime()?;
+        let daemon = options.clusters.prepare(&runtime).await?;
+        let advertise = futures::future::OptionFuture::from(options.advertise.map(Advertise::resolve));
+        let Some(advertise) = stop.run_until_cancelled(advertise).await else { return Ok(()) };
+        daemon.run(Ports::new(options.listen, advertise), stop).await.map_err(Exit::Failed)
     })
+}
+
+#[derive(clap::Subcommand)]
+pub enum ControlPlane {
+    /// Make the keys and certificates that the control plane needs to start
+    Prepare(control_plane::Options),
+    /// Keep them current, and apply the chart's manifests in the tenant
+    Keep(control_plane::Options),
+}
+
+pub fn control_plane(step: ControlPlane) -> Result<(), Exit> {
+    block_on(async {
+        match step {
+            ControlPlane::Prepare(options) => Keeper::prepare(options).await.map(drop).map_err(Exit::Failed),
+            ControlPlane::Keep(options) => {
+                let stop = on_signal()?;
+                stop.run_until_cancelled(Keeper::prepare(options).await.map_err(Exit::Failed)?.keep()).await;
+                Ok(())
+            }
+        }
+    })
+}
+
+/// A token that SIGTERM or SIGINT cancels.
+pub(super) fn on_signal() -> Result<CancellationToken, Exit> {
+    let listen = |kind| signal(kind).context("cannot listen for signals").map_err(Exit::Failed);
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let cancel = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::debug!("stopping");
+        drop(cancel);
+    });
+    Ok(stop)
 }

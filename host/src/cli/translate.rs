@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Exit, TenantFlags, say};
 use crate::manifests;
-use crate::policy::Runtime;
 use crate::translate::Pipeline;
 use crate::translate::offline::{self, Offline};
 
@@ -35,7 +34,9 @@ enum Format {
 pub fn run(options: Options) -> Result<(), Exit> {
     let documents = manifests::read(&options.files).map_err(|error| Exit::Usage(error.into()))?;
     let inputs = offline::inputs(documents).map_err(Exit::Usage)?;
-    let pipeline = pipeline(&super::runtime()?, &options.tenant).map_err(Exit::Usage)?;
+    let config = super::only(options.tenant.load(None).map_err(Exit::Usage)?)?;
+    let namespace = config.host_namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE);
+    let pipeline = Pipeline::new(&super::runtime()?, &config, namespace).map_err(Exit::Usage)?;
     let report = Offline::new(&pipeline, &inputs).report();
 
     if inputs.is_empty() {
@@ -45,16 +46,6 @@ pub fn run(options: Options) -> Result<(), Exit> {
     report.refusals.iter().for_each(|refusal| say("error", refusal));
     super::print(&render(&report.objects, options.output).map_err(Exit::Failed)?)?;
     if report.refusals.is_empty() { Ok(()) } else { Err(Exit::Refused) }
-}
-
-fn pipeline(runtime: &Runtime, flags: &TenantFlags) -> Result<Pipeline> {
-    match &flags.load(None)?[..] {
-        [config] => Pipeline::new(runtime, config, config.host_namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE)),
-        several => {
-            let names: Vec<_> = several.iter().map(|config| config.name.as_str()).collect();
-            bail!("the config lists several tenants; pick one with --tenant-name: {}", names.join(", "))
-        }
-    }
 }
 
 fn render(objects: &[Value], format: Format) -> Result<String> {

@@ -11,8 +11,10 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::connect::Credentials;
 use crate::model::kind::Resource;
 use crate::model::{Json, Key, Kind, Side};
+use crate::telemetry;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 
@@ -20,7 +22,7 @@ pub struct Api {
     pub side: Side,
     pub url: http::Uri,
     pub default_namespace: String,
-    client: kube::Client,
+    credentials: Credentials,
     discovered: Mutex<HashMap<Kind, Resource>>,
 }
 
@@ -60,25 +62,36 @@ impl ApiError {
         matches!(self.code(), Some(400 | 413 | 422))
     }
 
+    /// The API server is down or overloaded, and has said nothing about the request itself.
+    pub fn is_outage(&self) -> bool {
+        self.code().is_none_or(|code| code >= 429)
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }
 }
 
 impl Api {
-    pub(super) fn new(side: Side, config: kube::Config) -> Result<Self, kube::Error> {
-        Ok(Self {
-            side,
-            url: config.cluster_url.clone(),
-            default_namespace: config.default_namespace.clone(),
-            client: config.try_into()?,
-            discovered: Mutex::default(),
-        })
+    pub(super) fn new(side: Side, url: http::Uri, default_namespace: String, credentials: Credentials) -> Self {
+        Self { side, url, default_namespace, credentials, discovered: Mutex::default() }
+    }
+
+    /// Whether podferry uses the service account of a pod that it runs in.
+    pub fn is_in_cluster(&self) -> bool {
+        self.credentials.kubeconfig.is_none()
     }
 
     /// Sends a request with podferry's credentials, and returns whatever comes back.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
-        self.client.send(request).await.map_err(|error| self.unreachable(&error))
+        let method = request.method().clone();
+        let answer = self.credentials.client().await.send(request).await;
+        let code = answer.as_ref().map_or(0, |answer| answer.status().as_u16());
+        telemetry::api_request(&self.side.to_string(), method.as_str(), code);
+        if matches!(code, 0 | 401) {
+            self.credentials.note_refusal();
+        }
+        answer.map_err(|error| self.unreachable(&error))
     }
 
     pub async fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {

@@ -4,6 +4,7 @@ mod api;
 mod cache;
 mod connect;
 mod entry;
+mod ranges;
 mod watch;
 
 use std::collections::HashMap;
@@ -16,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use api::{Api, ApiError, Patch};
 pub use cache::{Cache, Change, Listener, Scope, State};
-pub use connect::connect;
+pub use connect::{brief, connect};
 pub use entry::{Entry, Tag};
 
 use crate::model::{Json, Key, Kind};

@@ -1,9 +1,10 @@
 //! What must hold before a tenant is served, with errors that say how to mend it.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use http::Method;
 use ipnet::IpNet;
 use serde_json::Value;
@@ -30,34 +31,36 @@ const TENANT_RIGHTS: &[(&str, &str, &[&str])] = &[
     ("coordination.k8s.io", "leases", &["create", "patch"]),
 ];
 
+/// The version of an API server that is ready. An error that waiting may cure has an `ApiError` as its cause.
+pub async fn version(cluster: &Cluster) -> Result<String> {
+    let (side, url) = (cluster.api.side, &cluster.api.url);
+    let ask = async {
+        cluster.api.fetch(Method::GET, "/readyz", "text/plain", None).await?;
+        cluster.api.request(Method::GET, "/version", None).await
+    };
+    match ask.await {
+        Ok(version) => Ok(version["gitVersion"].text().to_owned()),
+        Err(ApiError::Refused { code: 401, .. }) => bail!("{url} rejects the credentials; check the {side} kubeconfig"),
+        Err(ApiError::Refused { code: 400 | 404, .. }) => {
+            bail!("{url} is no Kubernetes API server; check the {side} kubeconfig")
+        }
+        Err(ApiError::Unreachable { cause, .. }) if cause.contains("certificate") => {
+            bail!("TLS with {url} failed ({cause}); check the server and the authority in the {side} kubeconfig")
+        }
+        Err(error) => Err(error).with_context(|| format!("the {side}'s API server at {url} is not ready")),
+    }
+}
+
 /// Waits until an API server answers, and returns its version. Credentials that it will never take are an error.
 pub async fn wait_for(cluster: &Cluster) -> Result<String> {
-    let (side, url) = (cluster.api.side, &cluster.api.url);
     let mut polls = 0;
     loop {
-        let ask = async {
-            cluster.api.fetch(Method::GET, "/readyz", "text/plain", None).await?;
-            cluster.api.request(Method::GET, "/version", None).await
+        let error = match version(cluster).await {
+            Err(error) => error.downcast::<ApiError>()?,
+            version => return version,
         };
-        let error = match ask.await {
-            Ok(version) => return Ok(version["gitVersion"].text().to_owned()),
-            Err(error) => error,
-        };
-        match &error {
-            ApiError::Refused { code: 401, .. } => bail!("{url} rejects the credentials; check the {side} kubeconfig"),
-            ApiError::Refused { code: 400 | 404, .. } => {
-                bail!("{url} is no Kubernetes API server; check the {side} kubeconfig")
-            }
-            ApiError::Unreachable { cause, .. } if cause.contains("certificate") => {
-                bail!("TLS with {url} failed ({cause}); check the server and the authority in the {side} kubeconfig")
-            }
-            ApiError::Unreachable { cause, .. } if polls % POLLS_BETWEEN_WARNINGS == 0 => {
-                tracing::warn!("waiting for the {side}'s API server at {url}: {cause}");
-            }
-            _ if polls % POLLS_BETWEEN_WARNINGS == 0 => {
-                tracing::warn!("waiting for the {side}'s API server at {url} to be ready")
-            }
-            _ => {}
+        if polls % POLLS_BETWEEN_WARNINGS == 0 {
+            tracing::warn!("waiting for the {}'s API server at {}: {error}", cluster.api.side, cluster.api.url);
         }
         polls += 1;
         tokio::time::sleep(POLL).await;
@@ -82,8 +85,12 @@ pub async fn identity(tenant: &Cluster, host: &Cluster) -> Result<String> {
     Ok(id)
 }
 
-/// The configured kinds that the host lets podferry write. Each of the others gets one warning.
-pub async fn permitted_kinds(pipeline: &Pipeline, tenant: &Cluster, host: &Cluster) -> Result<BTreeSet<Kind>> {
+/// The configured kinds that the host lets podferry write. With them, one warning for each of the others.
+pub async fn permitted_kinds(
+    pipeline: &Pipeline,
+    tenant: &Cluster,
+    host: &Cluster,
+) -> Result<(BTreeSet<Kind>, Vec<String>)> {
     for (group, resource, verbs) in TENANT_RIGHTS {
         let missing = tenant.api.forbidden_verbs(group, resource, "", verbs).await?.join(", ");
         ensure!(
@@ -95,7 +102,7 @@ pub async fn permitted_kinds(pipeline: &Pipeline, tenant: &Cluster, host: &Clust
     let is_missing = host.get(&Key::global(&kind::NAMESPACE, namespace)).await.is_ok_and(|found| found.is_none());
     ensure!(!is_missing, "the host has no namespace {namespace}; create it with: kubectl create namespace {namespace}");
 
-    let mut kinds = BTreeSet::new();
+    let (mut kinds, mut warnings) = (BTreeSet::new(), Vec::new());
     for kind in pipeline.kinds() {
         // A kind that is not served yet is checked by its watch instead.
         if let Ok(resource) = host.api.resource(&kind).await {
@@ -109,13 +116,13 @@ pub async fn permitted_kinds(pipeline: &Pipeline, tenant: &Cluster, host: &Clust
                 let problem =
                     format!("podferry may not {missing} {} in {place}; grant that with a {grant}", resource.plural);
                 ensure!(!ESSENTIAL.contains(&&kind), problem);
-                tracing::warn!("{} objects are not synced: {problem}", kind.name());
+                warnings.push(format!("{} objects are not synced: {problem}", kind.name()));
                 continue;
             }
         }
         kinds.insert(kind);
     }
-    Ok(kinds)
+    Ok((kinds, warnings))
 }
 
 /// Nothing is decided until both sides have listed.
@@ -140,17 +147,26 @@ pub async fn fill_caches(tenant: &Tenant) -> Result<()> {
     Ok(())
 }
 
-/// The host's Service and pod ranges and its nodes' addresses, as far as podferry may read them.
-pub async fn host_ranges(host: &Cluster) -> Vec<IpNet> {
-    let list = async |path| host.api.request(Method::GET, path, None).await.unwrap_or_default();
-    let (services, nodes) = (list("/apis/networking.k8s.io/v1/servicecidrs").await, list("/api/v1/nodes").await);
-    let of_services = services["items"].items().iter().flat_map(|range| range["spec"]["cidrs"].items());
-    let of_nodes = nodes["items"].items().iter().flat_map(|node| {
+/// The pod ranges and the addresses of the host's nodes, if podferry may read them.
+pub async fn node_ranges(host: &Cluster) -> Vec<IpNet> {
+    let nodes = host.api.request(Method::GET, "/api/v1/nodes", None).await.unwrap_or_default();
+    let listed = nodes["items"].items().iter().flat_map(|node| {
         let addresses = node["status"]["addresses"].items().iter().map(|entry| &entry["address"]);
         node["spec"]["podCIDRs"].items().iter().chain(addresses)
     });
-    let parse = |text: &Value| {
-        text.text().parse().ok().or_else(|| text.text().parse::<std::net::IpAddr>().ok().map(IpNet::from))
+    let parse = |text: &Value| text.text().parse().ok().or_else(|| text.text().parse::<IpAddr>().ok().map(IpNet::from));
+    listed.filter_map(parse).collect()
+}
+
+/// Says so if the host gives out Service addresses that the tenant could not store.
+pub async fn uncovered_range(tenant: &Cluster, host_ranges: &[IpNet]) -> Option<String> {
+    let ranges = tenant.service_ranges("default").await.ok()?;
+    let same_family = |host: &IpNet| {
+        ranges.iter().filter(|range| range.addr().is_ipv4() == host.addr().is_ipv4()).collect::<Vec<_>>()
     };
-    of_services.chain(of_nodes).filter_map(parse).collect()
+    host_ranges.iter().find_map(|host| {
+        let own = same_family(host);
+        let first = own.first().filter(|_| !own.iter().any(|range| range.contains(host)))?;
+        Some(format!("the tenant's Service range {first} does not cover the host's {host}; set its --service-cluster-ip-range to that"))
+    })
 }

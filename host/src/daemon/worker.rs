@@ -1,7 +1,7 @@
 //! Works through one tenant's queue, and turns failures into events and retries.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::task::JoinSet;
@@ -11,13 +11,13 @@ use tracing::Instrument;
 use crate::model::{Key, Side, kind};
 use crate::nodes::Nodes;
 use crate::sync::{Failure, Lane, Tenant, kubernetes_service};
-use crate::{objects, pods};
+use crate::{objects, pods, telemetry};
 
 const WORKERS: usize = 12;
 /// Watches drive everything. This pass is the net beneath them, and costs no request for what is in order.
 const SWEEP_EVERY: Duration = Duration::from_secs(30 * 60);
-/// How long writes in flight may take to finish at a stop.
-const DRAIN: Duration = Duration::from_secs(5);
+/// How long writes in flight may take to finish at a stop. The next leader waits for this.
+const DRAIN: Duration = Duration::from_secs(1);
 
 pub async fn run(tenant: &Arc<Tenant>, nodes: &Arc<Nodes>, stop: &CancellationToken) -> Result<()> {
     let mut workers = JoinSet::new();
@@ -39,13 +39,27 @@ pub async fn run(tenant: &Arc<Tenant>, nodes: &Arc<Nodes>, stop: &CancellationTo
     Ok(())
 }
 
+/// Empties the queue while another process leads. The first pass of `run` looks at everything anyway.
+pub async fn stand_by(tenant: &Tenant) {
+    loop {
+        let key = tenant.queue.next().await;
+        tenant.forget(&key);
+        tenant.queue.finish(&key);
+        tokio::task::consume_budget().await;
+    }
+}
+
 async fn work(tenant: Arc<Tenant>, nodes: Arc<Nodes>, key: Key) {
+    let started = Instant::now();
     // On the heap, so that a task is only as large as the reconciler that it runs.
     let outcome = if key.kind == kind::POD {
         Box::pin(pods::reconcile(&tenant, &nodes, &key)).await
     } else {
         Box::pin(objects::reconcile(&tenant, &key)).await
     };
+    let label = outcome.as_ref().map_or_else(Failure::reason, |()| "Synced");
+    telemetry::synced(&tenant.name, key.kind.name(), label, started.elapsed());
+    telemetry::queue_depth(&tenant.name, tenant.queue.depth());
     match outcome {
         Ok(()) => tenant.queue.succeed(&key),
         Err(failure) => {

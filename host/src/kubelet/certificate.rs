@@ -54,6 +54,9 @@ impl Serving {
                 ServingCertificate::Files { cert, key } => self.load(cert, key).await.map(|()| RELOAD_EVERY),
                 ServingCertificate::Csr => self.request(tenant, address).await,
             };
+            if let Some(end) = self.current.lock().as_deref().and_then(|shown| expiry(shown).ok()) {
+                crate::telemetry::certificate_expires(&tenant.name, "kubelet", end);
+            }
             let pause = pause.inspect_err(|error| tracing::warn!("cannot renew the nodes' certificate: {error:#}"));
             sleep(pause.unwrap_or(RETRY)).await;
         }
@@ -78,9 +81,7 @@ impl Serving {
         let _ = tenant.cluster.delete(&Key::of(&kind::SIGNING_REQUEST, &request), Deletion::of(request.uid())).await;
 
         let shown = self.show(&issued?, key.serialize_pem().as_bytes())?;
-        let certificate = x509_cert::Certificate::from_der(shown.end_entity_cert()?)?;
-        let end = certificate.tbs_certificate().validity().not_after.to_system_time();
-        Ok(RETRY.max(end.duration_since(SystemTime::now()).unwrap_or_default() * 2 / 3))
+        Ok(RETRY.max(expiry(&shown)?.duration_since(SystemTime::now()).unwrap_or_default() * 2 / 3))
     }
 
     fn show(&self, chain_pem: &[u8], key_pem: &[u8]) -> Result<Arc<CertifiedKey>> {
@@ -96,6 +97,11 @@ impl ResolvesServerCert for Serving {
         let current = self.current.lock().clone();
         current.or_else(|| self.self_signed.resolve(hello))
     }
+}
+
+fn expiry(shown: &CertifiedKey) -> Result<SystemTime> {
+    let certificate = x509_cert::Certificate::from_der(shown.end_entity_cert()?)?;
+    Ok(certificate.tbs_certificate().validity().not_after.to_system_time())
 }
 
 fn signing_request(node: &str, address: IpAddr, key: &KeyPair) -> Result<Value> {
@@ -142,7 +148,13 @@ mod tests {
         write(&cert, old.cert.pem());
         write(&key, old.signing_key.serialize_pem());
         let source = ServingCertificate::Files { cert: cert.clone(), key: key.clone() };
-        let serving = Serving::new(&source, folder.path(), SelfSigned::new(vec![]).unwrap().into()).await.unwrap();
+        let serving = Serving::new(
+            &source,
+            folder.path(),
+            SelfSigned::new("blue", vec![], &old.signing_key.serialize_pem()).unwrap().into(),
+        )
+        .await
+        .unwrap();
         let shown = || serving.current.lock().as_ref().unwrap().cert[0].clone();
 
         write(&cert, new.cert.pem());

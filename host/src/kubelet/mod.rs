@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
-pub use metrics_api::SERVER_NAME as METRICS_SERVER_NAME;
+pub use metrics_api::{SERVER_NAME as METRICS_SERVER_NAME, registered as registered_metrics_api};
 
 use self::access::Access;
 use self::certificate::Serving;
@@ -103,16 +103,17 @@ impl Kubelet {
         Ok(NodePort { address, _server: Some(AbortOnDropHandle::new(tokio::spawn(serving.in_current_span()))) })
     }
 
-    /// Keeps the certificate current and the metrics API registered, for ever. Dropping the future ends all streams.
+    /// Keeps the certificate current, for ever. Dropping the future ends all streams.
     pub async fn run(&self) {
         let _streams = self.stopped.drop_guard_ref();
-        let authority = self.self_signed.authority_pem();
-        tokio::join!(
-            self.certificate.keep(&self.tenant, self.first.ip()),
-            metrics_api::keep_registered(&self.tenant, self.first, &authority),
-            // Either may have nothing to do.
-            std::future::pending::<()>(),
-        );
+        self.certificate.keep(&self.tenant, self.first.ip()).await;
+        std::future::pending().await
+    }
+
+    /// Keeps the metrics API registered as configured, for ever.
+    pub async fn register(&self) {
+        metrics_api::keep_registered(&self.tenant, self.first, &self.self_signed.authority_pem()).await;
+        std::future::pending().await
     }
 
     /// Takes back what would harm the tenant while podferry is away.

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::host::Tally;
 use super::lease::{self, RENEWAL};
 use super::lifetime::{self, Fate, Use};
-use super::{Nodes, changes, shape};
+use super::{Nodes, Slot, changes, shape};
 use crate::cluster::{Change, Deletion, Listener, Patch, Tag};
 use crate::config::NodeMode;
 use crate::kubelet::NodePort;
@@ -21,6 +21,7 @@ use crate::sync::{Failure, Lane};
 use crate::translate::markers;
 
 const PARALLEL_PASSES: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(1);
 /// An edit is answered a little later, so that a disagreement with a tenant's controller cannot spin.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -28,6 +29,9 @@ const SETTLE: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct State {
     port: Option<NodePort>,
+    /// The port that the Node showed when this process began to serve it.
+    restored_from: Option<u16>,
+    failing_since: Option<Instant>,
     /// The UID of a Node that was deleted, which the cache may still hold.
     removed: Option<String>,
     last_used: Option<Instant>,
@@ -60,14 +64,37 @@ impl Nodes {
         }
     }
 
+    /// While another process leads: serves each Node on the port that the leader gave it, for ever.
+    pub async fn stand_by(&self) {
+        let changed = Arc::new(tokio::sync::Notify::new());
+        let notify = changed.clone();
+        let _listener = self.tenant.cache(Side::Tenant, &kind::NODE).listen(move |_| notify.notify_one());
+        loop {
+            if let Err(error) = self.restore_ports().await {
+                tracing::warn!("cannot serve a node: {error:#}");
+            }
+            changed.notified().await;
+        }
+    }
+
     pub(super) async fn restore_ports(&self) -> anyhow::Result<()> {
         let nodes = self.tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
         let mut ours: Vec<_> = nodes.filter(|node| self.is_ours(node)).collect();
+        let stale = |name: &String, slot: &mut Arc<Slot>| {
+            let wanted = ours.iter().find(|node| node.name() == name).map(port_of);
+            slot.state.try_lock().is_ok_and(|state| wanted != Some(state.restored_from))
+        };
+        if self.slots.lock().extract_if(stale).count() > 0 {
+            // Their listeners close a moment after they are dropped, and a new node may want the same port.
+            tokio::time::sleep(SETTLE).await;
+        }
+        ours.retain(|node| !self.slots.lock().contains_key(node.name()));
         // From the top down: a node that has lost its port takes the lowest that is free.
         ours.sort_by_key(|node| std::cmp::Reverse(port_of(node)));
         for node in ours {
             let port = self.kubelet.open(node.name(), port_of(&node)).await?;
-            self.slot(node.name()).state.lock().await.port = Some(port);
+            *self.slot(node.name()).state.lock().await =
+                State { port: Some(port), restored_from: port_of(&node), ..State::default() };
         }
         Ok(())
     }
@@ -84,7 +111,9 @@ impl Nodes {
     async fn visit(&self, key: Key) {
         let slot = self.slot(&key.name);
         let mut state = slot.state.lock().await;
-        match self.pass(&key.name, slot.holds.load(Ordering::SeqCst) > 0, &mut state).await {
+        let outcome = self.pass(&key.name, slot.holds.load(Ordering::SeqCst) > 0, &mut state).await;
+        self.note_health(&key.name, outcome.as_ref().err(), &mut state);
+        match outcome {
             Ok(Some(next)) => self.queue.add_after(&key, next),
             Ok(None) => {
                 let mut slots = self.slots.lock();
@@ -102,6 +131,14 @@ impl Nodes {
             }
         }
         self.queue.finish(&key);
+    }
+
+    fn note_health(&self, name: &str, failure: Option<&Failure>, state: &mut State) {
+        state.failing_since = failure.map(|_| state.failing_since.unwrap_or_else(Instant::now));
+        let lasting = failure.filter(|_| state.failing_since.is_some_and(|since| since.elapsed() > PATIENCE));
+        let problem = lasting.map(|failure| format!("the node {name} has not been ready for over a minute: {failure}"));
+        problem.iter().for_each(|problem| tracing::error!("{problem}"));
+        crate::telemetry::readiness(&self.tenant.name, name, problem);
     }
 
     /// Brings one node up to date, and returns when to look again if it is to exist.

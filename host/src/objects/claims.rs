@@ -9,7 +9,7 @@ use crate::model::{Json, Key, Kind, Side, kind};
 use crate::sync::{Failure, Tenant};
 use crate::translate::markers;
 
-const FINALIZER: &str = "podferry.io/host-claim";
+pub const FINALIZER: &str = "podferry.io/host-claim";
 /// Kubernetes' own, which stays while a pod of the tenant uses the claim.
 const IN_USE: &str = "kubernetes.io/pvc-protection";
 /// On a stand-in: the host volume that it stands for.

@@ -49,7 +49,7 @@ pub async fn copy(tenant: &Tenant) {
             }
         };
         match outcome {
-            Err(error) if error.code().is_none_or(|code| code >= 429) && queue.fail(&key) < MAX_TRIES => {
+            Err(error) if error.is_outage() && queue.fail(&key) < MAX_TRIES => {
                 queue.add_after(&key, RETRY);
             }
             _ => queue.succeed(&key),

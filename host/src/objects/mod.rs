@@ -11,6 +11,7 @@ pub mod shown;
 
 use serde_json::{Value, json};
 
+pub use self::claims::FINALIZER as CLAIM_FINALIZER;
 use crate::cluster::Entry;
 use crate::model::{Json, Key, Side, kind};
 use crate::policy::Hook;

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use wasmtime::component::Component;
@@ -18,10 +18,12 @@ const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: Option<&Path>) -> Result<Component> {
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
-    let file = cache_dir.filter(|dir| is_private(dir)).map(|dir| dir.join(format!("{digest}-{:x}", settings.finish())));
+    let name = format!("{digest}-{:x}", settings.finish());
+    let file = cache_dir.filter(|dir| create(dir) && is_private(dir)).map(|dir| dir.join(&name));
+    let shipped = shipped_dir().filter(|dir| is_private(dir)).map(|dir| dir.join(&name));
 
     // A file that is missing, cut short or from another wasmtime is simply compiled again.
-    if let Some(component) = file.as_deref().and_then(|file| load_cached(engine, file)) {
+    if let Some(component) = shipped.iter().chain(&file).find_map(|file| load_cached(engine, file)) {
         return Ok(component);
     }
     let code = compile(wasm)?;
@@ -74,9 +76,17 @@ fn store(file: &Path, code: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// Where an image keeps the code of the built-in policies: `../lib/podferry`, seen from the program.
+fn shipped_dir() -> Option<PathBuf> {
+    Some(std::env::current_exe().ok()?.parent()?.parent()?.join("lib/podferry"))
+}
+
+fn create(dir: &Path) -> bool {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).is_ok()
+}
+
 /// Cached files run as native code, so a folder that others can write to is not used.
 fn is_private(dir: &Path) -> bool {
-    let _ = DirBuilder::new().recursive(true).mode(0o700).create(dir);
     let user = rustix::process::geteuid().as_raw();
     fs::metadata(dir).is_ok_and(|folder| [0, user].contains(&folder.uid()) && folder.mode() & 0o022 == 0)
 }

@@ -59,6 +59,8 @@ impl Runtime {
 
 pub(super) fn config() -> Config {
     let mut config = Config::new();
+    // Naming the target leaves out this processor's own features, so an image's precompiled code runs on any.
+    let _ = config.target(env!("PODFERRY_TARGET"));
     config.consume_fuel(true).wasm_backtrace_details(WasmBacktraceDetails::Disable).wasm_backtrace_max_frames(None);
     config
 }

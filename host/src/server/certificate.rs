@@ -1,4 +1,4 @@
-//! A serving certificate that renews itself, under an authority whose key never leaves the process.
+//! A serving certificate that renews itself, under an authority of podferry's own.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ const LIFE: Duration = DAY.saturating_mul(30);
 const RENEW_AFTER: Duration = DAY.saturating_mul(20);
 
 pub struct SelfSigned {
+    tenant: String,
     authority: CertifiedIssuer<'static, KeyPair>,
     /// Addresses and DNS names.
     names: Vec<String>,
@@ -24,12 +25,13 @@ pub struct SelfSigned {
 }
 
 impl SelfSigned {
-    pub fn new(names: Vec<String>) -> Result<Self> {
+    /// Signers with the same `key`, in PEM, pass for each other.
+    pub fn new(tenant: &str, names: Vec<String>, key: &str) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.distinguished_name.push(DnType::CommonName, "podferry authority");
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-        Ok(Self { authority, names, current: Mutex::default() })
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::from_pem(key)?)?;
+        Ok(Self { tenant: tenant.to_owned(), authority, names, current: Mutex::default() })
     }
 
     pub fn authority_pem(&self) -> String {
@@ -49,6 +51,7 @@ impl SelfSigned {
         let pair = KeyPair::generate()?;
         let chain = vec![params.signed_by(&pair, &self.authority)?.der().clone()];
         let key = CertifiedKey::new(chain, any_supported_type(&PrivatePkcs8KeyDer::from(pair.serialize_der()).into())?);
+        crate::telemetry::certificate_expires(&self.tenant, "self-signed", now + LIFE);
         Ok(current.insert((now, Arc::new(key))).1.clone())
     }
 }
@@ -77,7 +80,8 @@ mod tests {
     #[test]
     fn the_certificate_is_renewed_under_the_same_authority() {
         let address = std::net::IpAddr::from([127, 0, 0, 1]);
-        let signer = SelfSigned::new(vec![address.to_string()]).unwrap();
+        let signer =
+            SelfSigned::new("blue", vec![address.to_string()], &KeyPair::generate().unwrap().serialize_pem()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(signer.authority.der().clone()).unwrap();
         let verifier =

@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tower::ServiceExt;
 
 pub use certificate::SelfSigned;
-pub use ports::{Endpoint, Ports};
+pub use ports::{Advertise, Endpoint, Ports};
 pub use tls::{ClientChain, config as tls_config, crypto};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -24,6 +24,34 @@ pub struct Endpoint {
     pub address: SocketAddr,
 }
 
+/// An address, or a name that stands for one, with a port.
+#[derive(Clone)]
+pub struct Advertise(String);
+
+impl std::str::FromStr for Advertise {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let has_port =
+            text.parse::<http::uri::Authority>().is_ok_and(|it| it.port_u16().is_some() && !it.host().is_empty());
+        has_port.then(|| Self(text.to_owned())).ok_or("write an address or a name, and a port: 10.0.0.5:10250")
+    }
+}
+
+impl Advertise {
+    /// Waits for the name, as a Service made together with podferry's pod may not be in DNS yet.
+    pub async fn resolve(self) -> SocketAddr {
+        let mut warning = Some(format!("waiting for the name of --advertise {} to resolve", self.0));
+        loop {
+            if let Some(address) = tokio::net::lookup_host(&self.0).await.ok().and_then(Iterator::min) {
+                return address;
+            }
+            warning.take().into_iter().for_each(|warning| tracing::warn!("{warning}"));
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+    }
+}
+
 impl Ports {
     pub fn new(listen: Option<SocketAddr>, advertise: Option<SocketAddr>) -> Self {
         let must_get_first = Mutex::new(listen.or(advertise).is_some());

@@ -81,6 +81,10 @@ impl Queue {
         *failures
     }
 
+    pub fn depth(&self) -> usize {
+        self.state.lock().wanted.len()
+    }
+
     pub fn succeed(&self, key: &Key) {
         self.state.lock().failures.remove(key);
     }

@@ -22,6 +22,7 @@ pub struct Host {
     pub version: String,
     /// The host's Service, pod and node addresses, as far as podferry may read them.
     pub ranges: Arc<[IpNet]>,
+    pub service_ranges: Vec<IpNet>,
     /// Turns at running policies. They are given in the order asked for, and a tenant has few workers
     /// to ask with, so none can crowd the others out.
     pub policy_turns: Arc<Semaphore>,

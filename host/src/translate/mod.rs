@@ -243,7 +243,10 @@ impl Pipeline {
 /// Runs one policy, and returns the new draft if it made one.
 fn step(link: &Link, call: &Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
     let name = link.policy.name();
+    let started = std::time::Instant::now();
     let verdict = link.policy.call(Call { settings: link.settings.clone(), ..call.clone() });
+    let label = verdict.as_ref().map_or("failed", Verdict::name);
+    crate::telemetry::policy_called(&recorder.names.tenant, name, call.hook.name(), label, started.elapsed());
     if let Some(why) = recorder.record.lock().not_ready.take() {
         return Err(Halt::Wait(format!("policy {name} waits: {why}")));
     }

@@ -10,7 +10,7 @@ mod webhook;
 
 use serde_json::{Value, json};
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Created};
 pub use https::{Https, kubelet_port};
 pub use podferry::{ADDRESS, Podferry};
 pub use quiet::assert_no_writes;

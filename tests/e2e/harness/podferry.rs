@@ -21,11 +21,15 @@ pub struct Podferry {
 impl Podferry {
     /// Starts it on a tenant's ports, and waits for nothing.
     pub fn spawn(tenant: &Tenant, flags: &[String], config: Value) -> Self {
+        Self::spawn_at(tenant.port, flags, config)
+    }
+
+    pub fn spawn_at(port: u16, flags: &[String], config: Value) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
         let child = Command::new(env!("CARGO_BIN_EXE_podferry"))
             .args(["run", "--config=config.json", "--helper-image", BUSYBOX])
-            .arg(format!("--listen={ADDRESS}:{}", tenant.port))
+            .arg(format!("--listen={ADDRESS}:{port}"))
             .args(flags)
             .current_dir(&folder)
             .stderr(File::create(folder.path().join("log")).unwrap())
@@ -57,10 +61,14 @@ impl Podferry {
         eventually("podferry to end", || self.child.try_wait().unwrap().ok_or("it runs"))
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     /// Sends SIGTERM.
     #[track_caller]
     pub fn terminate(mut self) -> ExitStatus {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         self.wait_for_exit()
     }
 }

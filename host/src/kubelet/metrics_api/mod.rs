@@ -15,7 +15,7 @@ use http::request::Parts;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-pub use registration::{SERVER_NAME, keep as keep_registered, withdraw};
+pub use registration::{SERVER_NAME, keep as keep_registered, registered, withdraw};
 
 use self::query::{Query, Resource};
 use super::Kubelet;

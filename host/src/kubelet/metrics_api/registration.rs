@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{GROUP, VERSION};
-use crate::cluster::{ApiError, Deletion, Patch, State};
+use crate::cluster::{ApiError, Cluster, Deletion, Patch, State};
 use crate::kubelet::access::has_aggregation_layer;
 use crate::model::{Json, Key, Kind, Side, kind};
 use crate::sync::Tenant;
@@ -66,10 +66,15 @@ pub async fn withdraw(tenant: &Tenant) {
 }
 
 async fn withdrawn(tenant: &Tenant) -> Result<(), ApiError> {
-    match tenant.cluster.get(&api_service()).await?.filter(is_ours) {
+    match registered(&tenant.cluster).await? {
         Some(ours) => tenant.cluster.delete(&api_service(), Deletion::of(ours.uid())).await,
         None => Ok(()),
     }
+}
+
+/// The tenant's APIService for metrics, if it is podferry's.
+pub async fn registered(tenant: &Cluster) -> Result<Option<Value>, ApiError> {
+    Ok(tenant.get(&api_service()).await?.filter(is_ours))
 }
 
 fn api_service() -> Key {

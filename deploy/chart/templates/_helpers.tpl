@@ -1,0 +1,87 @@
+{{/* The start of every object's name: short enough for a StatefulSet, and a letter first for a Service. */}}
+{{- define "podferry.name" -}}
+{{- $name := .Release.Name | replace "." "-" -}}
+{{- if not (regexMatch "^[a-z]" $name) }}{{ $name = print "x" $name }}{{ end -}}
+{{- if gt (len $name) 38 }}{{ $name = printf "%s-%s" (trunc 31 $name) (sha256sum .Release.Name | trunc 6) }}{{ end -}}
+{{- $name -}}
+{{- end }}
+
+{{- define "podferry.tenant" -}}
+{{ .Values.tenant.name | default (include "podferry.name" .) }}
+{{- end }}
+
+{{- define "podferry.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). No tenant and no policy can write these keys, so no tenant pod can match. */}}
+{{- define "podferry.selector" -}}
+podferry.io/release: {{ (first .).Release.Name | quote }}
+podferry.io/component: {{ last . }}
+{{- end }}
+
+{{- define "podferry.labels" -}}
+{{ include "podferry.selector" . }}
+app.kubernetes.io/name: podferry
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT), and names the object after both. */}}
+{{- define "podferry.metadata" -}}
+name: {{ include "podferry.name" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "podferry.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* For objects that have no namespace. The hash parts a-b in c from a in b-c. */}}
+{{- define "podferry.globalName" -}}
+podferry-{{ .Release.Namespace }}-{{ include "podferry.name" . }}-{{ printf "%s/%s" .Release.Namespace .Release.Name | sha256sum | trunc 6 }}
+{{- end }}
+
+{{/* A quota can tell the chart's pods from the tenant's only by a priority class. */}}
+{{- define "podferry.priorityClass" -}}
+{{- if .Values.priorityClassName }}{{ .Values.priorityClassName }}
+{{- else if .Values.quota }}{{ include "podferry.globalName" . }}{{ end -}}
+{{- end }}
+
+{{- define "podferry.podSpec" -}}
+enableServiceLinks: false
+priorityClassName: {{ include "podferry.priorityClass" . | quote }}
+securityContext: {{ toJson .Values.podSecurityContext }}
+imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+{{- end }}
+
+{{/* Takes a list of capabilities to keep. */}}
+{{- define "podferry.securityContext" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL], add: {{ toJson . }}}
+{{- end }}
+
+{{/* What every container of podferry's image has. */}}
+{{- define "podferry.container" -}}
+image: {{ include "podferry.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{ include "podferry.securityContext" list }}
+{{- end }}
+
+{{/* Naming the key makes the pod wait until the control plane has written it. */}}
+{{- define "podferry.kubeconfigVolume" -}}
+name: tenant
+secret:
+  secretName: {{ .Values.tenant.kubeconfigSecret | default (print (include "podferry.name" .) "-kubeconfig") | quote }}
+  items:
+    - key: {{ ternary "kubeconfig" .Values.tenant.kubeconfigKey (empty .Values.tenant.kubeconfigSecret) | quote }}
+      path: kubeconfig
+{{- end }}
+
+{{- define "podferry.domain" -}}
+{{ dig "dns" "domain" "cluster.local" .Values.config }}
+{{- end }}

@@ -1,0 +1,29 @@
+{{- /* Runs once podferry is gone, which would otherwise put back whatever is removed. */ -}}
+{{- $self := list . "cleanup" -}}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+{{- $rules := include "podferry.copyRules" (list . (list "list" "delete")) -}}
+{{- $rules = print $rules "\n- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, delete]}" -}}
+{{- $classes := "- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, delete]}" -}}
+{{ include "podferry.account" (list . "cleanup" $rules (ternary $classes "" .Values.rbac.priorityClasses) $hook) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- include "podferry.metadata" $self | nindent 2 }}
+  annotations: {{ merge (dict "helm.sh/hook-weight" "1") $hook | toJson }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels:
+        {{- include "podferry.labels" $self | nindent 8 }}
+    spec:
+      {{- /* The chart's priority class has gone with the quota that needed it. */}}
+      {{- omit (include "podferry.podSpec" . | fromYaml) "priorityClassName" | toYaml | nindent 6 }}
+      serviceAccountName: {{ include "podferry.name" . }}-cleanup
+      restartPolicy: Never
+      containers:
+        - name: podferry
+          {{- include "podferry.container" . | nindent 10 }}
+          args: [cleanup, --tenant-name={{ include "podferry.tenant" . }}]
+          resources: {{ toJson .Values.resources }}

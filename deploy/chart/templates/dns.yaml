@@ -1,0 +1,83 @@
+{{- if not .Values.tenant.kubeconfigSecret -}}
+{{- $dns := .Values.dns -}}
+# The control plane's pod applies these in the tenant.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "podferry.metadata" (list . "manifests") | nindent 2 }}
+data:
+  dns.yaml: |
+    {{- if $dns.enabled }}
+    apiVersion: v1
+    kind: Service
+    metadata: {name: kube-dns, namespace: kube-system, labels: {k8s-app: kube-dns}}
+    spec:
+      selector: {k8s-app: kube-dns}
+      ports:
+        - {name: dns, port: 53, targetPort: 1053, protocol: UDP}
+        - {name: dns-tcp, port: 53, targetPort: 1053, protocol: TCP}
+    ---
+    apiVersion: v1
+    kind: ServiceAccount
+    metadata: {name: coredns, namespace: kube-system}
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRole
+    metadata: {name: "system:coredns"}
+    rules:
+      - {apiGroups: [""], resources: [services, pods, namespaces], verbs: [list, watch]}
+      - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+    ---
+    apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata: {name: "system:coredns"}
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:coredns"}
+    subjects: [{kind: ServiceAccount, name: coredns, namespace: kube-system}]
+    ---
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: coredns, namespace: kube-system}
+    data:
+      Corefile: |
+        .:1053 {
+          errors
+          health
+          ready
+          kubernetes {{ include "podferry.domain" . }} in-addr.arpa ip6.arpa {
+            pods insecure
+            fallthrough in-addr.arpa ip6.arpa
+          }
+          forward . /etc/resolv.conf
+          cache 30 {
+            disable success {{ include "podferry.domain" . }}
+            disable denial {{ include "podferry.domain" . }}
+          }
+          loadbalance
+          reload
+        }
+    ---
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: coredns, namespace: kube-system}
+    spec:
+      replicas: {{ $dns.replicas }}
+      selector: {matchLabels: {k8s-app: kube-dns}}
+      template:
+        metadata: {labels: {k8s-app: kube-dns}}
+        spec:
+          serviceAccountName: coredns
+          dnsPolicy: Default
+          enableServiceLinks: false
+          securityContext: {{ omit .Values.podSecurityContext "fsGroup" | toJson }}
+          volumes: [{name: config, configMap: {name: coredns}}]
+          containers:
+            - name: coredns
+              image: {{ $dns.image | default (printf "%s/coredns/coredns:%s" .Values.controlPlane.registry $dns.version) | quote }}
+              args: [-conf, /etc/coredns/Corefile]
+              resources: {{ toJson $dns.resources }}
+              volumeMounts: [{name: config, mountPath: /etc/coredns, readOnly: true}]
+              readinessProbe: {httpGet: {path: /ready, port: 8181}, periodSeconds: 2}
+              livenessProbe: {httpGet: {path: /health, port: 8080}, initialDelaySeconds: 60, timeoutSeconds: 5}
+              {{- include "podferry.securityContext" (list "NET_BIND_SERVICE") | nindent 14 }}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,49 @@
+{{- define "podferry.syncerRules" -}}
+{{ include "podferry.copyRules" (list . (list "get" "list" "watch" "create" "patch" "delete")) }}
+- {apiGroups: [""], resources: [pods/status, pods/resize, pods/ephemeralcontainers], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [get, create]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+- {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
+{{- if dig "sync" "events" "enabled" true .Values.config }}
+- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
+{{- define "podferry.syncerClusterRules" -}}
+{{- if or .Values.rbac.readNodes .Values.rbac.nodeStats (eq .Values.nodes.mode "mirror") }}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+{{- end }}
+{{- if eq .Values.nodes.mode "mirror" }}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+{{- end }}
+{{- if .Values.rbac.nodeStats }}
+- {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
+{{- end }}
+{{- if .Values.rbac.storageClasses }}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+{{- end }}
+{{- if .Values.rbac.priorityClasses }}
+- {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list, watch, create, patch, delete]}
+{{- end }}
+{{- if dig "guard" "allow" "runtimeClasses" list .Values.config }}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+{{- end }}
+{{- if dig "guard" "allow" "ingressClasses" list .Values.config }}
+- {apiGroups: [networking.k8s.io], resources: [ingressclasses], verbs: [list, watch]}
+{{- end }}
+{{- range .Values.rbac.extraClusterRules }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- include "podferry.account" (list . "syncer" (include "podferry.syncerRules" .) (include "podferry.syncerClusterRules" .) dict) }}
+---
+# What the tenant's pods run as on the host. It has no rights.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "podferry.metadata" (list . "workload") | nindent 2 }}
+automountServiceAccountToken: false

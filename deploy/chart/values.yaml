@@ -1,0 +1,162 @@
+image:
+  # No image is published yet: build deploy/Containerfile and name the result here.
+  repository: podferry
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+tenant:
+  name: ""  # the release's name
+  # A Secret with the kubeconfig of a control plane that you already have. The chart then runs none, and no DNS.
+  kubeconfigSecret: ""
+  kubeconfigKey: kubeconfig
+
+replicas: 2
+resources:
+  requests: {cpu: 20m, memory: 64Mi}
+  limits: {cpu: "2", memory: 512Mi}
+logFormat: text  # or json
+
+# These hold for podferry's and the control plane's pods.
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+priorityClassName: ""
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+nodes:
+  mode: single  # or on-demand, mirror
+  # Outside single mode each node takes a port of podferry's Service, so this is how many the tenant can see.
+  max: 64
+
+# Further keys of podferry's config file, such as guard, sync, labels or nodes.selector.
+config: {}
+
+# The chain is: before, defaults, after. An entry of before or after is written as in the config file:
+#   - {use: team.wasm, settings: {…}}       one of `files`
+#   - {use: "configmap://NAME/KEY"}         from a ConfigMap in this namespace
+#   - {use: "oci://REGISTRY/NAME@sha256:…"}
+policies:
+  before: []
+  # A member takes `enabled: false`, `settings`, `allow`, or a `use` that replaces it.
+  defaults:
+    metadata: {}
+    references: {}
+    field-paths: {}
+    service-links: {}
+    tokens: {}
+    network: {}
+    scheduling: {}
+    pin-node: {}
+    status: {}
+    config-maps: {}
+    secrets: {}
+    services: {}
+    endpoint-slices: {}
+    claims: {}
+    ingresses: {}
+    priority-classes: {}
+    network-policies: {}
+    disruption-budgets: {}
+  after: []
+  # Each becomes NAME.wasm: --set-file policies.files.NAME=<(base64 <FILE)
+  files: {}
+
+# podferry gets a Role for the kinds that are synced. Each of these adds to a ClusterRole.
+rbac:
+  readNodes: false  # real capacity and node details; mirror mode implies it
+  nodeStats: false  # each pod's statistics, straight from the host's kubelets
+  storageClasses: false  # show the host's in the tenant
+  priorityClasses: false  # copy the tenant's
+  # For custom kinds, and for objects under config.show.
+  extraRules: []
+  extraClusterRules: []
+
+controlPlane:
+  version: v1.34.3
+  registry: registry.k8s.io
+  serviceCIDR: ""  # detected; it must cover the host's
+  apiServer:
+    image: ""  # REGISTRY/kube-apiserver:VERSION, and likewise below
+    extraArgs: []  # such as --oidc-issuer-url=…
+    resources:
+      requests: {cpu: 100m, memory: 256Mi}
+      limits: {cpu: "4", memory: 2Gi}
+  controllerManager:
+    image: ""
+    extraArgs: []
+    resources:
+      requests: {cpu: 20m, memory: 64Mi}
+      limits: {cpu: "2", memory: 1Gi}
+  # Runs in mirror mode only.
+  scheduler:
+    image: ""
+    extraArgs: []
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
+      limits: {cpu: "2", memory: 512Mi}
+  etcd:
+    image: ""
+    version: 3.6.5-0
+    extraArgs: []
+    resources:
+      requests: {cpu: 20m, memory: 64Mi}
+      limits: {cpu: "2", memory: 1Gi}
+  persistence:
+    enabled: true  # false: the tenant is lost with its control plane's pod
+    size: 5Gi
+    storageClassName: ""
+  # For files that extraArgs name; mounted in the API server's container.
+  extraVolumes: []
+  extraVolumeMounts: []
+
+dns:
+  enabled: true
+  image: ""  # REGISTRY/coredns/coredns:VERSION
+  version: v1.12.1
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {cpu: "1", memory: 170Mi}
+
+# How people reach the tenant's API, beside `podferry connect`.
+expose:
+  type: ClusterIP  # or NodePort, LoadBalancer
+  nodePort: 0  # any
+  annotations: {}
+  extraNames: []  # further names and addresses for the API server's certificate
+  url: ""  # the server in the kubeconfig for outside use; by default the Ingress's host or the load balancer
+  ingress:
+    host: ""  # set it to get an Ingress; its controller must pass TLS through
+    className: ""
+    annotations:
+      nginx.ingress.kubernetes.io/ssl-passthrough: "true"
+      nginx.ingress.kubernetes.io/backend-protocol: HTTPS
+
+# The Secret RELEASE-kubeconfig. For Argo CD: {argocd.argoproj.io/secret-type: cluster}
+kubeconfigSecret:
+  labels: {}
+  annotations: {}
+
+# A ResourceQuota's `hard`, such as {pods: 50, requests.cpu: 10}. The chart's own pods do not count.
+quota: {}
+# A LimitRange's item for containers, such as {defaultRequest: {cpu: 50m, memory: 64Mi}}.
+limitRange: {}
+networkPolicy:
+  # The tenant's pods reach each other, their API server, DNS servers and `egress`, and nothing else.
+  enabled: false
+  egress:
+    - to:
+        - ipBlock:
+            cidr: 0.0.0.0/0
+            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+  ingress: []  # such as a rule for the host's ingress controller
+
+serviceMonitor:
+  enabled: false
+  labels: {}

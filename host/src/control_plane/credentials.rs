@@ -1,0 +1,124 @@
+//! The certificates and kubeconfigs that follow from a control plane's keys.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::Options;
+use super::keys::Keys;
+use super::pki::Identity;
+use crate::model::Json;
+
+pub const ADMIN_KUBECONFIG: &str = "admin.kubeconfig";
+const MASTERS: Option<&str> = Some("system:masters");
+
+/// Who reaches the API server, and by which names.
+#[derive(PartialEq)]
+pub struct Audience {
+    cluster: String,
+    pub names: Vec<String>,
+    internal_url: String,
+    external_url: Option<String>,
+}
+
+impl Audience {
+    /// `service` is the host's Service in front of the API server.
+    pub fn new(options: &Options, keys: &Keys, service: &Value) -> Self {
+        let internal = format!("{}.{}.svc", service.name(), service.namespace());
+        let balancers = service["status"]["loadBalancer"]["ingress"].items().iter();
+        let balancers: Vec<&str> =
+            balancers.filter_map(|entry| entry["hostname"].as_str().or(entry["ip"].as_str())).collect();
+        let external_url = options.external_url.clone().or_else(|| {
+            balancers
+                .first()
+                .map(|host| if host.contains(':') { format!("https://[{host}]") } else { format!("https://{host}") })
+        });
+        let external_host =
+            external_url.as_ref().and_then(|url| url.parse::<http::Uri>().ok()?.host().map(str::to_owned));
+        let first_addresses = keys.service_range.split(',').filter_map(|range| {
+            let range = range.parse::<IpNet>().ok()?;
+            range.hosts().find(|address| *address != range.network())
+        });
+
+        let fixed = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "localhost", "127.0.0.1", &internal];
+        let of_service = service["spec"]["clusterIPs"].items().iter().map(Json::text).chain(balancers);
+        let mut names: Vec<String> = fixed.into_iter().chain(of_service).map(str::to_owned).collect();
+        names.push(format!("kubernetes.default.svc.{}", options.domain));
+        names.extend(first_addresses.chain([options.pod_ip]).map(|address| address.to_string()));
+        names.extend(options.extra_name.iter().cloned());
+        names.extend(external_host.map(|host| host.trim_matches(['[', ']']).to_owned()));
+        names.sort();
+        names.dedup();
+        let cluster = format!("{}.{}", options.name, service.namespace());
+        Self { cluster, names, internal_url: format!("https://{internal}"), external_url }
+    }
+}
+
+pub struct Credentials {
+    /// For the control plane's own programs.
+    pub files: Vec<(&'static str, String)>,
+    /// The keys of the kubeconfig Secret. Those that it should not have are null.
+    pub published: Value,
+}
+
+pub fn issue(keys: &Keys, audience: &Audience, now: SystemTime) -> Result<Credentials> {
+    let Keys { cluster, front_proxy, account_key, .. } = keys;
+    let admin = cluster.client("admin", MASTERS, now)?;
+    let files = vec![
+        ("ca.crt", cluster.identity.certificate.clone()),
+        ("ca.key", cluster.identity.key.clone()),
+        ("front-proxy-ca.crt", front_proxy.identity.certificate.clone()),
+        ("service-account.key", account_key.clone()),
+        ("service-account.pub", rcgen::KeyPair::from_pem(account_key)?.public_key_pem()),
+        ("api-server.pem", cluster.server(audience.names.clone(), now)?.bundle()),
+        ("kubelet-client.pem", cluster.client("kube-apiserver", MASTERS, now)?.bundle()),
+        ("front-proxy-client.pem", front_proxy.client("front-proxy-client", None, now)?.bundle()),
+        ("controller-manager.pem", cluster.client("system:kube-controller-manager", None, now)?.bundle()),
+        ("scheduler.pem", cluster.client("system:kube-scheduler", None, now)?.bundle()),
+        ("admin.pem", admin.bundle()),
+        ("controller-manager.kubeconfig", local_kubeconfig("controller-manager.pem")),
+        ("scheduler.kubeconfig", local_kubeconfig("scheduler.pem")),
+        (ADMIN_KUBECONFIG, local_kubeconfig("admin.pem")),
+    ];
+
+    let Identity { certificate, key } = &admin;
+    let (authority, certificate, key) = (encode(&cluster.identity.certificate), encode(certificate), encode(key));
+    let for_server = |server: &String| {
+        let user = json!({"client-certificate-data": certificate, "client-key-data": key});
+        kubeconfig(&audience.cluster, json!({"server": server, "certificate-authority-data": authority}), user)
+    };
+    let published = json!({
+        "kubeconfig": for_server(&audience.internal_url),
+        "external": audience.external_url.as_ref().map(for_server),
+        // As Argo CD reads a cluster.
+        "name": audience.cluster,
+        "server": audience.internal_url,
+        "config": json!({"tlsClientConfig": {"caData": authority, "certData": certificate, "keyData": key}}).to_string(),
+    });
+    Ok(Credentials { files, published })
+}
+
+pub fn encode(text: &str) -> String {
+    BASE64_STANDARD.encode(text)
+}
+
+/// It names the certificate's file, which Kubernetes' programs then read again as it is renewed.
+fn local_kubeconfig(bundle: &str) -> String {
+    let cluster = json!({"server": "https://127.0.0.1:6443", "certificate-authority": "ca.crt"});
+    kubeconfig("local", cluster, json!({"client-certificate": bundle, "client-key": bundle}))
+}
+
+fn kubeconfig(name: &str, cluster: Value, user: Value) -> String {
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": name, "user": user}],
+    });
+    format!("{config:#}\n")
+}

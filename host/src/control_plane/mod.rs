@@ -1,0 +1,151 @@
+//! What runs beside the chart's API server: it makes the keys, renews the certificates, keeps the
+//! kubeconfig Secret current, and applies the chart's manifests in the tenant.
+
+mod credentials;
+mod keys;
+mod pki;
+
+use std::fs;
+use std::io::Write;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde_json::{Value, json};
+
+use self::credentials::{ADMIN_KUBECONFIG, Audience};
+use self::keys::Keys;
+pub use self::keys::text_data;
+use crate::cluster::{self, Cluster, Patch};
+use crate::manifests;
+use crate::model::{Json, Key, Kind, Side, kind};
+
+const POLL: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The start of the names of the chart's objects
+    #[arg(long)]
+    name: String,
+    /// The tenant's cluster domain
+    #[arg(long)]
+    domain: String,
+    #[arg(long)]
+    pod_ip: IpAddr,
+    /// Where the control plane's programs find their keys
+    #[arg(long)]
+    pki_dir: PathBuf,
+    /// A directory of manifests to apply in the tenant
+    #[arg(long)]
+    manifests: PathBuf,
+    /// The tenant's Service range [default: the host's]
+    #[arg(long)]
+    service_range: Option<String>,
+    /// A further name or address for the API server's certificate
+    #[arg(long)]
+    extra_name: Vec<String>,
+    /// The server in the kubeconfig for outside use [default: the load balancer, if there is one]
+    #[arg(long)]
+    external_url: Option<String>,
+}
+
+pub struct Keeper {
+    options: Options,
+    host: Cluster,
+    keys: Keys,
+    /// For whom the certificates were last made, and when.
+    issued: Option<(Audience, SystemTime)>,
+    /// What the kubeconfig Secret should hold.
+    published: Value,
+    applied: Vec<Value>,
+}
+
+impl Keeper {
+    /// Returns once the control plane's programs have all that they need to start.
+    pub async fn prepare(options: Options) -> Result<Self> {
+        let host = cluster::connect(Side::Host, None).await?;
+        let secret = Key::new(&kind::SECRET, &host.api.default_namespace, &format!("{}-keys", options.name));
+        let keys = keys::ensure_stored(&host, &secret, options.service_range.as_deref()).await?;
+        let mut keeper = Self { options, host, keys, issued: None, published: Value::Null, applied: Vec::new() };
+        keeper.renew().await?;
+        Ok(keeper)
+    }
+
+    /// Runs for ever.
+    pub async fn keep(mut self) {
+        let mut told = None;
+        loop {
+            // Each on its own: the host being down must not hold up the tenant's DNS.
+            let outcome = self.renew().await.and(self.apply_manifests().await);
+            let problem = outcome.err().map(|error| format!("{error:#}"));
+            if let Some(problem) = problem.as_ref().filter(|_| problem != told) {
+                tracing::warn!("{problem}");
+            }
+            tokio::time::sleep(if problem.is_some() { RETRY } else { POLL }).await;
+            told = problem;
+        }
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        let service = self.host.get(&self.chart_object(&kind::SERVICE, "api")).await?.unwrap_or_default();
+        let (audience, now) = (Audience::new(&self.options, &self.keys, &service), SystemTime::now());
+        if !self.issued.as_ref().is_some_and(|(had, at)| *had == audience && now < *at + pki::RENEW_AFTER) {
+            let credentials = credentials::issue(&self.keys, &audience, now)?;
+            for (name, content) in credentials.files {
+                write_file(&self.options.pki_dir, name, &content).with_context(|| format!("cannot write {name}"))?;
+            }
+            tracing::info!(names = audience.names.join(","), "issued the control plane's certificates");
+            (self.issued, self.published) = (Some((audience, now)), credentials.published);
+        }
+
+        let key = self.chart_object(&kind::SECRET, "kubeconfig");
+        let secret = self.host.get(&key).await?.with_context(|| format!("the chart's {key} is missing"))?;
+        let held = json!(text_data(&secret));
+        if self.published.fields().any(|(name, text)| held[name] != *text) {
+            let data: Value = self
+                .published
+                .fields()
+                .map(|(name, text)| (name.clone(), text.as_str().map(credentials::encode)))
+                .collect();
+            self.host.patch(&key, secret.uid(), "", Patch::Merge(json!({"data": data}))).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies them at start and when they change, so what the tenant's admin edits in between stays.
+    async fn apply_manifests(&mut self) -> Result<()> {
+        let documents = manifests::read(std::slice::from_ref(&self.options.manifests))?;
+        let objects: Vec<Value> = documents.into_iter().map(|document| document.object).collect();
+        if objects == self.applied {
+            return Ok(());
+        }
+        let tenant = cluster::connect(Side::Tenant, Some(&self.options.pki_dir.join(ADMIN_KUBECONFIG))).await?;
+        for object in &objects {
+            let key = Key::of(&Kind::of(object)?, object);
+            let path = tenant.api.object_path(&key, "").await? + "?fieldManager=podferry&force=true";
+            let applied = tenant.api.fetch(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await;
+            applied.with_context(|| format!("cannot apply {key}"))?;
+        }
+        tracing::info!(objects = objects.len(), "applied the chart's manifests");
+        self.applied = objects;
+        Ok(())
+    }
+
+    fn chart_object(&self, kind: &Kind, suffix: &str) -> Key {
+        Key::new(kind, &self.host.api.default_namespace, &format!("{}-{suffix}", self.options.name))
+    }
+}
+
+/// In one step, because the programs read their certificates again as they change.
+fn write_file(dir: &Path, name: &str, content: &str) -> Result<()> {
+    if fs::read_to_string(dir.join(name)).is_ok_and(|had| had == content) {
+        return Ok(());
+    }
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(content.as_bytes())?;
+    file.persist(dir.join(name))?;
+    Ok(())
+}

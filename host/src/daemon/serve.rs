@@ -1,0 +1,133 @@
+//! One tenant in one process. Every replica answers its API server; only the leader runs its controllers.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::election::Election;
+use super::{Plan, preflight, worker};
+use crate::admission::Admission;
+use crate::cluster::Cluster;
+use crate::control_plane::text_data;
+use crate::kubelet::{self, Kubelet};
+use crate::model::{Key, kind};
+use crate::nodes::{self, Nodes};
+use crate::objects::{host_events, shown};
+use crate::server::{self, Endpoint, Ports, SelfSigned};
+use crate::sync::{Host, Tenant};
+use crate::telemetry;
+
+pub enum Ended {
+    Stopped,
+    LeaseLost,
+}
+
+struct Replica {
+    tenant: Arc<Tenant>,
+    address: SocketAddr,
+    certificate: Arc<SelfSigned>,
+    admission: Admission,
+    kubelet: Arc<Kubelet>,
+    nodes: Arc<Nodes>,
+}
+
+pub async fn tenant(plan: &Plan, host: &Arc<Host>, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
+    let start = async {
+        let cluster = plan.connect().await?;
+        preflight::wait_for(&host.cluster).await?;
+        preflight::wait_for(&cluster).await?;
+        let Endpoint { listener, address } = ports.open(&cluster.api.url).await?;
+        let election = Election::new(&host.cluster, &plan.pipeline.names, listener.local_addr()?.port()).await?;
+        anyhow::Ok((Replica::start(plan, plan.open(host, cluster).await?, ports, address).await?, listener, election))
+    };
+    let Some(started) = stop.run_until_cancelled(start).await else { return Ok(Ended::Stopped) };
+    let (replica, listener, mut election) = started?;
+
+    let Replica { tenant, address, kubelet, .. } = &replica;
+    let (tls, router) =
+        (server::tls_config(replica.certificate.clone())?, replica.admission.router().merge(kubelet.router()));
+    tracing::info!(%address, host_namespace = tenant.host_namespace, "serving");
+    telemetry::started(&tenant.name);
+    let outcome = tokio::select! {
+        outcome = replica.take_part(&mut election, stop) => outcome,
+        () = server::serve(listener, tls, router) => ended("the server"),
+        () = kubelet.run() => ended("the kubelet API"),
+    };
+    election.resign().await;
+    outcome
+}
+
+fn ended(what: &str) -> Result<Ended> {
+    Err(anyhow!("{what} ended"))
+}
+
+impl Replica {
+    async fn start(plan: &Plan, tenant: Arc<Tenant>, ports: &Arc<Ports>, address: SocketAddr) -> Result<Self> {
+        nodes::preflight(&plan.config.settings.nodes, &tenant.cluster).await?;
+        if let Some(problem) = preflight::uncovered_range(&tenant.cluster, &tenant.host.service_ranges).await {
+            tracing::warn!("{problem}");
+        }
+        let key = shared_key(&tenant.cluster).await?;
+        let names = vec![address.ip().to_string(), kubelet::METRICS_SERVER_NAME.to_owned()];
+        let certificate = Arc::new(SelfSigned::new(&tenant.name, names, &key)?);
+        let kubelet =
+            Kubelet::new(tenant.clone(), &plan.config.base_dir, ports.clone(), address, certificate.clone()).await?;
+        let nodes = Nodes::start(tenant.clone(), kubelet.clone()).await?;
+        Ok(Self { admission: Admission::new(tenant.clone(), &key), tenant, address, certificate, kubelet, nodes })
+    }
+
+    /// Stands by, then leads. When this returns, the controllers have been dropped and write no more.
+    async fn take_part(&self, election: &mut Election<'_>, stop: &CancellationToken) -> Result<Ended> {
+        let Self { tenant, address, nodes, kubelet, .. } = self;
+        tokio::select! {
+            () = election.win() => {}
+            () = stop.cancelled() => return Ok(Ended::Stopped),
+            () = worker::stand_by(tenant) => return ended("the queue"),
+            () = nodes.stand_by() => return ended("the node controller"),
+        }
+        tracing::info!("leading");
+        telemetry::leading(&tenant.name, true);
+
+        let authority = self.certificate.authority_pem();
+        let outcome = tokio::select! {
+            biased;
+            () = election.hold() => return Ok(Ended::LeaseLost),
+            outcome = worker::run(tenant, nodes, stop) => outcome.map(|()| Ended::Stopped),
+            () = self.admission.run(*address, &authority) => ended("admission"),
+            () = kubelet.register() => ended("the metrics API"),
+            () = nodes.run() => ended("the node controller"),
+            () = shown::keep(tenant) => ended("the controller of shown objects"),
+            () = host_events::copy(tenant) => ended("the event controller"),
+        };
+        tokio::select! {
+            () = kubelet.withdraw() => {}
+            () = election.hold() => {}
+        }
+        outcome
+    }
+}
+
+/// The key of the authority that the tenant's API server is told to trust. It is kept in the tenant, whose
+/// admin has nothing to gain from it, so that any replica can answer for any other.
+async fn shared_key(tenant: &Cluster) -> Result<String> {
+    let (place, fresh) =
+        (Key::new(&kind::SECRET, "kube-system", "podferry-serving"), rcgen::KeyPair::generate()?.serialize_pem());
+    let mut secret = json!({"stringData": {"key": fresh}});
+    place.write_to(&mut secret);
+    let stored = match tenant.get(&place).await? {
+        Some(stored) => Some(stored),
+        None => match tenant.create(&kind::SECRET, &secret).await {
+            Err(error) if error.is_outage() => return Err(error.into()),
+            Err(_) => tenant.get(&place).await?,
+            Ok(stored) => Some(stored),
+        },
+    };
+    let key = stored.and_then(|stored| text_data(&stored).remove("key"));
+    Ok(key.filter(|key| rcgen::KeyPair::from_pem(key).is_ok()).unwrap_or_else(|| {
+        tracing::warn!("the tenant's {place} is unusable, so only the leader can answer its API server");
+        fresh
+    }))
+}

@@ -1,0 +1,144 @@
+//! `podferry cleanup`: removes a tenant's objects from the host, and podferry's own from the tenant.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{Duration, Instant, sleep};
+
+use crate::cluster::{ApiError, Cluster, Deletion, Patch};
+use crate::daemon::election;
+use crate::model::{Json, Key, Kind, kind};
+use crate::objects::CLAIM_FINALIZER;
+use crate::translate::{Names, Owner, markers};
+use crate::{admission, kubelet};
+
+/// Users before what they use.
+static BUILT_IN: [&Kind; 10] = [
+    &kind::POD,
+    &kind::INGRESS,
+    &kind::DISRUPTION_BUDGET,
+    &kind::NETWORK_POLICY,
+    &kind::ENDPOINT_SLICE,
+    &kind::SERVICE,
+    &kind::CONFIG_MAP,
+    &kind::SECRET,
+    &kind::PRIORITY_CLASS,
+    &kind::CLAIM,
+];
+
+pub struct Cleanup<'a> {
+    pub names: &'a Names,
+    pub with_claims: bool,
+    pub is_dry_run: bool,
+    /// Gets a line for each object.
+    pub report: &'a dyn Fn(&str),
+}
+
+impl Cleanup<'_> {
+    /// `kinds` are looked for beside the built-in ones.
+    pub async fn host(&self, host: &Cluster, kinds: &BTreeSet<Kind>) -> Result<()> {
+        let lease = self.await_no_leader(host).await?;
+        for kind in kinds.iter().filter(|kind| !BUILT_IN.contains(kind)).chain(BUILT_IN) {
+            let objects = match self.list(host, kind, &self.names.host_namespace).await {
+                // What podferry may not list, it could not have made with these rights.
+                Err(error) if *kind != kind::POD && matches!(error.code(), Some(403 | 404)) => {
+                    tracing::info!("{} objects are passed over: {error}", kind.name());
+                    continue;
+                }
+                listed => listed?,
+            };
+            for object in objects.iter().filter(|object| self.owns(kind, object)) {
+                if *kind == kind::CLAIM && !self.with_claims {
+                    (self.report)(&format!("kept {}; --claims deletes it with its data", Key::of(kind, object)));
+                } else {
+                    self.delete(host, kind, object).await?;
+                }
+            }
+        }
+        if let Some(lease) = lease {
+            self.delete(host, &kind::LEASE, &lease).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes away what would hold up a tenant that lives on without podferry.
+    pub async fn tenant(&self, tenant: &Cluster) -> Result<()> {
+        if let Some(webhook) = tenant.get(&admission::registration_key()).await? {
+            self.delete(tenant, &kind::WEBHOOKS, &webhook).await?;
+        }
+        if let Some(metrics) = kubelet::registered_metrics_api(tenant).await? {
+            self.delete(tenant, &kind::API_SERVICE, &metrics).await?;
+        }
+        for node in self.list(tenant, &kind::NODE, "").await? {
+            self.delete(tenant, &kind::NODE, &node).await?;
+        }
+        for claim in tenant.api.request(Method::GET, "/api/v1/persistentvolumeclaims", None).await?["items"].items() {
+            let (key, finalizers) = (Key::of(&kind::CLAIM, claim), claim["metadata"]["finalizers"].items());
+            let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != CLAIM_FINALIZER).collect();
+            if others.len() < finalizers.len() {
+                if !self.is_dry_run {
+                    let metadata =
+                        json!({"finalizers": others, "resourceVersion": claim["metadata"]["resourceVersion"]});
+                    tenant.patch(&key, claim.uid(), "", Patch::Merge(json!({"metadata": metadata}))).await?;
+                }
+                (self.report)(&format!("{} the finalizer of the tenant's {key}", self.verb()));
+            }
+        }
+        Ok(())
+    }
+
+    /// A running podferry would put everything back, or fail the tenant's pods.
+    async fn await_no_leader(&self, host: &Cluster) -> Result<Option<Value>> {
+        let (key, start) = (election::lease_key(self.names), Instant::now());
+        let mut since = start;
+        let mut lease = match host.get(&key).await {
+            Err(error) if error.code() == Some(403) => None,
+            lease => lease?,
+        };
+        while let Some(held) = lease.clone().filter(|lease| !self.is_dry_run && !election::holder(lease).is_empty()) {
+            if since.elapsed() > election::DURATION {
+                break;
+            }
+            sleep(Duration::from_secs(1)).await;
+            lease = host.get(&key).await?;
+            if lease.as_ref() != Some(&held) {
+                since = Instant::now();
+                // One that is just stopping may renew once more.
+                ensure!(
+                    start.elapsed() < election::DURATION / 2,
+                    "{} still serves this tenant; stop it first",
+                    election::holder(&held)
+                );
+            }
+        }
+        Ok(lease)
+    }
+
+    async fn list(&self, cluster: &Cluster, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
+        let path = cluster.api.collection_path(kind, namespace).await?;
+        let path = format!("{path}?labelSelector={}%3D{}", markers::TENANT, self.names.tenant);
+        Ok(cluster.api.request(Method::GET, &path, None).await?["items"].items().to_vec())
+    }
+
+    /// Outside the namespace, only the name tells this tenant from a namesake in another.
+    fn owns(&self, kind: &Kind, object: &Value) -> bool {
+        let is_ours =
+            |owner: Owner| !object.namespace().is_empty() || self.names.copy(&owner.key).name == object.name();
+        Owner::read(kind, object).is_some_and(is_ours)
+    }
+
+    async fn delete(&self, cluster: &Cluster, kind: &Kind, object: &Value) -> Result<(), ApiError> {
+        let key = Key::of(kind, object);
+        if !self.is_dry_run {
+            cluster.delete(&key, Deletion::of(object.uid())).await?;
+        }
+        (self.report)(&format!("{} the {}'s {key}", self.verb(), cluster.api.side));
+        Ok(())
+    }
+
+    fn verb(&self) -> &'static str {
+        if self.is_dry_run { "would remove" } else { "removed" }
+    }
+}

@@ -1,0 +1,162 @@
+//! `podferry status`: both sides of a tenant or of one object, and why something is not on the host.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::Method;
+use serde_json::Value;
+
+use crate::cluster::Entry;
+use crate::daemon::election;
+use crate::model::{Json, Key, Kind, Side, kind};
+use crate::sync::{Tenant, kubernetes_service};
+use crate::translate::{Halt, markers};
+
+/// The names by which kubectl knows kinds, beside the singular and the plural.
+static SHORT_NAMES: &[(&str, &Kind)] = &[
+    ("po", &kind::POD),
+    ("cm", &kind::CONFIG_MAP),
+    ("svc", &kind::SERVICE),
+    ("pvc", &kind::CLAIM),
+    ("ing", &kind::INGRESS),
+    ("pc", &kind::PRIORITY_CLASS),
+    ("netpol", &kind::NETWORK_POLICY),
+    ("pdb", &kind::DISRUPTION_BUDGET),
+];
+
+enum Standing {
+    Synced,
+    /// It is not meant to be on the host.
+    Stays(String),
+    Waits(String),
+}
+
+/// The tenant object that `KIND/NAME` means: by its own name in `namespace`, or by the name of a host object.
+pub async fn find(tenant: &Tenant, object: &str, namespace: &str) -> Result<Key> {
+    let (word, name) =
+        object.split_once('/').with_context(|| format!("write {object:?} as KIND/NAME, such as pod/web"))?;
+    let word = word.split('.').next().unwrap_or_default().to_lowercase();
+    let mut found = None;
+    for kind in tenant.kinds() {
+        let Ok(resource) = tenant.cluster.api.resource(kind).await else { continue };
+        if word == kind.name().to_lowercase() || word == resource.plural || SHORT_NAMES.contains(&(&word, kind)) {
+            found = Some((kind, resource.namespaced));
+        }
+    }
+    let kinds = || tenant.kinds().iter().map(Kind::name).collect::<Vec<_>>().join(", ");
+    let (kind, namespaced) = found.with_context(|| format!("{word} is not a synced kind; these are: {}", kinds()))?;
+
+    let within = |namespace| Key::new(kind, if namespaced { namespace } else { "" }, name);
+    let key = within(namespace);
+    if tenant.cached(Side::Tenant, &key).is_some() || tenant.copy_of(&key).is_some() {
+        return Ok(key);
+    }
+    let on_host = tenant.cached(Side::Host, &within(&tenant.host_namespace));
+    let owner = on_host.as_deref().and_then(|entry| tenant.owner_of(entry));
+    owner.map(|owner| owner.key.clone()).with_context(|| format!("neither the tenant nor the host has {key}"))
+}
+
+pub async fn of_tenant(tenant: &Tenant) -> String {
+    let lease = tenant.host.cluster.get(&election::lease_key(&tenant.pipeline().names)).await.ok().flatten();
+    let leader = lease.as_ref().map(election::holder).filter(|holder| !holder.is_empty()).unwrap_or("none");
+    let mut text = format!(
+        "Tenant:          {}\nHost namespace:  {}\nLeader:          {leader}\n",
+        tenant.name, tenant.host_namespace
+    );
+    let _ = writeln!(text, "\n{:<24}{:>8}{:>8}{:>9}", "KIND", "TENANT", "HOST", "WAITING");
+    let mut problems = Vec::new();
+    for kind in tenant.kinds() {
+        let (originals, before) = (tenant.cache(Side::Tenant, kind).list(""), problems.len());
+        for original in &originals {
+            if let Standing::Waits(why) = standing(tenant, original).await {
+                problems.push(format!("{}: {why}", original.key));
+            }
+        }
+        let waiting = problems.len() - before;
+        let mut copies = tenant.cache(Side::Host, kind).list("");
+        copies.retain(|copy| tenant.owner_of(copy).is_some_and(|owner| !owner.is_companion));
+        let _ = writeln!(text, "{:<24}{:>8}{:>8}{waiting:>9}", kind.name(), originals.len(), copies.len());
+        let orphans = copies.iter().filter(|copy| !has_original(tenant, copy));
+        problems.extend(orphans.map(|copy| format!("{} on the host has no tenant object", copy.key)));
+    }
+    problems.iter().fold(text, |text, problem| format!("{text}\n{}", one_line(problem))).trim_end().to_owned() + "\n"
+}
+
+pub async fn of_object(tenant: &Tenant, key: &Key) -> String {
+    let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
+    let state = match &original {
+        Some(original) => match standing(tenant, original).await {
+            Standing::Synced => last_warning(tenant, original)
+                .await
+                .map_or("synced".to_owned(), |why| format!("synced; last warning: {why}")),
+            Standing::Stays(why) => format!("stays in the tenant: {why}"),
+            Standing::Waits(why) => format!("not on the host: {why}"),
+        },
+        None if key.kind == kind::CLAIM => "kept: the tenant was not seen deleting it".to_owned(),
+        None => "to be removed from the host".to_owned(),
+    };
+    format!("Tenant:  {}\nHost:    {}\nState:   {}\n", describe(original), describe(copy), one_line(&state))
+}
+
+fn describe(entry: Option<Arc<Entry>>) -> String {
+    let Some(entry) = entry else { return "none".to_owned() };
+    let object = entry.value();
+    let details = [&object["status"]["phase"], &object["spec"]["nodeName"], &object["spec"]["clusterIP"]];
+    let details = details.into_iter().filter_map(Value::as_str).chain(object.is_terminating().then_some("terminating"));
+    details.fold(format!("{}  uid {}", entry.key, entry.uid), |text, detail| format!("{text}  {detail}"))
+}
+
+fn has_original(tenant: &Tenant, copy: &Entry) -> bool {
+    let owner = tenant.owner_of(copy);
+    owner.is_some_and(|owner| tenant.cached(Side::Tenant, &owner.key).is_some_and(|original| original.uid == owner.uid))
+}
+
+async fn standing(tenant: &Tenant, original: &Entry) -> Standing {
+    let (pipeline, key, object) = (tenant.pipeline(), &original.key, original.value());
+    let (sync, stays) = (&pipeline.settings.sync, |why: &str| Standing::Stays(why.to_owned()));
+    if tenant.copy_of(key).is_some_and(|copy| has_original(tenant, &copy)) {
+        return Standing::Synced;
+    } else if *key == kubernetes_service() || markers::is_imported(&object) {
+        return stays("it stands for something on the host");
+    } else if !sync.selects(&key.kind, &object) {
+        return stays("the selector of its kind does not match");
+    } else if sync.is_on_demand(&key.kind) && !tenant.is_needed(&pipeline.names.copy(key)) {
+        return stays("nothing on the host names it");
+    }
+
+    let (kind, input) = (key.kind.clone(), object.clone());
+    match tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind, &input, around)).await.object {
+        Err(Halt::Skip(why)) => Standing::Stays(why),
+        Err(halt) => Standing::Waits(halt.to_string()),
+        Ok(_) if key.kind == kind::POD && matches!(object["status"]["phase"].text(), "Succeeded" | "Failed") => {
+            stays("it has ended")
+        }
+        Ok(_) => Standing::Waits(
+            last_warning(tenant, original).await.unwrap_or_else(|| silent_cause(key, &object).to_owned()),
+        ),
+    }
+}
+
+/// Why an object waits that no event speaks of.
+fn silent_cause(key: &Key, object: &Value) -> &'static str {
+    if !object["spec"]["schedulingGates"].items().is_empty() {
+        "it has scheduling gates"
+    } else if key.kind == kind::POD && object["spec"]["nodeName"].is_null() {
+        "it is not bound to a node"
+    } else {
+        "podferry has not got to it"
+    }
+}
+
+async fn last_warning(tenant: &Tenant, original: &Entry) -> Option<String> {
+    let path = format!("/api/v1/events?fieldSelector=type%3DWarning,involvedObject.uid%3D{}", original.uid);
+    let events = tenant.cluster.api.request(Method::GET, &path, None).await.ok()?;
+    let obstacles = events["items"].items().iter().filter(|event| event["reason"] != "PolicyWarning");
+    obstacles.max_by_key(|event| event["lastTimestamp"].text()).map(|event| event["message"].text().to_owned())
+}
+
+/// Messages hold the tenant's text, which must not drive the admin's terminal.
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

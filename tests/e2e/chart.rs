@@ -1,0 +1,209 @@
+//! The Helm chart on the real node: from nothing to a tenant, through an upgrade, and back to nothing.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::harness::*;
+use crate::probe;
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
+const PODFERRY: &str = env!("CARGO_BIN_EXE_podferry");
+const CONTROL_PLANE: &str = "localhost/control-plane:lab";
+const SYNCER: &str = "deployment/blue-syncer";
+const PLANE_POD: &str = "pod/blue-control-plane-0";
+
+/// The release `blue`, in a namespace of its own.
+struct Release {
+    host: Cluster,
+    folder: tempfile::TempDir,
+    _namespace: Created,
+}
+
+impl Release {
+    fn new() -> Self {
+        let namespace = format!("chart-{:06x}", fastrand::u32(..1 << 24));
+        let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace };
+        // The chart's own pods must pass the strictest level.
+        let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
+        let _namespace = host.create_until_dropped(&object("v1", "Namespace", &host.namespace, labels));
+        Self { host, folder: tempfile::tempdir().unwrap(), _namespace }
+    }
+
+    fn file(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    #[track_caller]
+    fn helm(&self, args: &[&str]) {
+        let mut helm = Command::new("helm");
+        let output =
+            helm.args(args).args(["--namespace", &self.host.namespace, "--wait", "--timeout=8m"]).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && !said.contains("PodSecurity"), "helm {args:?}: {said}");
+    }
+
+    #[track_caller]
+    fn apply(&self, values: &Value) {
+        let values = self.file("values.json", &values.to_string());
+        self.helm(&["upgrade", "--install", "blue", CHART, "--values", values.to_str().unwrap()]);
+    }
+
+    /// Runs podferry in one of the chart's pods, as an admin would.
+    fn podferry(&self, args: &[&str]) -> Result<String, String> {
+        self.host.try_kubectl(&[&["exec", SYNCER, "--", "podferry"], args].concat())
+    }
+
+    fn connect(&self) -> (Tunnel, Cluster) {
+        let mut command = Command::new(PODFERRY);
+        let mut child =
+            command.args(["connect", "blue", "-n", &self.host.namespace]).stdout(Stdio::piped()).spawn().unwrap();
+        let printed =
+            serde_json::Deserializer::from_reader(child.stdout.as_mut().unwrap().by_ref()).into_iter::<Value>().next();
+        let kubeconfig = self.file("kubeconfig", &printed.unwrap().unwrap().to_string());
+        (Tunnel(child), Cluster { kubeconfig, namespace: "default".to_owned() })
+    }
+}
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = [
+                "logs",
+                "--selector=podferry.io/release",
+                "--all-containers",
+                "--prefix",
+                "--tail=25",
+                "--ignore-errors",
+            ];
+            for args in [&["get", "pods,events"][..], &logs] {
+                eprintln!("{}", self.host.try_kubectl(args).unwrap_or_else(|error| error));
+            }
+            let _ = Command::new("helm").args(["uninstall", "blue", "--no-hooks", "-n", &self.host.namespace]).output();
+        }
+    }
+}
+
+struct Tunnel(Child);
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// The images that the chart's values then name, laid out as `deploy/Containerfile` does it.
+fn load_images(folder: &Path) {
+    let (root, shipped) = (folder.join("root"), folder.join("root/lib/podferry"));
+    fs::create_dir_all(&shipped).unwrap();
+    let precompile = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/precompile.sh");
+    assert!(Command::new(precompile).arg(PODFERRY).arg(&shipped).status().unwrap().success());
+    cluster_script(&["image", "localhost/podferry:lab", PODFERRY, root.to_str().unwrap()]).unwrap();
+    cluster_script(&["image", CONTROL_PLANE, "kube-apiserver", "kube-controller-manager", "etcd"]).unwrap();
+}
+
+#[test]
+fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
+    let release = Release::new();
+    let host = &release.host;
+    load_images(release.folder.path());
+    let program = json!({"image": CONTROL_PLANE});
+    let values = json!({
+        "image": {"repository": "localhost/podferry", "tag": "lab"},
+        "controlPlane": {"apiServer": program, "controllerManager": program, "etcd": program},
+        "dns": {"image": "localhost/coredns:lab"},
+        "config": {"helperImage": BUSYBOX},
+        "rbac": {"nodeStats": true},
+        "expose": {"type": "NodePort", "extraNames": [ADDRESS]},
+        "kubeconfigSecret": {"labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+        "quota": {"pods": 30, "services": 30},
+        "networkPolicy": {"enabled": true},
+    });
+
+    step("helm installs a tenant from nothing, with the host's Service range");
+    release.apply(&values);
+    let (_tunnel, tenant) = release.connect();
+    let ranges = |cluster: &Cluster| cluster.get("servicecidr/kubernetes")["spec"]["cidrs"].clone();
+    assert_eq!(ranges(&tenant), ranges(host));
+    tenant.in_namespace("kube-system").wait("deployment/coredns", |dns| dns["status"]["readyReplicas"] == 1);
+
+    step("a pod runs, finds its API server by DNS, and cannot pass for one of the chart's");
+    tenant.wait("serviceaccount/default", exists);
+    let labels = json!({"metadata": {"labels": host.get(PLANE_POD)["metadata"]["labels"]}});
+    tenant.create(&merged(pod("first", json!({})), labels));
+    let first = tenant.wait("pod/first", is_ready);
+    eventually("DNS", || {
+        tenant.try_kubectl(&["exec", "first", "--", "nslookup", "-type=a", "kubernetes.default.svc.cluster.local"])
+    });
+    assert_eq!(host.kubectl(&["get", "pods", "-oname", "--selector=podferry.io/component=control-plane"]), PLANE_POD);
+
+    step("the API is exposed, and its kubeconfig Secret has the admin's labels");
+    let server = format!("--server=https://{ADDRESS}:{}", host.get("service/blue-api")["spec"]["ports"][0]["nodePort"]);
+    assert_eq!(tenant.kubectl(&[&server, "get", "nodes", "-oname"]), "node/podferry");
+    assert_eq!(host.get("secret/blue-kubeconfig")["metadata"]["labels"]["argocd.argoproj.io/secret-type"], "cluster");
+
+    step("under the chart's rights, check finds nothing amiss and status sees the pod");
+    let findings = eventually("check to pass", || release.podferry(&["check"]));
+    assert!(findings.contains("reaches podferry") && !findings.contains("warn"), "{findings}");
+    assert_contains(&release.podferry(&["status", "pod/first"]).unwrap(), "State:   synced");
+    run_outside_suite(&tenant);
+
+    step("an upgrade adds a policy, which a new pod shows and the running one does not feel");
+    let keys = host.get("secret/blue-keys")["data"].clone();
+    let policies = json!({
+        "files": {"probe": BASE64_STANDARD.encode(fs::read(probe::wasm()).unwrap())},
+        "after": [{"use": "probe.wasm", "settings": {"greeting": "upgraded"}}],
+    });
+    release.apply(&merged(values, json!({"policies": policies, "quota": {"pods": 3}})));
+    until(
+        "the old replicas to go",
+        || host.kubectl(&["get", "pods", "-oname", "--selector=podferry.io/component=syncer"]),
+        |pods| pods.lines().count() == 2,
+    );
+    tenant.create(&pod("second", json!({})));
+    tenant.wait("pod/second", is_ready);
+    assert_eq!(tenant.kubectl(&["exec", "second", "--", "sh", "-c", "echo $GREETING"]), "upgraded");
+
+    step("a tenant that has filled its quota does not keep its control plane from restarting");
+    tenant.create(&pod("too-many", json!({})));
+    tenant.wait("pod/too-many", |pod| text(&pod["status"]["message"]).contains("exceeded quota"));
+    host.kubectl(&["delete", PLANE_POD]);
+    host.wait(PLANE_POD, is_ready);
+    eventually("the tenant", || tenant.try_kubectl(&["exec", "first", "--", "true"]));
+    assert_eq!(host.get("secret/blue-keys")["data"], keys);
+
+    step("with podferry down, nothing judges the tenant's pods by their node");
+    host.kubectl(&["scale", SYNCER, "--replicas=0"]);
+    let accounts = tenant.in_namespace("kube-system").kubectl(&["get", "serviceaccounts", "-oname"]);
+    assert!(accounts.contains("/deployment-controller") && !accounts.contains("/node-controller"), "{accounts}");
+    let after = tenant.get("pod/first");
+    assert!(is_ready(&after) && container_id(&after) == container_id(&first), "{after:#}");
+
+    step("uninstall leaves only claims");
+    host.kubectl(&["scale", SYNCER, "--replicas=1"]);
+    release.helm(&["uninstall", "blue"]);
+    let kinds =
+        "all,configmaps,secrets,serviceaccounts,roles,rolebindings,leases,endpointslices,pvc,networkpolicies,pdb,quota";
+    let expected =
+        "configmap/kube-root-ca.crt\nserviceaccount/default\npersistentvolumeclaim/data-blue-control-plane-0";
+    until("the namespace to empty", || host.kubectl(&["get", kinds, "-oname"]), |left| left == expected);
+    let global = host.kubectl(&["get", "clusterroles,clusterrolebindings,priorityclasses", "-oname"]);
+    assert!(!global.contains(&host.namespace), "{global}");
+}
+
+/// CI has a suite of its own to run against this tenant.
+fn run_outside_suite(tenant: &Cluster) {
+    let Ok(suite) = env::var("CHART_TENANT_SUITE") else {
+        return eprintln!("CHART_TENANT_SUITE is not set, so no further suite runs against the chart's tenant");
+    };
+    step("the suite that CHART_TENANT_SUITE names passes");
+    let status = Command::new("sh").args(["-c", &suite]).env("TENANT_KUBECONFIG", &tenant.kubeconfig).status().unwrap();
+    assert!(status.success(), "{suite}: {status}");
+}
