@@ -1,11 +1,14 @@
 CLUSTER := tests/cluster/cluster.sh
 WASM := wasm32-unknown-unknown
-SCRIPTS := .ci/run .ci/fidelity $(wildcard tests/*.sh tests/*/*.sh)
+SCRIPTS := .ci/run .ci/fidelity $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
+
+# Where `cluster.sh install` puts what the machine lacks.
+export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluster)/tools/bin
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test e2e test-install lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test e2e test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -28,14 +31,20 @@ e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks s
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
 	$(CLUSTER) with env -C host "$$tests" --test-threads=3 $(TEST)
 
-test-install: cluster-programs wasm-target ## Install the last commit with cargo, and run that binary. Slow
+test-install: cluster-programs wasm-target ## Run the binaries that make dist and cargo install give. Slow
 	tests/install.sh
 
-lint: wasm-target ## Run rustfmt, clippy and shellcheck
+dist: wasm-target ## Build the archive, the policy bundle and the chart into dist/
+	deploy/dist.sh
+
+lint: cluster-programs wasm-target ## Run rustfmt, clippy, shellcheck, helm lint and actionlint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
 	cargo clippy --locked --workspace --exclude podferry --target $(WASM) -- -D warnings
 	shellcheck $(SCRIPTS)
+	helm lint --strict deploy/chart
+	helm lint --strict deploy/chart --values tests/chart-values.yaml
+	actionlint
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target $(WASM))" || rustup target add $(WASM)
