@@ -5,16 +5,17 @@ SCRIPTS := .ci/run .ci/fidelity $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
 # Where `cluster.sh install` puts what the machine lacks.
 export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluster)/tools/bin
 
+
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test e2e test-install dist lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-javascript test-programs e2e test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
 
 help:
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 18
 
 demo: can-demo wasm-target ## Run a sample app in a tenant. HOST_KUBECONFIG=FILE uses your cluster as the host
 	@program=$$(cargo build --locked -p podferry --bin podferry $(EXECUTABLE)); tests/demo/demo.sh start "$$program"
@@ -22,9 +23,16 @@ demo: can-demo wasm-target ## Run a sample app in a tenant. HOST_KUBECONFIG=FILE
 demo-stop: ## Stop the demo
 	@tests/demo/demo.sh stop
 
-test: cluster-programs wasm-target ## Run the unit tests, then the end-to-end tests
-	cargo test --locked --workspace
-	@$(MAKE) --no-print-directory e2e
+# In two runs, or the dependencies of the policies would change those of podferry, which would then be built twice.
+test: cluster-programs test-programs wasm-target ## Run the unit tests, then the end-to-end tests
+	cargo test --locked --workspace --exclude podferry --features podferry-sdk/k8s-openapi
+	cargo test --locked -p podferry
+	@$(MAKE) --no-print-directory test-javascript e2e
+
+test-javascript: test-programs wasm-target ## Build the JavaScript example and run its cases
+	cd examples/javascript && npm ci --no-audit --no-fund && npm run build
+	@program=$$(cargo test --locked -p podferry --test cli --no-run $(EXECUTABLE) | grep '/podferry$$'); \
+	"$$program" policy test examples/javascript/cases --policy examples/javascript/policy.wasm
 
 # The cluster has no network, so the tests are built outside it and only run inside, from where cargo would.
 e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks some
@@ -51,6 +59,9 @@ wasm-target:
 
 cluster-programs:
 	@$(CLUSTER) install
+
+test-programs: ## Fetch the registry, cosign and Node that some tests need
+	@tests/programs.sh "$(or $(CARGO_TARGET_DIR),target)/programs"
 
 can-demo:
 	@tests/demo/demo.sh check

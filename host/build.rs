@@ -1,4 +1,5 @@
-//! Compiles every crate in `policies/` to WebAssembly, for `policy::builtin` to embed.
+//! Compiles every crate in `policies/` to WebAssembly, for `policy::builtin` to embed, and lists the SDK's files
+//! for `podferry policy new`.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -24,6 +25,11 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
     }
 
     println!("cargo::rustc-env=PODFERRY_TARGET={}", env::var("TARGET")?);
+    let mut vendored = String::new();
+    for file in [files(&root.join("sdk"))?, files(&root.join("wit"))?].concat() {
+        vendored += &format!("({:?}, include_str!({file:?})),", file.strip_prefix(&root)?);
+    }
+    fs::write(out.join("vendored.rs"), format!("&[{vendored}]"))?;
 
     let libraries = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
     if !Path::new(String::from_utf8(libraries.stdout)?.trim()).is_dir() {
@@ -60,4 +66,18 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
         format!("({name:?}, include_bytes!({:?})),", target_dir.join(file))
     });
     Ok(fs::write(out.join("builtin.rs"), format!("&[{}]", entries.collect::<String>()))?)
+}
+
+fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            found.extend(files(&path)?);
+        } else if path.extension().is_some_and(|ending| ["rs", "toml", "wit"].iter().any(|known| ending == *known)) {
+            found.push(path);
+        }
+    }
+    found.sort();
+    Ok(found)
 }

@@ -4,15 +4,16 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | Commands | `cli`, `daemon`, `operations`, `control_plane` |
+//! | Commands | `cli`, `daemon`, `operations`, `control_plane`, `authoring`, `preview` |
 //! | Controllers | `pods`, `objects`, `nodes`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
 //! | Pipeline | `translate`, `guard` |
-//! | Runtime | `policy` |
+//! | Runtime | `policy`, `oci` |
 //! | Plain data | `config`, `manifests`, `model`, `telemetry` |
 //!
 //! The command line is the only interface of this crate.
 
 mod admission;
+mod authoring;
 mod cli;
 mod cluster;
 mod config;
@@ -24,9 +25,11 @@ mod manifests;
 mod model;
 mod nodes;
 mod objects;
+mod oci;
 mod operations;
 mod pods;
 mod policy;
+mod preview;
 mod server;
 mod sync;
 mod telemetry;

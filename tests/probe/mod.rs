@@ -16,6 +16,7 @@ const MANIFEST: &str = concat!(
 
     [dependencies]
     schemars = "1"
+    wit-bindgen = { version = "0.61", default-features = false, features = ["macros", "realloc", "std"] }
     serde = { version = "1", features = ["derive"] }
     podferry-sdk.path = '"#,
     env!("CARGO_MANIFEST_DIR"),

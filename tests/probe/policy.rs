@@ -10,6 +10,10 @@ struct Settings {
     greeting: String,
 }
 
+fn recurse(depth: u64) -> u64 {
+    if black_box(true) { black_box(recurse(depth + 1)) + 1 } else { depth }
+}
+
 struct Probe;
 podferry_sdk::export!(Probe);
 
@@ -26,6 +30,11 @@ impl Policy for Probe {
             "loop" => while black_box(true) {},
             "eat" => drop(black_box(vec![1_u8; 1 << 30])),
             "panic" => panic!("as ordered"),
+            "recurse" => draft.set("spec.priority", recurse(0)),
+            "flood" => loop {
+                podferry_sdk::log(podferry_sdk::Level::Error, &"x".repeat(1000));
+            },
+            "huge" => draft.set("spec.hostname", "x".repeat(100 << 20)),
             "garbage" => *draft = json!(42),
             "misshape" => draft.set("spec.containers", "none"),
             "bloat" => draft.set("spec.hostname", "x".repeat(5 << 20)),

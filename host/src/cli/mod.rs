@@ -1,6 +1,10 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod editors;
 mod operations;
+mod paint;
+mod policy;
+mod preview;
 mod run;
 mod translate;
 
@@ -40,6 +44,13 @@ enum Command {
     Run(run::Options),
     /// Print what the host would get for some manifests; needs no cluster
     Translate(translate::Options),
+    /// Show which policy changes each field, of a manifest or a live object
+    Explain(preview::Explain),
+    /// Show what another config would change or refuse in a live tenant; writes nothing
+    Diff(preview::Diff),
+    /// Write, test and ship policies
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Show both sides of a tenant or of one object, and why something is not on the host
     Status(operations::Status),
     /// Check rights, reachability, address ranges and policies
@@ -48,6 +59,10 @@ enum Command {
     Connect(operations::Connect),
     /// Remove a tenant's objects from the host
     Cleanup(operations::CleanupOptions),
+    /// Print the JSON Schema of the config file
+    Schema,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// What the chart runs beside a control plane
     #[command(subcommand, hide = true)]
     ControlPlane(run::ControlPlane),
@@ -146,6 +161,11 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Run(options) => run::run(options),
         Command::Translate(options) => translate::run(options),
+        Command::Explain(options) => preview::explain(options),
+        Command::Diff(options) => preview::diff(options),
+        Command::Policy(command) => policy::run(command),
+        Command::Schema => editors::schema(),
+        Command::Completions { shell } => editors::completions(shell),
         Command::Status(options) => operations::status(options),
         Command::Check(flags) => operations::check(flags),
         Command::Connect(options) => operations::connect(options),

@@ -9,12 +9,13 @@ use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::{ClusterFlags, Exit, block_on, only, print, say};
+use crate::daemon::reload::Reloader;
 use crate::model::Side;
 use crate::operations::check::{self, Grade};
 use crate::operations::cleanup::Cleanup;
 use crate::operations::connect::Tunnel;
 use crate::operations::status;
-use crate::translate::{Names, Pipeline};
+use crate::translate::Names;
 use crate::{cluster, daemon};
 
 #[derive(clap::Args)]
@@ -80,7 +81,11 @@ pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
         let host_namespace = daemon::host_namespace(&config, &host).map_err(Exit::Usage)?;
         // Only a config can name a policy that adds kinds.
         let kinds = match flags.tenant.config {
-            Some(_) => Pipeline::new(&super::runtime()?, &config, &host_namespace).map_err(Exit::Usage)?.kinds(),
+            Some(_) => Reloader::load(&super::runtime()?, &config, &host, &host_namespace)
+                .await
+                .map_err(Exit::Usage)?
+                .pipeline()
+                .kinds(),
             None => BTreeSet::new(),
         };
         let tenant = match &config.kubeconfig {

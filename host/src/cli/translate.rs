@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Exit, TenantFlags, say};
 use crate::manifests;
 use crate::translate::Pipeline;
-use crate::translate::offline::{self, Offline};
+use crate::translate::offline::{self, Input, Offline};
 
 const DEFAULT_HOST_NAMESPACE: &str = "podferry";
 
@@ -31,12 +31,17 @@ enum Format {
     Json,
 }
 
-pub fn run(options: Options) -> Result<(), Exit> {
-    let documents = manifests::read(&options.files).map_err(|error| Exit::Usage(error.into()))?;
+/// The manifests that stand for a tenant, and its pipeline.
+pub(super) fn load(files: &[PathBuf], flags: &TenantFlags) -> Result<(Pipeline, Vec<Input>), Exit> {
+    let documents = manifests::read(files).map_err(|error| Exit::Usage(error.into()))?;
     let inputs = offline::inputs(documents).map_err(Exit::Usage)?;
-    let config = super::only(options.tenant.load(None).map_err(Exit::Usage)?)?;
+    let config = super::only(flags.load(None).map_err(Exit::Usage)?)?;
     let namespace = config.host_namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE);
-    let pipeline = Pipeline::new(&super::runtime()?, &config, namespace).map_err(Exit::Usage)?;
+    Ok((Pipeline::new(&super::runtime()?, &config, namespace).map_err(Exit::Usage)?, inputs))
+}
+
+pub fn run(options: Options) -> Result<(), Exit> {
+    let (pipeline, inputs) = load(&options.files, &options.tenant)?;
     let report = Offline::new(&pipeline, &inputs).report();
 
     if inputs.is_empty() {

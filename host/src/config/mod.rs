@@ -2,10 +2,13 @@
 
 mod kubelet;
 mod policies;
+mod reread;
+mod schema;
 mod settings;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
@@ -13,7 +16,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use kubelet::{KubeletSettings, ServingCertificate};
-pub use policies::PolicyEntry;
+pub use policies::{Match, Mode, PolicyEntry};
+pub use reread::Reread;
+pub use schema::schema;
 pub use settings::{NodeMode, NodeSettings, Settings, Shown};
 
 use crate::manifests;
@@ -28,10 +33,22 @@ pub struct TenantConfig {
     pub settings: Settings,
     /// What relative paths in the settings start from.
     pub base_dir: PathBuf,
+    /// The settings as they were written, after the tenant's entry was merged in.
+    document: Value,
+    pub origin: Option<Arc<Origin>>,
+}
+
+/// What it takes to read a config again.
+#[derive(Debug)]
+pub struct Origin {
+    pub file: PathBuf,
+    pub text: Vec<u8>,
+    overrides: Overrides,
+    tenants: BTreeSet<String>,
 }
 
 /// What the command line says. It wins over the file.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Overrides {
     pub tenant_name: Option<String>,
     pub kubeconfig: Option<PathBuf>,
@@ -58,8 +75,17 @@ pub fn load(file: Option<&Path>, overrides: &Overrides) -> Result<Vec<TenantConf
     let Some(file) = file else {
         return resolve(json!({}), Path::new(""), overrides);
     };
-    let read = || resolve(parse(&std::fs::read(file)?)?, file.parent().unwrap_or(Path::new("")), overrides);
-    read().with_context(|| format!("config {}", file.display()))
+    read(file, &std::fs::read(file).with_context(|| format!("config {}", file.display()))?, overrides)
+}
+
+fn read(file: &Path, text: &[u8], overrides: &Overrides) -> Result<Vec<TenantConfig>> {
+    let tenants = parse(text).and_then(|document| resolve(document, file.parent().unwrap_or(Path::new("")), overrides));
+    let mut tenants = tenants.with_context(|| format!("config {}", file.display()))?;
+    let names = tenants.iter().map(|tenant| tenant.name.clone()).collect();
+    let origin =
+        Arc::new(Origin { file: file.to_owned(), text: text.to_vec(), overrides: overrides.clone(), tenants: names });
+    tenants.iter_mut().for_each(|tenant| tenant.origin = Some(origin.clone()));
+    Ok(tenants)
 }
 
 fn parse(bytes: &[u8]) -> Result<Value> {
@@ -75,7 +101,8 @@ fn parse(bytes: &[u8]) -> Result<Value> {
     Ok(document)
 }
 
-fn resolve(mut shared: Value, base_dir: &Path, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
+/// The same for a document that is not in a file.
+pub fn resolve(mut shared: Value, base_dir: &Path, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
     let listed = shared.unset(&["tenants"]).filter(|tenants| !tenants.is_null());
     let entries: Vec<TenantEntry> = typed(listed.unwrap_or_else(|| json!([])), "tenants")?;
     let tenant = |entry: TenantEntry, path: &str| -> Result<TenantConfig> {
@@ -87,8 +114,10 @@ fn resolve(mut shared: Value, base_dir: &Path, overrides: &Overrides) -> Result<
             name: entry.name,
             kubeconfig: entry.kubeconfig.map(|path| base_dir.join(path)),
             host_namespace: entry.host_namespace,
-            settings: typed(settings, path)?,
+            settings: typed(settings.clone(), path)?,
             base_dir: base_dir.to_owned(),
+            document: settings,
+            origin: None,
         })
     };
 
@@ -128,6 +157,12 @@ fn choose(mut listed: Vec<TenantConfig>, unlisted: TenantConfig, overrides: &Ove
 }
 
 impl TenantConfig {
+    /// The entries of `policies` that are meant for this tenant, each with its place in that list.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, &PolicyEntry)> {
+        let entries = self.settings.policies.iter().enumerate();
+        entries.filter(|(_, entry)| entry.scope.has_tenant(&self.name, &self.settings.labels))
+    }
+
     fn apply(&mut self, overrides: &Overrides) {
         self.kubeconfig = overrides.kubeconfig.clone().or(self.kubeconfig.take());
         self.host_namespace = overrides.host_namespace.clone().or(self.host_namespace.take());
@@ -146,7 +181,7 @@ impl TenantConfig {
     }
 }
 
-fn check_label(what: &str, text: &str) -> Result<()> {
+pub fn check_label(what: &str, text: &str) -> Result<()> {
     let valid = (1..=63).contains(&text.len())
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && !text.starts_with('-')
@@ -156,7 +191,7 @@ fn check_label(what: &str, text: &str) -> Result<()> {
 }
 
 /// Deserialises, with the path of the key at fault at the start of an error.
-fn typed<T: DeserializeOwned>(value: Value, parent: &str) -> Result<T> {
+pub fn typed<T: DeserializeOwned>(value: Value, parent: &str) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path = format!("{parent}.{}", error.path()).replace(".[", "[");
         anyhow!("{}: {}", path.trim_matches('.'), error.inner())

@@ -41,7 +41,7 @@ impl Default for Settings {
             nodes: NodeSettings::default(),
             kubelet: KubeletSettings::default(),
             guard: guard::Settings::default(),
-            policies: vec![PolicyEntry::defaults()],
+            policies: vec![PolicyEntry::of(PolicyEntry::DEFAULTS)],
             service_account: "default".to_owned(),
             helper_image: "docker.io/library/busybox:1.37".to_owned(),
             dns: Dns::default(),

@@ -2,6 +2,7 @@
 
 pub mod election;
 pub mod preflight;
+pub mod reload;
 mod serve;
 mod worker;
 
@@ -15,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use self::reload::Reloader;
 use self::serve::Ended;
 use crate::cluster::{self, ApiError, Cluster};
 use crate::config::TenantConfig;
@@ -37,10 +39,14 @@ pub struct Daemon {
 
 pub struct Plan {
     pub config: TenantConfig,
-    pub pipeline: Arc<Pipeline>,
+    reloader: Reloader,
 }
 
 impl Plan {
+    pub fn pipeline(&self) -> Arc<Pipeline> {
+        self.reloader.pipeline()
+    }
+
     pub async fn connect(&self) -> Result<Cluster> {
         connect(&self.config).await
     }
@@ -48,9 +54,9 @@ impl Plan {
     /// The tenant with its caches filled. Nothing is written for it yet.
     async fn open(&self, host: &Arc<Host>, cluster: Cluster) -> Result<Arc<Tenant>> {
         let id = preflight::identity(&cluster, &host.cluster).await?;
-        let (kinds, left_out) = preflight::permitted_kinds(&self.pipeline, &cluster, &host.cluster).await?;
+        let (kinds, left_out) = preflight::permitted_kinds(&self.pipeline(), &cluster, &host.cluster).await?;
         left_out.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let tenant = Tenant::new(self.pipeline.clone(), cluster, id, host.clone(), kinds);
+        let tenant = Tenant::new(self.pipeline(), cluster, id, host.clone(), kinds);
         preflight::fill_caches(&tenant).await?;
         Ok(tenant)
     }
@@ -68,7 +74,7 @@ impl Daemon {
         for config in configs {
             connect(&config).await?;
             let namespace = host_namespace(&config, &host)?;
-            tenants.push(Plan { pipeline: Arc::new(Pipeline::new(runtime, &config, &namespace)?), config });
+            tenants.push(Plan { reloader: Reloader::load(runtime, &config, &host, &namespace).await?, config });
         }
         Ok(Self { host, tenants })
     }
@@ -115,7 +121,7 @@ async fn connect(config: &TenantConfig) -> Result<Cluster> {
 
 async fn share(cluster: Cluster, version: String, any: &Plan) -> Arc<Host> {
     let cores = std::thread::available_parallelism().map_or(2, usize::from);
-    let service_ranges = cluster.service_ranges(&any.pipeline.names.host_namespace).await.unwrap_or_default();
+    let service_ranges = cluster.service_ranges(&any.pipeline().names.host_namespace).await.unwrap_or_default();
     Arc::new(Host {
         version,
         ranges: preflight::node_ranges(&cluster).await.into_iter().chain(service_ranges.clone()).collect(),

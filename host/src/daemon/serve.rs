@@ -40,7 +40,7 @@ pub async fn tenant(plan: &Plan, host: &Arc<Host>, ports: &Arc<Ports>, stop: &Ca
         preflight::wait_for(&host.cluster).await?;
         preflight::wait_for(&cluster).await?;
         let Endpoint { listener, address } = ports.open(&cluster.api.url).await?;
-        let election = Election::new(&host.cluster, &plan.pipeline.names, listener.local_addr()?.port()).await?;
+        let election = Election::new(&host.cluster, &plan.pipeline().names, listener.local_addr()?.port()).await?;
         anyhow::Ok((Replica::start(plan, plan.open(host, cluster).await?, ports, address).await?, listener, election))
     };
     let Some(started) = stop.run_until_cancelled(start).await else { return Ok(Ended::Stopped) };
@@ -54,6 +54,7 @@ pub async fn tenant(plan: &Plan, host: &Arc<Host>, ports: &Arc<Ports>, stop: &Ca
     let outcome = tokio::select! {
         outcome = replica.take_part(&mut election, stop) => outcome,
         () = server::serve(listener, tls, router) => ended("the server"),
+        () = plan.reloader.follow(tenant) => ended("the reloader"),
         () = kubelet.run() => ended("the kubelet API"),
     };
     election.resign().await;

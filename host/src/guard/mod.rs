@@ -28,7 +28,7 @@ use self::{
 };
 pub use self::{
     references::references,
-    settings::{Allow, Level, Settings},
+    settings::{Allow, Level, Settings, listed},
     violation::Violation,
 };
 

@@ -171,7 +171,7 @@ impl fmt::Display for Level {
 }
 
 /// Whether one of the patterns is `name`, or ends in `*` and starts as `name` does.
-pub(super) fn listed(patterns: &[impl AsRef<str>], name: &str) -> bool {
+pub fn listed(patterns: &[impl AsRef<str>], name: &str) -> bool {
     patterns.iter().map(AsRef::as_ref).any(|pattern| match pattern.strip_suffix('*') {
         Some(prefix) => name.starts_with(prefix),
         None => name == pattern,

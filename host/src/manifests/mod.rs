@@ -95,7 +95,8 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     |cause| Error::Read { file: path.display().to_string(), cause }
 }
 
-fn files(source: &Path) -> Result<Vec<PathBuf>, Error> {
+/// A file, or the YAML and JSON files of a directory.
+pub fn files(source: &Path) -> Result<Vec<PathBuf>, Error> {
     if !source.is_dir() {
         return Ok(vec![source.into()]);
     }

@@ -30,7 +30,8 @@ pub enum Grade {
 pub type Finding = (Grade, String);
 
 pub async fn check(plan: &Plan, host: &Cluster) -> Vec<Finding> {
-    let names: Vec<_> = plan.pipeline.chain.links.iter().map(|link| link.policy.name()).collect();
+    let pipeline = plan.pipeline();
+    let names: Vec<_> = pipeline.chain.links.iter().map(|link| link.policy.name()).collect();
     let mut findings = vec![(Grade::Ok, format!("the policies load and take their settings: {}", names.join(", ")))];
     if let Err(error) = check_clusters(plan, host, &mut findings).await {
         findings.push((Grade::Failure, format!("{error:#}")));
@@ -39,14 +40,14 @@ pub async fn check(plan: &Plan, host: &Cluster) -> Vec<Finding> {
 }
 
 async fn check_clusters(plan: &Plan, host: &Cluster, findings: &mut Vec<Finding>) -> Result<()> {
-    let (tenant, namespace) = (plan.connect().await?, &plan.pipeline.names.host_namespace);
+    let (tenant, namespace) = (plan.connect().await?, &plan.pipeline().names.host_namespace);
     for cluster in [host, &tenant] {
         let version = preflight::version(cluster).await?;
         findings.push((Grade::Ok, format!("the {} answers at {} ({version})", cluster.api.side, cluster.api.url)));
     }
     preflight::identity(&tenant, host).await?;
 
-    let (kinds, left_out) = preflight::permitted_kinds(&plan.pipeline, &tenant, host).await?;
+    let (kinds, left_out) = preflight::permitted_kinds(&plan.pipeline(), &tenant, host).await?;
     let synced: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
     findings.push((Grade::Ok, format!("the rights suffice for {}", synced.join(", "))));
     findings.extend(left_out.into_iter().map(|warning| (Grade::Warning, warning)));
@@ -66,9 +67,9 @@ async fn check_clusters(plan: &Plan, host: &Cluster, findings: &mut Vec<Finding>
         });
     }
 
-    let lease = host.get(&election::lease_key(&plan.pipeline.names)).await.ok().flatten().unwrap_or_default();
+    let lease = host.get(&election::lease_key(&plan.pipeline().names)).await.ok().flatten().unwrap_or_default();
     let leader = election::holder(&lease);
-    if !leader.is_empty() && plan.pipeline.settings.admission.enabled {
+    if !leader.is_empty() && plan.pipeline().settings.admission.enabled {
         findings.push(if reaches_admission(&tenant).await? {
             (Grade::Ok, format!("{leader} leads, and the tenant's API server reaches podferry"))
         } else {

@@ -37,14 +37,14 @@ pub async fn find(tenant: &Tenant, object: &str, namespace: &str) -> Result<Key>
     let (word, name) =
         object.split_once('/').with_context(|| format!("write {object:?} as KIND/NAME, such as pod/web"))?;
     let word = word.split('.').next().unwrap_or_default().to_lowercase();
-    let mut found = None;
-    for kind in tenant.kinds() {
+    let (synced, mut found) = (tenant.kinds(), None);
+    for kind in synced.iter() {
         let Ok(resource) = tenant.cluster.api.resource(kind).await else { continue };
         if word == kind.name().to_lowercase() || word == resource.plural || SHORT_NAMES.contains(&(&word, kind)) {
             found = Some((kind, resource.namespaced));
         }
     }
-    let kinds = || tenant.kinds().iter().map(Kind::name).collect::<Vec<_>>().join(", ");
+    let kinds = || synced.iter().map(Kind::name).collect::<Vec<_>>().join(", ");
     let (kind, namespaced) = found.with_context(|| format!("{word} is not a synced kind; these are: {}", kinds()))?;
 
     let within = |namespace| Key::new(kind, if namespaced { namespace } else { "" }, name);
@@ -66,7 +66,7 @@ pub async fn of_tenant(tenant: &Tenant) -> String {
     );
     let _ = writeln!(text, "\n{:<24}{:>8}{:>8}{:>9}", "KIND", "TENANT", "HOST", "WAITING");
     let mut problems = Vec::new();
-    for kind in tenant.kinds() {
+    for kind in tenant.kinds().iter() {
         let (originals, before) = (tenant.cache(Side::Tenant, kind).list(""), problems.len());
         for original in &originals {
             if let Standing::Waits(why) = standing(tenant, original).await {

@@ -60,11 +60,10 @@ impl Pass<'_> {
             return Ok(());
         }
         let last = Applied::read(&self.host);
-        let chain = self.tenant.pipeline().chain.digest.clone();
         let Translation { object, record } = self.tenant.to_host(self.key, &self.pod).await;
 
         // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
-        if source != last.source || chain == last.chain {
+        if source != last.source || record.chain == last.chain {
             let desired = object?;
             self.prepare(&desired, &record).await?;
             self.send(&desired, self.marker(&desired, &record, &source, &last), last).await?;
@@ -117,7 +116,7 @@ impl Pass<'_> {
     fn marker(&self, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
         let pipeline = self.tenant.pipeline();
         let mut next = Applied { sent: update::asked(&self.pod, desired), source: source.to_owned(), ..last.clone() };
-        next.chain.clone_from(&pipeline.chain.digest);
+        next.chain.clone_from(&record.chain);
 
         // Nothing is taken away: the running pod still uses what it was created with.
         next.tokens.extend(record.tokens.iter().filter(|token| !last.tokens.contains(token)).cloned());

@@ -1,14 +1,14 @@
 //! The ordered policies of one tenant, loaded from its config.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::{Manifest, Policy, Runtime, builtin};
-use crate::config::PolicyEntry;
+use super::source::{FromConfigMaps, Modules, Places, Source};
+use super::{Hook, Manifest, Policy, Runtime};
+use crate::config::{Match, Mode, PolicyEntry, TenantConfig};
 use crate::guard::Allow;
 use crate::model::{Kind, digest};
 
@@ -18,22 +18,28 @@ pub struct Link {
     /// As JSON, accepted by the policy.
     pub settings: Arc<str>,
     pub allow: Option<Allow>,
+    pub mode: Mode,
+    pub scope: Match,
 }
 
 pub struct Chain {
     pub links: Vec<Link>,
-    /// Changes when a policy, its settings or the order does.
+    /// Changes with anything that can change a translation: an enforced policy, its entry, the order or a setting.
     pub digest: String,
 }
 
 impl Chain {
-    pub fn load(runtime: &Runtime, entries: &[PolicyEntry], base_dir: &Path) -> Result<Self> {
+    pub fn load(runtime: &Runtime, config: &TenantConfig, config_maps: &FromConfigMaps) -> Result<Self> {
+        let places = Places { base_dir: &config.base_dir, cache_dir: runtime.private_cache(), config_maps };
         let mut links = Vec::new();
-        for (index, entry) in entries.iter().enumerate() {
-            let loaded = load_entry(runtime, entry, base_dir);
+        for (index, entry) in config.entries() {
+            let loaded = load_entry(runtime, entry, places);
             links.extend(loaded.with_context(|| format!("policies[{index}] ({})", entry.source))?);
         }
-        let digest = digest(links.iter().flat_map(|link| [link.policy.digest.as_str(), &link.settings]));
+        let enforced = links.iter().filter(|link| link.mode == Mode::Enforce);
+        let identities =
+            enforced.map(|link| json!([link.policy.digest, *link.settings, link.allow, link.scope.identity()]));
+        let digest = digest(identities.map(|identity| identity.to_string()).chain([config.translation_digest()]));
         Ok(Self { links, digest })
     }
 
@@ -44,40 +50,49 @@ impl Chain {
     {
         self.links.iter().flat_map(|link| pick(&link.policy.manifest)).cloned().collect()
     }
+
+    /// The kinds that an enforced policy sends to the host, and that its manifest or its `match` names.
+    pub fn sent_kinds(&self) -> BTreeSet<Kind> {
+        let mut kinds = BTreeSet::new();
+        for Link { policy, scope, .. } in self.links.iter().filter(|link| link.mode == Mode::Enforce) {
+            let named = policy.manifest.kinds(Hook::ToHost).chain(scope.kinds.iter().flatten());
+            kinds.extend(
+                named.filter(|kind| scope.has_kind(kind) && policy.manifest.handles(Hook::ToHost, kind)).cloned(),
+            );
+        }
+        kinds
+    }
 }
 
-fn load_entry(runtime: &Runtime, entry: &PolicyEntry, base_dir: &Path) -> Result<Vec<Link>> {
+fn load_entry(runtime: &Runtime, entry: &PolicyEntry, places: Places) -> Result<Vec<Link>> {
     let settings = Value::Object(entry.settings.clone().unwrap_or_default());
     let without = entry.without.as_deref().unwrap_or_default();
-    if entry.source != PolicyEntry::DEFAULTS {
-        ensure!(without.is_empty(), "without: only a bundle has members to leave out");
-        return Ok(vec![link(runtime, &read(&entry.source, base_dir)?, &settings, entry)?]);
-    }
+    let members = match Source::parse(&entry.source, places.base_dir)?.read(entry.public_key.as_deref(), places)? {
+        Modules::Bundle(members) => members,
+        Modules::One(wasm) => {
+            ensure!(without.is_empty(), "without: only a bundle has members to leave out");
+            return Ok(vec![link(runtime, &wasm, &settings, entry)?]);
+        }
+    };
 
+    let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
     let configured = entry.settings.iter().flatten().map(|(name, _)| name);
-    if let Some(stranger) = without.iter().chain(configured).find(|name| !builtin::DEFAULTS.contains(&name.as_str())) {
-        bail!("has no member {stranger}; its members are {}", builtin::DEFAULTS.join(", "));
+    if let Some(stranger) = without.iter().chain(configured).find(|name| !names.contains(&name.as_str())) {
+        bail!("has no member {stranger}; its members are {}", names.join(", "));
     }
-    let members = builtin::DEFAULTS.iter().filter(|name| !without.iter().any(|left_out| left_out == *name));
-    members.map(|&name| link(runtime, embedded(name)?, &settings[name], entry).context(name)).collect()
+    let kept = members.iter().filter(|(name, _)| !without.contains(name));
+    kept.map(|(name, wasm)| link(runtime, wasm, &settings[name], entry).context(name.clone())).collect()
 }
 
 fn link(runtime: &Runtime, wasm: &[u8], settings: &Value, entry: &PolicyEntry) -> Result<Link> {
     let policy = runtime.load(wasm)?;
     let settings = if settings.is_null() { json!({}).to_string() } else { settings.to_string() };
     policy.check_settings(&settings).context("settings")?;
-    Ok(Link { policy, settings: settings.into(), allow: entry.allow.clone() })
-}
-
-fn read(source: &str, base_dir: &Path) -> Result<Vec<u8>> {
-    if let Some(name) = source.strip_prefix("builtin:") {
-        return Ok(embedded(name)?.to_vec());
-    }
-    let path = base_dir.join(source);
-    std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-fn embedded(name: &str) -> Result<&'static [u8]> {
-    builtin::module(name)
-        .with_context(|| format!("is not built in; these are: defaults, {}", builtin::names().join(", ")))
+    Ok(Link {
+        policy,
+        settings: settings.into(),
+        allow: entry.allow.clone(),
+        mode: entry.mode,
+        scope: entry.scope.clone(),
+    })
 }

@@ -1,5 +1,6 @@
 //! Turns `.wasm` into machine code, through a cache on disk.
 
+use std::borrow::Cow;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
@@ -19,7 +20,7 @@ pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: O
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
     let name = format!("{digest}-{:x}", settings.finish());
-    let file = cache_dir.filter(|dir| create(dir) && is_private(dir)).map(|dir| dir.join(&name));
+    let file = cache_dir.map(|dir| dir.join(&name));
     let shipped = shipped_dir().filter(|dir| is_private(dir)).map(|dir| dir.join(&name));
 
     // A file that is missing, cut short or from another wasmtime is simply compiled again.
@@ -43,23 +44,29 @@ pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: O
 }
 
 fn compile(wasm: &[u8]) -> Result<Vec<u8>> {
-    ensure!(wasm.starts_with(MAGIC), "is not WebAssembly; name the .wasm file that building the policy made");
     // A throwaway engine, because an engine keeps the compiler's working memory for good.
-    let compiler = Engine::new(&engine::config()).map_err(|error| anyhow!("{error:#}"))?;
-    let invalid = |error: wasmtime::Error| anyhow!("is not valid WebAssembly: {}", error.root_cause());
-    let wrapped;
-    let component = if wasm.starts_with(CORE_MODULE) {
-        // The encoder panics on a module that was cut short.
-        Module::validate(&compiler, wasm).map_err(invalid)?;
-        wrapped = wit_component::ComponentEncoder::default()
-            .module(wasm)
-            .and_then(|encoder| encoder.validate(true).encode())
-            .map_err(|error| anyhow!("is not a podferry policy: {}", error.root_cause()))?;
-        &wrapped
-    } else {
-        wasm
-    };
-    compiler.precompile_component(component).map_err(invalid)
+    compiler()?.precompile_component(&as_component(wasm)?).map_err(invalid)
+}
+
+/// Wraps a core module that was built with the SDK. A component stays as it is.
+pub fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
+    ensure!(wasm.starts_with(MAGIC), "is not WebAssembly; name the .wasm file that building the policy made");
+    if !wasm.starts_with(CORE_MODULE) {
+        return Ok(wasm.into());
+    }
+    // The encoder panics on a module that was cut short.
+    Module::validate(&compiler()?, wasm).map_err(invalid)?;
+    let encoder = wit_component::ComponentEncoder::default().module(wasm);
+    let component = encoder.and_then(|encoder| encoder.validate(true).encode());
+    component.map(Cow::Owned).map_err(|error| anyhow!("is not a podferry policy: {}", error.root_cause()))
+}
+
+fn compiler() -> Result<Engine> {
+    Engine::new(&engine::config()).map_err(|error| anyhow!("{error:#}"))
+}
+
+fn invalid(error: wasmtime::Error) -> anyhow::Error {
+    anyhow!("is not valid WebAssembly: {}", error.root_cause())
 }
 
 fn load_cached(engine: &Engine, file: &Path) -> Option<Component> {
@@ -81,8 +88,9 @@ fn shipped_dir() -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.parent()?.parent()?.join("lib/podferry"))
 }
 
-fn create(dir: &Path) -> bool {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir).is_ok()
+/// Makes the folder if need be.
+pub(super) fn can_cache_in(dir: &Path) -> bool {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).is_ok() && is_private(dir)
 }
 
 /// Cached files run as native code, so a folder that others can write to is not used.

@@ -1,7 +1,7 @@
 //! The wasmtime engine, its limits, and the policies that are loaded in it.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use anyhow::{Result, anyhow};
@@ -21,11 +21,12 @@ pub(super) const MEMORY_BYTES: usize = 64 << 20;
 pub(super) const TRANSFER_BYTES: usize = 4 << 20;
 
 /// Shared by all tenants: a policy that several use is compiled and held once.
+#[derive(Clone)]
 pub struct Runtime {
     engine: Engine,
     linker: Linker<Sandbox>,
     cache_dir: Option<PathBuf>,
-    loaded: Mutex<HashMap<String, Weak<Policy>>>,
+    loaded: Arc<Mutex<HashMap<String, Weak<Policy>>>>,
 }
 
 impl Runtime {
@@ -39,7 +40,12 @@ impl Runtime {
             .map_err(|error| anyhow!("cannot start the WebAssembly engine: {error:#}"))?;
         let mut linker = Linker::new(&engine);
         host::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(|error| anyhow!("{error:#}"))?;
-        Ok(Self { engine, linker, cache_dir, loaded: Mutex::default() })
+        Ok(Self { engine, linker, cache_dir, loaded: Arc::default() })
+    }
+
+    /// The cache's folder, unless others could put a policy there.
+    pub(super) fn private_cache(&self) -> Option<&Path> {
+        self.cache_dir.as_deref().filter(|dir| compile::can_cache_in(dir))
     }
 
     /// Loads a component, or a core module built with the SDK.
@@ -49,7 +55,7 @@ impl Runtime {
         if let Some(policy) = loaded.get(&digest).and_then(Weak::upgrade) {
             return Ok(policy);
         }
-        let component = compile::component(&self.engine, wasm, &digest, self.cache_dir.as_deref())?;
+        let component = compile::component(&self.engine, wasm, &digest, self.private_cache())?;
         let policy = Arc::new(Policy::new(&self.linker, &component, digest.clone())?);
         loaded.retain(|_, policy| policy.strong_count() > 0);
         loaded.insert(digest, Arc::downgrade(&policy));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, Resource,
 };
@@ -30,6 +30,9 @@ pub struct Policy {
     pub manifest: Arc<Manifest>,
     /// SHA-256 of the `.wasm`.
     pub digest: String,
+    /// The names of its interfaces.
+    pub imports: Vec<String>,
+    pub exports: Vec<String>,
     instance: InstancePre<Sandbox>,
     check_settings: Option<ComponentExportIndex>,
     hooks: Vec<(Hook, ComponentExportIndex)>,
@@ -41,6 +44,10 @@ impl Policy {
             let interface = component.get_export_index(None, format!("podferry:policy/{name}@1.0.0"))?;
             component.get_export_index(Some(&interface), name)
         };
+        let (shape, engine) = (component.component_type(), component.engine());
+        let imports: Vec<String> = shape.imports(engine).map(|(name, _)| name.to_owned()).collect();
+        let exports: Vec<String> = shape.exports(engine).map(|(name, _)| name.to_owned()).collect();
+        check_interfaces(&imports, &exports)?;
         let describe = export("describe")
             .context("is not a policy for this podferry: it does not export podferry:policy/describe@1.0.0")?;
         let instance = linker
@@ -48,13 +55,22 @@ impl Policy {
             .map_err(|error| anyhow!("wants more than podferry:policy@1.0.0 offers: {error:#}"))?;
 
         let (text,): (String,) = invoke(&instance, &describe, Sandbox::new("", None), ()).context("describe")?;
-        let manifest: Manifest = serde_json::from_str(&text).context("has an invalid manifest")?;
+        let mut manifest: Manifest = serde_json::from_str(&text).context("has an invalid manifest")?;
+        manifest.json = text;
         ensure!(!manifest.name.is_empty(), "has no name in its manifest");
         let hooks = Hook::ALL.into_iter().filter(|hook| manifest.has(*hook)).map(|hook| {
             Ok((hook, export(hook.name()).with_context(|| format!("lists the hook {hook} but does not export it"))?))
         });
         let hooks = hooks.collect::<Result<_>>()?;
-        Ok(Self { manifest: Arc::new(manifest), digest, instance, check_settings: export("check-settings"), hooks })
+        Ok(Self {
+            manifest: Arc::new(manifest),
+            digest,
+            imports,
+            exports,
+            instance,
+            check_settings: export("check-settings"),
+            hooks,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -78,6 +94,18 @@ impl Policy {
         let request = Resource::<Request>::new_borrow(0);
         invoke(&self.instance, export, sandbox, (request,)).map(|(verdict,)| verdict)
     }
+}
+
+/// A newer contract may have hooks that would be passed over in silence, so it is refused even where it would link.
+fn check_interfaces(imports: &[String], exports: &[String]) -> Result<()> {
+    let is_ours = |name: &&String| name.starts_with("podferry:policy/");
+    if let Some(newer) = imports.iter().chain(exports).filter(is_ours).find(|name| !name.ends_with("@1.0.0")) {
+        bail!("was built for {newer}, and this podferry has version 1.0.0; upgrade podferry, or build against its WIT");
+    }
+    if let Some(foreign) = imports.iter().find(|name| !is_ours(name)) {
+        bail!("imports {foreign}, but a policy may import only podferry:policy; build it without WASI");
+    }
+    Ok(())
 }
 
 fn invoke<Params, Results>(

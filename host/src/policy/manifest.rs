@@ -46,6 +46,9 @@ pub struct Manifest {
     pub emits: Vec<Kind>,
     #[serde(default)]
     pub imports: Vec<Kind>,
+    /// All of it, as the policy wrote it.
+    #[serde(skip)]
+    pub json: String,
 }
 
 #[derive(Debug, Default, Deserialize)]

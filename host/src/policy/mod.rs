@@ -7,8 +7,11 @@ mod engine;
 mod instance;
 mod manifest;
 mod request;
+pub mod source;
 
+pub use builtin::DEFAULTS;
 pub use chain::{Chain, Link};
+pub use compile::as_component;
 pub use engine::Runtime;
 pub use instance::{Policy, Verdict};
 pub use manifest::{Hook, Manifest};

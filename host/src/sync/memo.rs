@@ -49,6 +49,17 @@ impl Memo {
         }
     }
 
+    /// To be called before the translation takes its pipeline, so that no reload can fall between the two.
+    pub fn begin(&self, reader: &Reader) {
+        self.forget(reader);
+        self.0.lock().translations.entry(reader.clone()).or_default();
+    }
+
+    /// Outdates every translation, also those that are under way.
+    pub fn outdate_all(&self) {
+        self.0.lock().translations.values_mut().for_each(|known| known.is_outdated = true);
+    }
+
     /// To be called before the read itself, so that no change can fall between the two.
     pub fn note_read(&self, reader: &Reader, side: Side, key: &Key) {
         let mut state = self.0.lock();
@@ -121,6 +132,15 @@ mod tests {
         assert_eq!(memo.object_changed(Side::Host, &Key::new(&SERVICE, "shop", "db")), []);
         assert!(memo.is_current(&reader(), 1) && !memo.is_current(&reader(), 2));
         assert_eq!(memo.object_changed(Side::Tenant, &Key::new(&SERVICE, "shop", "db")), [(reader().0, Lane::Bulk)]);
+    }
+
+    #[test]
+    fn a_reload_during_a_translation_outdates_its_result() {
+        let memo = Memo::default();
+        memo.begin(&reader());
+        memo.outdate_all();
+        memo.finish(&reader(), 1);
+        assert!(!memo.is_current(&reader(), 1));
     }
 
     #[test]

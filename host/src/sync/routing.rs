@@ -29,7 +29,7 @@ impl Tenant {
 
     /// Namespaces have companions, and claims have a finalizer to release even when they are not synced.
     fn has_controller(&self, kind: &Kind) -> bool {
-        self.kinds.contains(kind) || [&kind::NAMESPACE, &kind::CLAIM].contains(&kind)
+        self.kinds().contains(kind) || [&kind::NAMESPACE, &kind::CLAIM].contains(&kind)
     }
 
     fn route_host(&self, old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) {
@@ -46,7 +46,7 @@ impl Tenant {
         let still_named = new.map(|new| &*new.names).unwrap_or_default();
         let named_before = old.filter(|old| self.owner_of(old).is_some()).map(|old| &*old.names).unwrap_or_default();
         for (kind, name) in named_before.iter().filter(|named| !still_named.contains(named)) {
-            if self.kinds.contains(kind) && !self.is_named(kind, name) {
+            if self.kinds().contains(kind) && !self.is_named(kind, name) {
                 let copy = self.cached(Side::Host, &Key::new(kind, &self.host_namespace, name));
                 if let Some(owner) = copy.as_deref().and_then(|copy| self.owner_of(copy)) {
                     self.queue.add(&owner.key, Lane::Bulk);
@@ -64,7 +64,7 @@ impl Tenant {
         for entry in self.cache(Side::Tenant, kind).list("") {
             self.queue.add(&entry.key, Lane::Bulk);
         }
-        if self.kinds.contains(kind) {
+        if self.kinds().contains(kind) {
             let copies = self.cache(Side::Host, kind).list("");
             let owners = copies.iter().filter_map(|copy| self.owner_of(copy));
             owners

@@ -12,7 +12,7 @@ use super::events::Told;
 use super::memo::Memo;
 use super::needs::Pending;
 use crate::cluster::{Cache, Cluster, Entry, Listener, Scope};
-use crate::model::{Key, Kind, Side};
+use crate::model::{Key, Kind, Side, kind};
 use crate::policy::Hook;
 use crate::translate::{Owner, Pipeline};
 
@@ -41,11 +41,11 @@ pub struct Tenant {
     /// The last state of host pods that are gone, until their tenant pods have been told.
     pub departed: Mutex<HashMap<Key, Arc<Entry>>>,
     /// The kinds that are switched on and that the host lets podferry write.
-    pub(super) kinds: BTreeSet<Kind>,
+    kinds: RwLock<Arc<BTreeSet<Kind>>>,
     pub(super) pending: Pending,
     pub(super) told: Told,
     pub(super) this: Weak<Self>,
-    pipeline: Arc<Pipeline>,
+    pipeline: RwLock<Arc<Pipeline>>,
     caches: RwLock<HashMap<(Side, Scope), Followed>>,
 }
 
@@ -71,27 +71,35 @@ impl Tenant {
             queue: Queue::default(),
             memo: Memo::default(),
             departed: Mutex::default(),
-            kinds,
+            kinds: RwLock::new(kinds.into()),
             pending: Pending::default(),
             told: Told::default(),
             this: this.clone(),
-            pipeline,
+            pipeline: RwLock::new(pipeline),
             caches: RwLock::default(),
         })
     }
 
     pub fn pipeline(&self) -> Arc<Pipeline> {
-        self.pipeline.clone()
+        self.pipeline.read().clone()
+    }
+
+    /// Translates with another pipeline from now on. A translation that is under way ends with the one it began with.
+    pub fn replace_pipeline(&self, pipeline: Arc<Pipeline>, kinds: BTreeSet<Kind>) {
+        *self.pipeline.write() = pipeline;
+        *self.kinds.write() = kinds.into();
+        self.memo.outdate_all();
+        self.kinds().iter().chain([&kind::NAMESPACE]).for_each(|kind| self.revisit(kind));
     }
 
     /// The kinds that are synced, or will be once both clusters serve them.
-    pub fn kinds(&self) -> &BTreeSet<Kind> {
-        &self.kinds
+    pub fn kinds(&self) -> Arc<BTreeSet<Kind>> {
+        self.kinds.read().clone()
     }
 
     /// Whether a kind is switched on and has been listed on both sides.
     pub fn syncs(&self, kind: &Kind) -> bool {
-        self.kinds.contains(kind)
+        self.kinds().contains(kind)
             && self.cache(Side::Tenant, kind).is_ready()
             && self.cache(Side::Host, kind).is_ready()
     }
@@ -136,7 +144,7 @@ impl Tenant {
 
     /// The host caches that hold this tenant's copies and companions.
     pub(super) fn copy_caches(&self) -> impl Iterator<Item = Arc<Cache>> {
-        self.kinds.iter().map(|kind| self.cache(Side::Host, kind))
+        self.kinds().iter().map(|kind| self.cache(Side::Host, kind)).collect::<Vec<_>>().into_iter()
     }
 
     /// What a host object's markers say, if they are this tenant's.

@@ -10,7 +10,7 @@ use crate::cluster::{Cache, Entry, Scope, State, Tag};
 use crate::config::Settings;
 use crate::model::{Json, Key, Kind, Side, kind};
 use crate::policy::Hook;
-use crate::translate::{ApiAddress, Dns, Halt, NotReady, Pipeline, Record, Surroundings, Translation, World};
+use crate::translate::{ApiAddress, Dns, Halt, NotReady, Pipeline, Record, Step, Surroundings, Translation, World};
 
 /// The tenant's Service for its own API server.
 pub fn kubernetes_service() -> Key {
@@ -76,7 +76,7 @@ impl Tenant {
         else {
             return fault("podferry is stopping".to_owned());
         };
-        reader.inspect(|reader| self.memo.forget(reader));
+        reader.inspect(|reader| self.memo.begin(reader));
         let (view, span) = (View { tenant, reader: reader.cloned() }, tracing::Span::current());
         let translation = tokio::task::spawn_blocking(move || {
             let (_turn, _span, pipeline) = (turn, span.enter(), view.tenant.pipeline());
@@ -104,6 +104,9 @@ impl Tenant {
     }
 
     async fn pass_on_warnings(&self, object: &Value, translation: Translation) -> Translation {
+        for report in translation.record.steps.iter().filter_map(Step::shadow_report) {
+            tracing::info!("{report:?}");
+        }
         for warning in &translation.record.warnings {
             self.warn(object, "PolicyWarning", warning).await;
         }
@@ -178,7 +181,7 @@ fn surroundings(view: View, pipeline: &Pipeline) -> Surroundings {
         dns: tenant.dns(&pipeline.settings),
         api_server: tenant.api_address(&pipeline.settings),
         fenced: tenant.syncs(&kind::NETWORK_POLICY) && has_fence(),
-        synced: tenant.kinds.iter().filter(|kind| tenant.syncs(kind)).cloned().collect(),
+        synced: tenant.kinds().iter().filter(|kind| tenant.syncs(kind)).cloned().collect(),
         world: Arc::new(view),
     }
 }

@@ -1,12 +1,14 @@
 //! The pipeline: the policy chain, then the guard, then names and markers.
 //!
-//! It does no I/O and reads no clock. Every command and controller translates through it.
+//! It does no I/O, and no result depends on a clock. Every command and controller translates through it.
 
+mod changes;
 mod facts;
 pub mod markers;
 mod names;
 pub mod offline;
 mod recorder;
+mod step;
 pub mod tokens;
 pub mod workloads;
 
@@ -14,20 +16,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+pub use changes::{FieldChange, changes, item_names};
 pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
 pub use markers::{Applied, Owner};
 pub use names::Names;
 use recorder::Recorder;
 pub use recorder::{Import, Need, Record};
+pub use step::Step;
+use step::parse;
 pub use tokens::TokenSpec;
 
-use crate::config::{Settings, TenantConfig};
+use crate::config::{Mode, Settings, TenantConfig};
 use crate::guard;
 use crate::model::{Json, Key, Kind, kind};
-use crate::policy::{Call, Chain, Hook, Link, Runtime, Verdict};
+use crate::policy::source::FromConfigMaps;
+use crate::policy::{Call, Chain, Hook, Link, Runtime};
 
 /// Stands for a UID that an object has not been given yet.
 pub const PLACEHOLDER_UID: &str = "00000000-0000-0000-0000-000000000000";
@@ -73,17 +78,27 @@ enum Extra<'a> {
 }
 
 impl Pipeline {
+    /// For a command without a cluster, which cannot load a policy from a ConfigMap.
     pub fn new(runtime: &Runtime, config: &TenantConfig, host_namespace: &str) -> anyhow::Result<Self> {
+        Self::with_config_maps(runtime, config, host_namespace, &FromConfigMaps::new())
+    }
+
+    pub fn with_config_maps(
+        runtime: &Runtime,
+        config: &TenantConfig,
+        host_namespace: &str,
+        config_maps: &FromConfigMaps,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
             names: Names { tenant: config.name.clone(), host_namespace: host_namespace.to_owned() },
             settings: config.settings.clone(),
-            chain: Chain::load(runtime, &config.settings.policies, &config.base_dir)?,
+            chain: Chain::load(runtime, config, config_maps)?,
         })
     }
 
     /// The kinds that are copied to the host: those that pods cannot do without, and those a policy names.
     pub fn kinds(&self) -> BTreeSet<Kind> {
-        let mut kinds = self.chain.kinds(|manifest| manifest.kinds(Hook::ToHost));
+        let mut kinds = self.chain.sent_kinds();
         kinds.extend([&kind::POD, &kind::CONFIG_MAP, &kind::SECRET].map(Kind::clone));
         kinds.retain(|kind| *kind != kind::NAMESPACE && self.settings.sync.is_enabled(kind));
         kinds
@@ -149,6 +164,21 @@ impl Pipeline {
         self.run(Hook::Admit, &owner, object.clone(), object, Extra::Admission(admission), around).0
     }
 
+    /// What happens to a new object: admission, and then the way to the host.
+    pub fn admit_and_send(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
+        let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
+        let admitted = self.admit(kind, object, &review, around);
+        let stored = match &admitted.object {
+            Ok(changed) => changed,
+            Err(Halt::Skip(_) | Halt::Wait(_)) => object,
+            Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
+        };
+        let mut translation = self.to_host(kind, stored, around);
+        translation.record.warnings.splice(..0, admitted.record.warnings);
+        translation.record.steps.splice(..0, admitted.record.steps);
+        translation
+    }
+
     fn run(
         &self,
         hook: Hook,
@@ -158,7 +188,10 @@ impl Pipeline {
         extra: Extra,
         around: &Surroundings,
     ) -> (Translation, Vec<Change<'_>>) {
-        let mut links = self.chain.links.iter().filter(|link| link.policy.manifest.handles(hook, &owner.key.kind));
+        let (kind, labels) = (&owner.key.kind, &original["metadata"]["labels"]);
+        let mut links = self.chain.links.iter().filter(|link| {
+            link.policy.manifest.handles(hook, kind) && link.scope.has_object(kind, owner.namespace(), labels)
+        });
         let recorder = Arc::new(Recorder {
             names: self.names.clone(),
             owner: owner.clone(),
@@ -176,15 +209,18 @@ impl Pipeline {
             services: recorder.clone(),
         };
 
-        let mut changes = Vec::new();
+        let (mut changes, mut steps) = (Vec::new(), Vec::new());
         let outcome = links.try_for_each(|link| {
-            if let Some(after) = step(link, &call, &recorder)? {
+            let step = Step::take(link, &call, &recorder);
+            let outcome = if link.mode == Mode::Shadow { Ok(None) } else { step.outcome.clone() };
+            steps.push(step);
+            if let Some(after) = outcome? {
                 changes.push(Change { link, before: std::mem::replace(&mut call.draft, after.clone()), after });
             }
             Ok(())
         });
         let object = outcome.and_then(|()| changes.last().map_or(Ok(draft), |last| parse(last.link, &last.after)));
-        let record = std::mem::take(&mut *recorder.record.lock());
+        let record = Record { steps, chain: self.chain.digest.clone(), ..std::mem::take(&mut *recorder.record.lock()) };
         (Translation { object, record }, changes)
     }
 
@@ -238,38 +274,6 @@ impl Pipeline {
         let violations: Vec<String> = violations.iter().map(ToString::to_string).collect();
         Err(Halt::Deny(format!("refused by the guard: {}", violations.join(". "))))
     }
-}
-
-/// Runs one policy, and returns the new draft if it made one.
-fn step(link: &Link, call: &Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
-    let name = link.policy.name();
-    let started = std::time::Instant::now();
-    let verdict = link.policy.call(Call { settings: link.settings.clone(), ..call.clone() });
-    let label = verdict.as_ref().map_or("failed", Verdict::name);
-    crate::telemetry::policy_called(&recorder.names.tenant, name, call.hook.name(), label, started.elapsed());
-    if let Some(why) = recorder.record.lock().not_ready.take() {
-        return Err(Halt::Wait(format!("policy {name} waits: {why}")));
-    }
-    match verdict.map_err(|error| Halt::Fault(format!("policy {name} failed: {error:#}")))? {
-        Verdict::Unchanged => Ok(None),
-        // Checked here, so that the next policy is not blamed for it.
-        Verdict::Changed(draft) if draft.trim_start().starts_with('{') => {
-            parse::<IgnoredAny>(link, &draft).map(|_| Some(draft.into()))
-        }
-        Verdict::Changed(_) => Err(Halt::Fault(format!("policy {name} failed: it returned no JSON object"))),
-        Verdict::Skip(why) => Err(Halt::Skip(format!("skipped by policy {name}: {}", clip(&why)))),
-        Verdict::Wait(why) => Err(Halt::Wait(format!("policy {name} waits: {}", clip(&why)))),
-        Verdict::Deny(why) => Err(Halt::Deny(format!("refused by policy {name}: {}", clip(&why)))),
-    }
-}
-
-fn clip(text: &str) -> &str {
-    &text[..text.floor_char_boundary(1000)]
-}
-
-fn parse<T: serde::de::DeserializeOwned>(link: &Link, draft: &str) -> Result<T, Halt> {
-    let name = link.policy.name();
-    serde_json::from_str(draft).map_err(|error| Halt::Fault(format!("policy {name} failed: invalid JSON: {error}")))
 }
 
 /// The tenant's object without what belongs to its own cluster, and the reserved keys that it had.

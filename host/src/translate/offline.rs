@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{ApiAddress, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Surroundings, Translation, World};
+use super::{ApiAddress, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Step, Surroundings, Translation, World};
 use super::{fill_placeholders, tokens, workloads};
 use crate::guard;
 use crate::manifests::Document;
@@ -106,17 +106,26 @@ fn store(kind: &Kind, object: &mut Value) -> Result<()> {
     Ok(())
 }
 
-/// The inputs, and a Namespace for each that they use.
-struct Content(BTreeMap<Key, Value>);
+/// The tenant holds the inputs, and a Namespace for each that they use.
+struct Content {
+    tenant: BTreeMap<Key, Value>,
+    host: BTreeMap<Key, Value>,
+}
+
+impl Content {
+    fn of(&self, side: Side) -> &BTreeMap<Key, Value> {
+        if side == Side::Tenant { &self.tenant } else { &self.host }
+    }
+}
 
 impl World for Content {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
-        Ok(self.0.get(key).filter(|_| side == Side::Tenant).map(|object| object.to_string().into()))
+        Ok(self.of(side).get(key).map(|object| object.to_string().into()))
     }
 
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
         let listed = |key: &Key| key.kind == *kind && (namespace.is_empty() || key.namespace == namespace);
-        let objects = self.0.iter().filter(|(key, _)| side == Side::Tenant && listed(key));
+        let objects = self.of(side).iter().filter(|(key, _)| listed(key));
         Ok(objects.map(|(_, object)| object.to_string().into()).collect())
     }
 
@@ -135,6 +144,11 @@ pub struct Offline<'a> {
 
 impl<'a> Offline<'a> {
     pub fn new(pipeline: &'a Pipeline, inputs: &'a [Input]) -> Self {
+        Self::with_host(pipeline, inputs, BTreeMap::new())
+    }
+
+    /// The same, with objects on the host for policies to read.
+    pub fn with_host(pipeline: &'a Pipeline, inputs: &'a [Input], host: BTreeMap<Key, Value>) -> Self {
         let mut content: BTreeMap<_, _> =
             inputs.iter().map(|input| (input.key.clone(), input.object.clone())).collect();
         for Input { key, .. } in inputs {
@@ -147,7 +161,7 @@ impl<'a> Offline<'a> {
                 fill_placeholders(namespace);
             }
         }
-        let content = Arc::new(Content(content));
+        let content = Arc::new(Content { tenant: content, host });
         let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
         let around = Surroundings {
             world: content.clone(),
@@ -164,16 +178,12 @@ impl<'a> Offline<'a> {
 
     /// Admits one object and translates it.
     pub fn translate(&self, kind: &Kind, object: &Value) -> Translation {
-        let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
-        let admitted = self.pipeline.admit(kind, object, &review, &self.around);
-        let stored = match &admitted.object {
-            Ok(changed) => changed,
-            Err(Halt::Skip(_) | Halt::Wait(_)) => object,
-            Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
-        };
-        let mut translation = self.pipeline.to_host(kind, stored, &self.around);
-        translation.record.warnings.splice(..0, admitted.record.warnings);
-        translation
+        self.pipeline.admit_and_send(kind, object, &self.around)
+    }
+
+    /// Brings back what happened to an object's copy.
+    pub fn bring_back(&self, kind: &Kind, object: &Value, copy: &Value) -> Translation {
+        self.pipeline.to_tenant(kind, object, copy, &self.around)
     }
 
     /// Everything that `run` would put on the host for these inputs.
@@ -188,7 +198,7 @@ impl<'a> Offline<'a> {
         let mut report = Report::default();
         while let Some(key) = waiting.pop_front() {
             for source in self.add(&key, &mut report) {
-                let Some(object) = self.content.0.get(&source) else { continue };
+                let Some(object) = self.content.tenant.get(&source) else { continue };
                 if (source.kind == kind::NAMESPACE || is_synced(&source, object)) && seen.insert(source.clone()) {
                     waiting.push_back(source);
                 }
@@ -205,16 +215,17 @@ impl<'a> Offline<'a> {
 
     /// Adds one object's translation to the report, and returns the tenant objects that it names.
     fn add(&self, key: &Key, report: &mut Report) -> Vec<Key> {
-        let object = &self.content.0[key];
+        let object = &self.content.tenant[key];
         let input = self.inputs.iter().find(|input| input.key == *key);
         let label = input.map_or_else(|| key.to_string(), |input| input.label.clone());
         let Translation { object: copy, record } = self.translate(&key.kind, object);
-        report.warnings.extend(record.warnings.iter().map(|warning| format!("{label}: {warning}")));
+        let remarks = record.warnings.iter().cloned().chain(record.steps.iter().filter_map(Step::shadow_report));
+        report.warnings.extend(remarks.map(|remark| format!("{label}: {remark}")));
         match copy {
             Err(Halt::Skip(_)) if key.kind == kind::NAMESPACE => {}
             Ok(copy) => {
                 let references = guard::references(key.kind.as_str(), &copy);
-                for need in record.needs.iter().filter(|need| !self.content.0.contains_key(&need.source)) {
+                for need in record.needs.iter().filter(|need| !self.content.tenant.contains_key(&need.source)) {
                     if references.iter().any(|reference| reference.name == need.host.name && !reference.optional) {
                         report.warnings.push(format!("{label} names {}, which the input lacks", need.source));
                     }

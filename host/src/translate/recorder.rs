@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Names, NotReady, Owner, TokenSpec, World, tokens};
+use super::{Names, NotReady, Owner, Step, TokenSpec, World, tokens};
 use crate::model::{Json, Key, Kind, Side, kind};
 use crate::policy::{Services, Target};
 
@@ -39,6 +39,12 @@ pub struct Record {
     pub imports: Vec<Import>,
     pub tokens: Vec<TokenSpec>,
     pub warnings: Vec<String>,
+    /// Each call of a policy, in order.
+    pub steps: Vec<Step>,
+    /// The digest of the chain that ran. A reload may have replaced it since.
+    pub chain: String,
+    /// Of the policy that is running.
+    pub(super) reads: BTreeSet<(Side, Key)>,
     pub(super) not_ready: Option<String>,
 }
 
@@ -50,6 +56,16 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
+    /// One for the same object, with nothing recorded.
+    pub fn blank(&self) -> Self {
+        Self {
+            names: self.names.clone(),
+            owner: self.owner.clone(),
+            world: self.world.clone(),
+            record: Mutex::default(),
+        }
+    }
+
     /// A reference without a namespace means the object's own, where the kind is known to need one.
     fn tenant_key(&self, Target { kind, namespace, name }: Target) -> Key {
         let namespace = match kind.known_resource() {
@@ -91,11 +107,14 @@ impl Services for Recorder {
 
     fn get(&self, side: Side, target: Target) -> Option<Arc<str>> {
         let key = if side == Side::Tenant { self.tenant_key(target) } else { self.host_key(target) };
-        self.or_wait(self.world.get(side, &key))
+        let found = self.or_wait(self.world.get(side, &key));
+        self.record.lock().reads.insert((side, key));
+        found
     }
 
     fn list(&self, side: Side, kind: Kind, namespace: Option<String>) -> Vec<Arc<str>> {
         let namespace = namespace.filter(|_| side == Side::Tenant).unwrap_or_default();
+        self.record.lock().reads.insert((side, Key::new(&kind, &namespace, "")));
         self.or_wait(self.world.list(side, &kind, &namespace))
     }
 

@@ -3,8 +3,11 @@
 #[path = "../../../tests/probe/mod.rs"]
 mod probe;
 
+mod authoring;
 mod bad_input;
+mod chains;
 mod policies;
+mod shipping;
 mod translate;
 
 use std::fs;
@@ -40,6 +43,7 @@ impl Folder {
             .current_dir(&self.0)
             .env_remove("KUBECONFIG")
             .env_remove("KUBERNETES_SERVICE_HOST");
+        command.env("DOCKER_CONFIG", self.0.path());
         command.env("PODFERRY_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"));
         command
     }

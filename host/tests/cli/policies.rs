@@ -39,6 +39,9 @@ fn a_policy_that_misbehaves_fails_that_object_alone() {
         ("loop", "policy probe failed: it ran out of fuel"),
         ("eat", "policy probe failed: it needed more than 64 MiB"),
         ("panic", "policy probe failed: it panicked"),
+        ("recurse", "policy probe failed: it overflowed its stack"),
+        ("flood", "policy probe failed: it called podferry more than 20000 times"),
+        ("huge", "policy probe failed: it needed more than 64 MiB"),
         ("garbage", "policy probe failed: it returned no JSON object"),
         ("bloat", "policy probe failed: it handed over more than 4 MiB"),
         ("misshape", "refused by the guard: spec.containers"),
@@ -48,6 +51,7 @@ fn a_policy_that_misbehaves_fails_that_object_alone() {
         let pods = json!({"apiVersion": "v1", "kind": "List", "items": [ordering(order), ordering("fine")]});
         let run = translate(&with_probe(json!({"greeting": "hello"})), &pods);
         run.assert_says(1, &[message]);
+        assert!(run.stderr.len() < 32 << 10, "{order} flooded the log");
         let [fine] = &run.printed("Pod")[..] else { panic!("{order}: {}", run.stdout) };
         assert_eq!(fine["spec"]["containers"][0]["env"][8], json!({"name": "GREETING", "value": "hello"}));
     }

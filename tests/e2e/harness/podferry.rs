@@ -1,6 +1,7 @@
 //! A `podferry run` process.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -40,6 +41,23 @@ impl Podferry {
 
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Where it runs, with its `config.json`.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Does something, and waits until `part` is in the log once more than before.
+    #[track_caller]
+    pub fn logs_anew(&mut self, part: &str, act: impl FnOnce(&Self)) {
+        let before = self.log().matches(part).count();
+        act(self);
+        let look = || {
+            assert_eq!(self.child.try_wait().unwrap(), None, "podferry has ended");
+            self.log().matches(part).count()
+        };
+        until(&format!("another {part:?} in podferry's log"), look, |count| *count > before);
     }
 
     pub fn log(&self) -> String {

@@ -1,0 +1,206 @@
+//! `podferry policy`: from an empty folder to a registry.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Value, json};
+
+use super::paint::{Colour, paint};
+use super::preview::Format;
+use super::{Exit, print, runtime, say};
+use crate::authoring::cases::{CaseFile, Mismatch};
+use crate::authoring::{self, BUILT, CASES};
+use crate::model::Json;
+use crate::oci::{self, Artifact, PublicKey, Reference};
+use crate::policy::as_component;
+use crate::policy::source::{self, FromConfigMaps, MAX_MODULE_BYTES, Modules, Places, Source};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a policy in Rust, in a new folder
+    New {
+        /// The folder, whose name is the policy's
+        folder: PathBuf,
+    },
+    /// Compile a policy to policy.wasm in its folder
+    Build {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// Run YAML cases on a real policy, between the default bundle and the guard
+    Test(Test),
+    /// Show a policy's hooks, what it may read, and its settings
+    Inspect {
+        /// A file, builtin:NAME or oci://…
+        #[arg(default_value = BUILT)]
+        policy: String,
+        #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+        output: Format,
+    },
+    /// Upload a policy to a registry, and print the name that pins it
+    Push {
+        #[arg(value_name = "oci://REGISTRY/NAME:TAG")]
+        reference: Reference,
+        #[arg(short, long, default_value = BUILT)]
+        file: PathBuf,
+    },
+    /// Download a policy from a registry, and print the name that pins it
+    Pull {
+        #[arg(value_name = "oci://REGISTRY/NAME:TAG")]
+        reference: Reference,
+        #[arg(short, long, default_value = BUILT)]
+        file: PathBuf,
+        /// Require a cosign signature by this key
+        #[arg(long, value_name = "FILE")]
+        public_key: Option<PathBuf>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Test {
+    /// Files of cases, or folders of them
+    #[arg(default_value = CASES)]
+    cases: Vec<PathBuf>,
+    /// For the cases that name none: a file, builtin:NAME or oci://… [default: policy.wasm, built afresh in a Rust project]
+    #[arg(long)]
+    policy: Option<String>,
+    /// Write what happens into each case, as what it expects
+    #[arg(long)]
+    update: bool,
+}
+
+pub fn run(command: Command) -> Result<(), Exit> {
+    match command {
+        Command::New { folder } => {
+            authoring::scaffold(&folder).map_err(Exit::Usage)?;
+            say("next", &format!("cd {}, edit src/lib.rs, and run podferry policy test", folder.display()));
+            Ok(())
+        }
+        Command::Build { folder } => print(&format!("{}\n", build(&folder)?.display())),
+        Command::Test(options) => test(options),
+        Command::Inspect { policy, output } => inspect(&policy, output),
+        Command::Push { reference, file } => push(&reference, &file),
+        Command::Pull { reference, file, public_key } => {
+            let key = public_key.as_deref().map(PublicKey::read).transpose().map_err(Exit::Usage)?;
+            let pulled = oci::pull(&reference, key.as_ref(), MAX_MODULE_BYTES).context(reference.clone());
+            let (wasm, pinned) = pulled.map_err(Exit::Failed)?;
+            authoring::replace(&file, &wasm).map_err(Exit::Failed)?;
+            print(&format!("{pinned}\n"))
+        }
+    }
+}
+
+fn build(folder: &Path) -> Result<PathBuf, Exit> {
+    if !folder.join("Cargo.toml").is_file() {
+        return Err(Exit::Usage(anyhow!("{} has no Cargo.toml; start with podferry policy new", folder.display())));
+    }
+    authoring::build(&runtime()?, folder).map_err(Exit::Failed)
+}
+
+fn test(options: Test) -> Result<(), Exit> {
+    let files = CaseFile::read_all(&options.cases).map_err(Exit::Usage)?;
+    let cases = || files.iter().flat_map(|file| &file.cases);
+    if cases().next().is_none() {
+        return Err(Exit::Failed(anyhow!("found no cases; each is a YAML document with a name and an input")));
+    }
+    if options.policy.is_none() && cases().any(|case| case.policy.is_none()) && Path::new("Cargo.toml").is_file() {
+        build(Path::new("."))?;
+    }
+    let mut bench = authoring::Bench::new(runtime()?, options.policy.as_deref().unwrap_or(BUILT));
+    let (total, mut failed) = (cases().count(), 0);
+    for file in &files {
+        print(&format!("{}\n", paint(Colour::Bold, &file.path.display().to_string())))?;
+        let mut updates = Vec::new();
+        for case in &file.cases {
+            let outcome =
+                bench.run(case, file.folder()).with_context(|| format!("{}: {}", file.path.display(), case.name));
+            let outcome = outcome.map_err(Exit::Usage)?;
+            let mismatches = case.mismatches(&outcome);
+            // A trap is never what a case is meant to expect.
+            let (colour, label) = match mismatches.is_empty() {
+                true => (Colour::Green, "ok     "),
+                false if options.update && outcome.failed.is_none() => {
+                    updates.push((case, outcome));
+                    (Colour::Yellow, "updated")
+                }
+                false => {
+                    failed += 1;
+                    (Colour::Red, "FAILED ")
+                }
+            };
+            let details: String = mismatches.iter().map(mismatch_text).collect();
+            print(&format!("  {} {}\n{details}", paint(colour, label), paint(Colour::Plain, &case.name)))?;
+        }
+        file.update(&updates).map_err(Exit::Failed)?;
+    }
+    print(&format!("{} passed, {failed} failed\n", total - failed))?;
+    if failed == 0 { Ok(()) } else { Err(Exit::Refused) }
+}
+
+fn mismatch_text(Mismatch { what, expected, found }: &Mismatch) -> String {
+    let line = |colour, label: &str, value: &Option<Value>| {
+        paint(colour, &format!("{label} {}", value.as_ref().map_or_else(|| "nothing".to_owned(), Value::to_string)))
+    };
+    let (expected, found) = (line(Colour::Red, "- expected", expected), line(Colour::Green, "+ found   ", found));
+    format!("          {}\n            {expected}\n            {found}\n", paint(Colour::Plain, what))
+}
+
+fn inspect(name: &str, format: Format) -> Result<(), Exit> {
+    let runtime = runtime()?;
+    let load = || -> Result<_> {
+        let places = Places { base_dir: Path::new(""), cache_dir: None, config_maps: &FromConfigMaps::new() };
+        match Source::parse(name, places.base_dir)?.read(None, places)? {
+            Modules::One(wasm) => Ok((runtime.load(&wasm)?, wasm.len())),
+            Modules::Bundle(members) => {
+                let names: Vec<_> = members.into_iter().map(|(name, _)| name).collect();
+                bail!("is a bundle; inspect one of its members: {}", names.join(", "))
+            }
+        }
+    };
+    let (policy, bytes) = load().context(name.to_owned()).map_err(Exit::Usage)?;
+    let mut manifest: Value = serde_json::from_str(&policy.manifest.json).unwrap_or_default();
+    manifest.set(&["module"], json!({"sha256": policy.digest, "bytes": bytes}));
+    print(&match format {
+        Format::Json => format!("{manifest:#}\n"),
+        Format::Text => manifest_text(&manifest),
+    })
+}
+
+fn manifest_text(manifest: &Value) -> String {
+    let list = |kinds: &Value| kinds.items().iter().map(Json::text).collect::<Vec<_>>().join(", ");
+    let mut rows =
+        Vec::from(["name", "version", "description"].map(|key| (key.to_owned(), manifest[key].text().to_owned())));
+    rows.push((
+        "module".to_owned(),
+        format!("{} bytes, sha256:{}", manifest["module"]["bytes"], manifest["module"]["sha256"].text()),
+    ));
+    rows.extend(manifest["hooks"].fields().map(|(hook, kinds)| (hook.clone(), list(kinds))));
+    rows.extend(manifest["reads"].fields().map(|(side, kinds)| (format!("reads {side}"), list(kinds))));
+    rows.extend(["emits", "imports"].map(|key| (key.to_owned(), list(&manifest[key]))));
+    setting_rows("", &manifest["settings"], &mut rows);
+    rows.retain(|(_, content)| !content.is_empty());
+    rows.iter()
+        .map(|(label, content)| {
+            format!("{} {}\n", paint(Colour::Bold, &format!("{label:<12}")), paint(Colour::Plain, content))
+        })
+        .collect()
+}
+
+fn setting_rows(parent: &str, schema: &Value, rows: &mut Vec<(String, String)>) {
+    for (key, field) in schema["properties"].fields() {
+        let required = if schema["required"].items().iter().any(|listed| listed == key) { " (required)" } else { "" };
+        rows.push(("setting".to_owned(), format!("{parent}{key}{required}  {}", field["description"].text())));
+        setting_rows(&format!("{parent}{key}."), field, rows);
+        setting_rows(&format!("{parent}{key}[]."), &field["items"], rows);
+    }
+}
+
+fn push(reference: &Reference, file: &Path) -> Result<(), Exit> {
+    let (runtime, wasm) = (runtime()?, source::read_file(file).map_err(Exit::Usage)?);
+    let load = as_component(&wasm).and_then(|component| Ok((runtime.load(&component)?, component)));
+    let (policy, component) = load.with_context(|| file.display().to_string()).map_err(Exit::Usage)?;
+    let manifest = serde_json::from_str(&policy.manifest.json).unwrap_or_default();
+    let artifact =
+        Artifact { component: &component, manifest: &manifest, imports: &policy.imports, exports: &policy.exports };
+    print(&format!("{}\n", oci::push(reference, &artifact).context(reference.clone()).map_err(Exit::Failed)?))
+}

@@ -1,0 +1,213 @@
+//! Follows the config and the policies that it names, and swaps a tenant's pipeline when they change.
+//!
+//! It polls: a mounted ConfigMap changes by the swap of a link above the file, of which a watch hears nothing.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::preflight;
+use crate::cluster::Cluster;
+use crate::config::{Reread, TenantConfig};
+use crate::model::{Json, Key, Side, digest, kind};
+use crate::policy::Runtime;
+use crate::policy::source::{FromConfigMaps, Source};
+use crate::sync::Tenant;
+use crate::translate::{Pipeline, markers};
+
+const POLL: Duration = Duration::from_secs(1);
+/// A file is loaded only once it has been still for this long, so that one half written is not.
+const SETTLE: Duration = Duration::from_millis(200);
+/// A registry that was down may be back, though no file has changed.
+const RETRY: Duration = Duration::from_secs(30);
+
+/// The engine keeps room for one policy that is being loaded, whichever tenant it is for.
+static LOADING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+/// A tenant's last good pipeline. It outlives the tenant's controllers, which may be started again.
+pub struct Reloader {
+    runtime: Runtime,
+    config: TenantConfig,
+    current: Mutex<(Arc<Pipeline>, Stamp)>,
+}
+
+/// Changes whenever something does that a pipeline is loaded from.
+#[derive(Clone, Default, PartialEq)]
+struct Stamp {
+    config: String,
+    /// Device, inode, size and time of change: policies are too large to read every second, for every tenant.
+    files: Vec<Option<(u64, u64, u64, i64, i64)>>,
+    config_maps: Vec<Option<u64>>,
+}
+
+/// The config file as it was last seen.
+struct Candidate {
+    text: Result<Vec<u8>, String>,
+    reread: Result<Reread, String>,
+}
+
+impl Reloader {
+    pub async fn load(runtime: &Runtime, config: &TenantConfig, host: &Cluster, namespace: &str) -> Result<Self> {
+        let text = config.origin.as_ref().map(|origin| &*origin.text).unwrap_or_default();
+        let mut stamp = Stamp::of_files(text, Some(config));
+        let (pipeline, versions) = load(runtime, config, host, namespace).await?;
+        stamp.config_maps = versions;
+        Ok(Self { runtime: runtime.clone(), config: config.clone(), current: Mutex::new((pipeline, stamp)) })
+    }
+
+    pub fn pipeline(&self) -> Arc<Pipeline> {
+        self.current.lock().0.clone()
+    }
+
+    /// Runs for ever.
+    pub async fn follow(&self, tenant: &Tenant) {
+        // A pipe can be read only once.
+        let Some(origin) = self.config.origin.as_ref().filter(|origin| origin.file.is_file()) else {
+            return std::future::pending().await;
+        };
+        let read = || fs::read(&origin.file).map_err(|error| format!("config {}: {error}", origin.file.display()));
+        let mut candidate = self.candidate(read());
+        let mut rejected: Option<(Stamp, Instant)> = None;
+        loop {
+            sleep(POLL).await;
+            let text = read();
+            if text != candidate.text {
+                candidate = self.candidate(text);
+            }
+            let stamp = candidate.stamp(tenant);
+            let rejected_at = rejected.as_ref().filter(|(earlier, _)| *earlier == stamp).map(|(_, when)| *when);
+            if stamp == self.current.lock().1 || rejected_at.is_some_and(|when| when.elapsed() < RETRY) {
+                continue;
+            }
+            let is_still = || read() == candidate.text && candidate.stamp(tenant) == stamp;
+            sleep(SETTLE).await;
+            if is_still()
+                && let Err(error) = self.reload(tenant, &candidate, &stamp, is_still).await
+            {
+                if rejected_at.is_none() {
+                    tracing::error!("rejected the new config, and kept the last good one: {:?}", format!("{error:#}"));
+                }
+                rejected = Some((stamp, Instant::now()));
+            }
+        }
+    }
+
+    fn candidate(&self, text: Result<Vec<u8>, String>) -> Candidate {
+        let reread = text.clone().and_then(|text| self.config.reread(&text).map_err(|error| format!("{error:#}")));
+        Candidate { text, reread }
+    }
+
+    async fn reload(
+        &self,
+        tenant: &Tenant,
+        candidate: &Candidate,
+        stamp: &Stamp,
+        is_still: impl Fn() -> bool,
+    ) -> Result<()> {
+        let Reread { config, needs_restart } = candidate.reread.as_ref().map_err(|why| anyhow::anyhow!("{why}"))?;
+        // It would mean the defaults, and is far more likely a write that has only begun.
+        ensure!(
+            candidate.text.as_ref().is_ok_and(|text| !text.is_empty()),
+            "the file is empty; write {{}} for the defaults"
+        );
+        let loaded = load(&self.runtime, config, &tenant.host.cluster, &tenant.host_namespace).await;
+        // Else some files may be from before a change, and some from after it.
+        if !is_still() {
+            return Ok(());
+        }
+        let (pipeline, _) = loaded?;
+
+        let mut kinds = (*tenant.kinds()).clone();
+        if pipeline.kinds() != tenant.pipeline().kinds() {
+            let left_out;
+            (kinds, left_out) = preflight::permitted_kinds(&pipeline, &tenant.cluster, &tenant.host.cluster).await?;
+            left_out.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
+        for side in [Side::Tenant, Side::Host] {
+            for kind in pipeline.chain.kinds(|manifest| manifest.reads(side)).union(&kinds) {
+                tenant.cache(side, kind).settled().await;
+            }
+        }
+        *self.current.lock() = (pipeline.clone(), stamp.clone());
+        tenant.replace_pipeline(pipeline.clone(), kinds);
+        if !needs_restart.is_empty() {
+            tracing::warn!("these changes take effect only after a restart: {}", needs_restart.join(", "));
+        }
+        tracing::info!(chain = pipeline.chain.digest, "reloaded");
+        Ok(())
+    }
+}
+
+impl Candidate {
+    fn stamp(&self, tenant: &Tenant) -> Stamp {
+        let config = self.reread.as_ref().ok().map(|reread| &reread.config);
+        let version = |(name, _): (String, String)| {
+            Some(tenant.cached(Side::Host, &Key::new(&kind::CONFIG_MAP, &tenant.host_namespace, &name))?.version)
+        };
+        let config_maps = config.into_iter().flat_map(named_config_maps).map(version).collect();
+        Stamp { config_maps, ..Stamp::of_files(self.text.as_deref().unwrap_or_else(|why| why.as_bytes()), config) }
+    }
+}
+
+impl Stamp {
+    fn of_files(text: &[u8], config: Option<&TenantConfig>) -> Self {
+        let files = config.into_iter().flat_map(|config| {
+            let keys = config.entries().filter_map(|(_, entry)| Some(config.base_dir.join(entry.public_key.as_ref()?)));
+            sources(config).flat_map(|source| source.files()).chain(keys)
+        });
+        let identity = |file: fs::Metadata| (file.dev(), file.ino(), file.size(), file.ctime(), file.ctime_nsec());
+        let files = files.map(|file| fs::metadata(file).ok().map(identity)).collect();
+        Self { config: digest([text]), files, config_maps: Vec::new() }
+    }
+}
+
+fn sources(config: &TenantConfig) -> impl Iterator<Item = Source<'_>> {
+    config.entries().filter_map(|(_, entry)| Source::parse(&entry.source, &config.base_dir).ok())
+}
+
+fn named_config_maps(config: &TenantConfig) -> Vec<(String, String)> {
+    let named = |source| match source {
+        Source::ConfigMap { name, key } => Some((name.to_owned(), key.to_owned())),
+        _ => None,
+    };
+    sources(config).filter_map(named).collect()
+}
+
+/// The pipeline, and the resource version of each ConfigMap that went into it.
+async fn load(
+    runtime: &Runtime,
+    config: &TenantConfig,
+    host: &Cluster,
+    namespace: &str,
+) -> Result<(Arc<Pipeline>, Vec<Option<u64>>)> {
+    let (mut modules, mut versions) = (FromConfigMaps::new(), Vec::new());
+    for (name, key) in named_config_maps(config) {
+        let fetched = fetch(host, &Key::new(&kind::CONFIG_MAP, namespace, &name), &key).await;
+        let (wasm, version) = fetched.with_context(|| format!("configmap://{name}/{key}"))?;
+        modules.insert((name, key), wasm);
+        versions.push(version);
+    }
+    let (runtime, config, namespace, span) =
+        (runtime.clone(), config.clone(), namespace.to_owned(), tracing::Span::current());
+    let turn = LOADING.lock().await;
+    let pipeline = tokio::task::spawn_blocking(move || {
+        let (_turn, _span) = (turn, span.enter());
+        Pipeline::with_config_maps(&runtime, &config, &namespace, &modules)
+    });
+    Ok((Arc::new(pipeline.await??), versions))
+}
+
+async fn fetch(host: &Cluster, place: &Key, key: &str) -> Result<(Vec<u8>, Option<u64>)> {
+    let map = host.get(place).await?.with_context(|| format!("the host has no {place}"))?;
+    ensure!(map.label(markers::TENANT).is_none(), "it is a tenant's copy, and a tenant must not choose a policy");
+    let wasm = map["binaryData"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
+    let wasm = wasm
+        .with_context(|| format!("its binaryData has no {key}; make it with kubectl create configmap --from-file"))?;
+    Ok((wasm, map["metadata"]["resourceVersion"].text().parse().ok()))
+}
