@@ -67,6 +67,9 @@ fn the_tutorial_leads_from_an_empty_folder_to_a_changed_pod() {
         }
     }
     assert_eq!(tenant.copy("pod/after")["metadata"]["labels"]["team"], "payments");
-    assert_eq!(tenant.shell("pod/after", "echo $TEAM").unwrap(), "payments");
+    assert_eq!(
+        tenant.host.kubectl(&["exec", &tenant.on_host("pod/after"), "--", "sh", "-c", "echo $TEAM"]),
+        "payments"
+    );
     assert!(tenant.copy("pod/before")["metadata"]["labels"]["team"].is_null());
 }

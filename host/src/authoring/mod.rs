@@ -91,6 +91,10 @@ pub fn build(runtime: &Runtime, folder: &Path) -> Result<PathBuf> {
 /// Writes a file in one step, since a running podferry may be reading it.
 pub fn replace(file: &Path, content: &[u8]) -> Result<()> {
     let write = || -> std::io::Result<()> {
+        // A rename would put a file in the place of a link, a pipe or a device.
+        if fs::symlink_metadata(file).is_ok_and(|existing| !existing.is_file()) {
+            return fs::write(file, content);
+        }
         let mut builder = tempfile::Builder::new();
         let mut temporary =
             builder.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(file.parent().unwrap_or(file))?;

@@ -41,10 +41,12 @@ pub struct Reloader {
 #[derive(Clone, Default, PartialEq)]
 struct Stamp {
     config: String,
-    /// Device, inode, size and time of change: policies are too large to read every second, for every tenant.
-    files: Vec<Option<(u64, u64, u64, i64, i64)>>,
+    files: Vec<Option<FileIdentity>>,
     config_maps: Vec<Option<u64>>,
 }
+
+/// Device, inode, size and time of change: policies are too large to read every second, for every tenant.
+type FileIdentity = (u64, u64, u64, i64, i64);
 
 /// The config file as it was last seen.
 struct Candidate {
@@ -81,7 +83,8 @@ impl Reloader {
                 candidate = self.candidate(text);
             }
             let stamp = candidate.stamp(tenant);
-            let rejected_at = rejected.as_ref().filter(|(earlier, _)| *earlier == stamp).map(|(_, when)| *when);
+            rejected.take_if(|(earlier, _)| *earlier != stamp);
+            let rejected_at = rejected.as_ref().map(|(_, when)| *when);
             if stamp == self.current.lock().1 || rejected_at.is_some_and(|when| when.elapsed() < RETRY) {
                 continue;
             }

@@ -72,12 +72,13 @@ fn inspect_shows_hooks_and_settings() {
 
 #[test]
 fn a_policy_built_for_each_released_wit_still_runs() {
-    for (name, source, wit) in [(
-        "released_1_0_0",
-        include_str!("../../../tests/released/1.0.0.rs"),
-        include_str!("../../../tests/released/1.0.0.wit"),
-    )] {
-        let wasm = probe::build(name, &source.replace("RELEASED-WIT", wit));
+    let released = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/released")).unwrap();
+    let wits: Vec<_> =
+        released.map(|entry| entry.unwrap().path()).filter(|file| file.extension().unwrap() == "wit").collect();
+    assert!(!wits.is_empty());
+    for wit in wits {
+        let [source, wit] = [wit.with_extension("rs"), wit].map(|file| fs::read_to_string(file).unwrap());
+        let wasm = probe::build("released", &source.replace("RELEASED-WIT", &wit));
         let run = translate(&json!({"policies": [{"use": "builtin:defaults"}, {"use": wasm}]}), &pod("web", json!({})));
         run.assert_says(0, &["policy released: 9 answers"]);
     }
