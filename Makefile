@@ -5,11 +5,10 @@ SCRIPTS := .ci/run .ci/fidelity $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
 # Where `cluster.sh install` puts what the machine lacks.
 export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluster)/tools/bin
 
-
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test test-javascript test-programs e2e test-install dist lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-javascript test-programs e2e soak test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -38,6 +37,10 @@ test-javascript: test-programs wasm-target ## Build the JavaScript example and r
 e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks some
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
 	$(CLUSTER) with env -C host "$$tests" --test-threads=3 $(TEST)
+
+soak: ## Run the fault tests at full length, and the simulation with a million histories. Slow
+	SIMULATION_HISTORIES=1000000 cargo test --locked -p podferry --lib simulation
+	SOAK=1 $(MAKE) --no-print-directory e2e TEST='faults:: isolation:: reference_fields:: chart:: --nocapture'
 
 test-install: cluster-programs wasm-target ## Run the binaries that make dist and cargo install give. Slow
 	tests/install.sh

@@ -102,13 +102,13 @@ controlPlane:
       limits: {cpu: "2", memory: 512Mi}
   etcd:
     image: ""
-    version: 3.6.5-0
+    version: 3.6.5-0  # 3.4 would not restart after a crash, as it leaves its socket in the way
     extraArgs: []
     resources:
       requests: {cpu: 20m, memory: 64Mi}
       limits: {cpu: "2", memory: 1Gi}
   persistence:
-    enabled: true  # false: the tenant is lost with its control plane's pod
+    enabled: true  # false: the tenant is lost with its pod, and what it left on the host waits for `podferry adopt`
     size: 5Gi
     storageClassName: ""
   # For files that extraArgs name; mounted in the API server's container.

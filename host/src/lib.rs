@@ -31,6 +31,8 @@ mod pods;
 mod policy;
 mod preview;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod sync;
 mod telemetry;
 mod translate;

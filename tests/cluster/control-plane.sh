@@ -6,7 +6,7 @@ check_tenant_name() {
     die "a tenant's name is made of a-z, 0-9 and -, and is not 'host'"
 }
 
-tenant() { # NAME [--no-scheduler] [API_SERVER_FLAG...]
+tenant() { # NAME [--no-scheduler] [--no-node-lifecycle] [API_SERVER_FLAG...]
   check_tenant_name "${1:-}"
   control_plane "$1" --allow-privileged "${@:2}"
   echo "$PWD/admin.kubeconfig"
@@ -26,10 +26,14 @@ untenant() { # NAME
 }
 
 # Starts whatever part of a control plane is not running, and leaves this shell in its folder.
-control_plane() { # NAME [--no-scheduler] [API_SERVER_FLAG...]
-  local name=$1 flag flags=() scheduler=true provisioner=false
+control_plane() { # NAME [--no-scheduler] [--no-node-lifecycle] [API_SERVER_FLAG...]
+  local name=$1 flag flags=() scheduler=true provisioner=false controllers='*'
   for flag in "${@:2}"; do
-    if [[ $flag == --no-scheduler ]]; then scheduler=false; else flags+=("$flag"); fi
+    case $flag in
+      --no-scheduler) scheduler=false ;;
+      --no-node-lifecycle) controllers+=,-node-lifecycle-controller ;;
+      *) flags+=("$flag") ;;
+    esac
   done
   if [[ $name == host ]]; then provisioner=true; fi
   lock "cluster-$name"
@@ -39,6 +43,7 @@ control_plane() { # NAME [--no-scheduler] [API_SERVER_FLAG...]
   [[ -e admin.kubeconfig ]] || make_keys "$name"
 
   # On sockets in this private folder, etcd needs neither a port nor a password.
+  running etcd.pid || rm -f client:0 # etcd 3.4 does not replace the socket of one that was killed
   daemon etcd etcd --data-dir=etcd --unsafe-no-fsync --initial-cluster=default=unix://peer:0 \
     --{listen,initial-advertise}-peer-urls=unix://peer:0 --{listen,advertise}-client-urls=unix://client:0
   await_daemon etcd test -S client:0
@@ -47,6 +52,7 @@ control_plane() { # NAME [--no-scheduler] [API_SERVER_FLAG...]
     daemon scheduler kube-scheduler --kubeconfig=scheduler.kubeconfig --secure-port=0 --leader-elect=false
   fi
   daemon controller-manager kube-controller-manager --kubeconfig=controller-manager.kubeconfig \
+    --controllers="$controllers" \
     --secure-port=0 --leader-elect=false --use-service-account-credentials --root-ca-file=ca.crt \
     --service-account-private-key-file=sa.key --cluster-signing-cert-file=ca.crt --cluster-signing-key-file=ca.key \
     --flex-volume-plugin-dir=flexvolume --enable-hostpath-provisioner=$provisioner \

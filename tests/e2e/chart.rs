@@ -155,6 +155,9 @@ fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
     assert_contains(&release.podferry(&["status", "pod/first"]).unwrap(), "State:   synced");
     run_outside_suite(&tenant);
 
+    step("a backup brings back a tenant whose etcd and keys were lost, with the data in its claims");
+    a_backup_restores_the_tenant(&release, &tenant);
+
     step("an upgrade adds a policy, which a new pod shows and the running one does not feel");
     let keys = host.get("secret/blue-keys")["data"].clone();
     let policies = json!({
@@ -196,6 +199,46 @@ fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
     until("the namespace to empty", || host.kubectl(&["get", kinds, "-oname"]), |left| left == expected);
     let global = host.kubectl(&["get", "clusterroles,clusterrolebindings,priorityclasses", "-oname"]);
     assert!(!global.contains(&host.namespace), "{global}");
+}
+
+fn a_backup_restores_the_tenant(release: &Release, tenant: &Cluster) {
+    let (host, file) = (&release.host, release.folder.path().join("backup.tar.gz"));
+    let backup = |action: &str| {
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/backup.sh"));
+        assert!(
+            script
+                .args([action, "blue", &host.namespace])
+                .arg(&file)
+                .env("BUSYBOX_IMAGE", BUSYBOX)
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}});
+    tenant.create(&object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec})));
+    let run = |name: &str, script: &str| {
+        let main = container(
+            json!({"command": ["sh", "-c", script], "volumeMounts": [{"name": "data", "mountPath": "/data"}]}),
+        );
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+        eventually("the tenant", || {
+            tenant.try_create(&pod(name, json!({"restartPolicy": "Never", "containers": [main], "volumes": volumes})))
+        });
+        tenant.wait(&format!("pod/{name}"), |pod| pod["status"]["phase"] == "Succeeded");
+    };
+    run("writer", "echo precious >/data/file");
+    backup("save");
+
+    host.kubectl(&["patch", "secret/blue-keys", "--type=merge", "-p", r#"{"data": null}"#]);
+    host.kubectl(&["delete", "pvc/data-blue-control-plane-0", PLANE_POD]);
+    host.wait(PLANE_POD, is_ready);
+    assert_contains(&tenant.try_kubectl(&["get", "pods"]).unwrap_err(), "certificate");
+    backup("restore");
+    release.podferry(&["adopt"]).unwrap();
+    run("reader", "cat /data/file");
+    assert_eq!(eventually("the log", || tenant.try_kubectl(&["logs", "reader"])), "precious");
+    tenant.kubectl(&["delete", "pod/writer", "pod/reader", "pvc/data"]);
 }
 
 /// CI has a suite of its own to run against this tenant.

@@ -39,20 +39,21 @@ data:
     metadata: {name: coredns, namespace: kube-system}
     data:
       Corefile: |
-        .:1053 {
+        {{ include "podferry.domain" . }}:1053 in-addr.arpa:1053 ip6.arpa:1053 {
           errors
-          health
           ready
-          kubernetes {{ include "podferry.domain" . }} in-addr.arpa ip6.arpa {
+          kubernetes {
             pods insecure
             fallthrough in-addr.arpa ip6.arpa
           }
           forward . /etc/resolv.conf
-          cache 30 {
-            disable success {{ include "podferry.domain" . }}
-            disable denial {{ include "podferry.domain" . }}
-          }
           loadbalance
+        }
+        .:1053 {
+          errors
+          health
+          forward . /etc/resolv.conf
+          cache 30
           reload
         }
     ---

@@ -57,6 +57,8 @@ enum Command {
     Check(ClusterFlags),
     /// Get a kubeconfig for a tenant that the chart runs, through a port-forward
     Connect(operations::Connect),
+    /// Accept a restored or rebuilt tenant, and give it back its claims
+    Adopt(operations::Adopt),
     /// Remove a tenant's objects from the host
     Cleanup(operations::CleanupOptions),
     /// Print the JSON Schema of the config file
@@ -169,6 +171,7 @@ pub fn main() -> ExitCode {
         Command::Status(options) => operations::status(options),
         Command::Check(flags) => operations::check(flags),
         Command::Connect(options) => operations::connect(options),
+        Command::Adopt(options) => operations::adopt(options),
         Command::Cleanup(options) => operations::cleanup(options),
         Command::ControlPlane(step) => run::control_plane(step),
     };

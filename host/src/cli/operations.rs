@@ -1,4 +1,4 @@
-//! `podferry status`, `check`, `cleanup` and `connect`.
+//! `podferry status`, `check`, `adopt`, `cleanup` and `connect`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -14,7 +14,7 @@ use crate::model::Side;
 use crate::operations::check::{self, Grade};
 use crate::operations::cleanup::Cleanup;
 use crate::operations::connect::Tunnel;
-use crate::operations::status;
+use crate::operations::{adopt, status};
 use crate::translate::Names;
 use crate::{cluster, daemon};
 
@@ -58,6 +58,28 @@ pub fn check(flags: ClusterFlags) -> Result<(), Exit> {
             }
         }
         outcome
+    })
+}
+
+#[derive(clap::Args)]
+pub struct Adopt {
+    /// Say what would become of each host object, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    clusters: ClusterFlags,
+}
+
+pub fn adopt(options: Adopt) -> Result<(), Exit> {
+    block_on(async {
+        let tenant = options.clusters.observe(&super::runtime()?).await?;
+        let report = |line: &str| drop(print(&format!("{line}\n")));
+        match adopt::adopt(&tenant, options.dry_run, &report).await.map_err(Exit::Failed)? {
+            0 => say("note", "there is nothing to adopt"),
+            _ if options.dry_run => say("note", "this was a dry run, and nothing has changed"),
+            _ => {}
+        }
+        Ok(())
     })
 }
 

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -27,6 +28,9 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<(), Exit> {
+    // Each stream takes two descriptors and each watch one, and the usual soft limit is 1024.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     block_on(async {
         let stop = on_signal()?;
         if let Some(address) = options.metrics_listen {

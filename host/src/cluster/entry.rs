@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::Scope;
@@ -20,6 +21,8 @@ pub enum Tag<'a> {
     Names(&'a Kind, &'a str),
     /// Host pods of this tenant with this address.
     Address(&'a str, IpAddr),
+    /// Host pods, whoever's, in this network or on the node with this address.
+    Network(IpNet),
     /// Pods bound to this node.
     OnNode(&'a str),
     /// Tenant objects that were imported for the tenant object with this UID.
@@ -27,6 +30,11 @@ pub enum Tag<'a> {
 }
 
 impl Tag<'_> {
+    /// The usual size of a cluster's pod network, around a pod's address.
+    pub fn network_around(address: IpAddr) -> Self {
+        Self::Network(IpNet::new_assert(address, if address.is_ipv4() { 16 } else { 48 }).trunc())
+    }
+
     /// Keyed at random, so that nobody can make two tags collide.
     pub(super) fn id(&self) -> u64 {
         static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
@@ -68,6 +76,10 @@ impl Entry {
         tags.extend(owner.iter().map(|owner| Tag::OwnedBy(&owner.tenant, &owner.key).id()));
         if key.kind == kind::POD {
             tags.push(Tag::OnNode(object["spec"]["nodeName"].text()).id());
+            if side == Side::Host {
+                let node = object["status"]["hostIP"].text().parse::<IpAddr>().map(|node| Tag::Network(node.into()));
+                tags.extend(addresses(&object).map(Tag::network_around).chain(node).map(|tag| tag.id()));
+            }
             if let Some(owner) = &owner {
                 tags.extend(addresses(&object).map(|address| Tag::Address(&owner.tenant, address).id()));
             }

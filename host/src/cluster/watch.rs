@@ -20,7 +20,7 @@ use tokio_util::io::StreamReader;
 use super::api::escape;
 use super::entry::version;
 use super::{Api, ApiError, Cache};
-use crate::model::Json;
+use crate::model::{Json, kind};
 
 const PAGE_SIZE: u32 = 250;
 /// An API server sends a bookmark every minute, so a longer silence means a dead connection.
@@ -57,8 +57,10 @@ pub(super) async fn follow(api: Arc<Api>, cache: Arc<Cache>) {
         match error.code() {
             Some(403 | 404) if !cache.is_ready() => cache.set_unavailable(error.to_string()),
             Some(410) => tracing::debug!(%kind, "the watch fell behind: {error}"),
-            // Once for each outage, and not for a hiccup.
-            _ if pause == MIN_PAUSE * 8 => tracing::warn!(%kind, "cannot watch: {error}"),
+            // Not for a hiccup, and for an outage once, which every kind would otherwise report.
+            _ if pause == MIN_PAUSE * 8 && (*kind == kind::POD || !error.is_outage()) => {
+                tracing::warn!(%kind, "cannot watch: {error}")
+            }
             _ => tracing::debug!(%kind, "cannot watch: {error}"),
         }
         sleep(error.retry_after().unwrap_or_default().max(pause.mul_f64(1.0 + fastrand::f64() / 4.0))).await;

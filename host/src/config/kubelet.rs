@@ -14,11 +14,13 @@ pub struct KubeletSettings {
     pub client_ca_file: Option<PathBuf>,
     /// Whether to serve `metrics.k8s.io` to the tenant.
     pub metrics_api: bool,
+    /// How many logs, exec, attach and port-forward streams the tenant may have open in one process.
+    pub max_streams: u16,
 }
 
 impl Default for KubeletSettings {
     fn default() -> Self {
-        Self { certificate: ServingCertificate::SelfSigned, client_ca_file: None, metrics_api: true }
+        Self { certificate: ServingCertificate::SelfSigned, client_ca_file: None, metrics_api: true, max_streams: 1000 }
     }
 }
 

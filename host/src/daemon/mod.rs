@@ -149,6 +149,10 @@ async fn supervise(
                 tracing::warn!("lost the Lease, and stopped writing");
                 AFTER_OUTAGE
             }
+            Ok(Ended::IdentityChanged) => {
+                tracing::warn!("the tenant is no longer the cluster it was; starting over");
+                AFTER_OUTAGE
+            }
             Err(error) if error.downcast_ref().is_some_and(ApiError::is_outage) => {
                 tracing::debug!("{error:#}");
                 AFTER_OUTAGE

@@ -10,10 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::election::Election;
 use super::{Plan, preflight, worker};
 use crate::admission::Admission;
-use crate::cluster::Cluster;
+use crate::cluster::{Change, Cluster};
 use crate::control_plane::text_data;
 use crate::kubelet::{self, Kubelet};
-use crate::model::{Key, kind};
+use crate::model::{Key, Side, kind};
 use crate::nodes::{self, Nodes};
 use crate::objects::{host_events, shown};
 use crate::server::{self, Endpoint, Ports, SelfSigned};
@@ -23,6 +23,8 @@ use crate::telemetry;
 pub enum Ended {
     Stopped,
     LeaseLost,
+    /// Another cluster answers at the tenant's address.
+    IdentityChanged,
 }
 
 struct Replica {
@@ -55,10 +57,22 @@ pub async fn tenant(plan: &Plan, host: &Arc<Host>, ports: &Arc<Ports>, stop: &Ca
         outcome = replica.take_part(&mut election, stop) => outcome,
         () = server::serve(listener, tls, router) => ended("the server"),
         () = plan.reloader.follow(tenant) => ended("the reloader"),
+        () = identity_change(tenant) => Ok(Ended::IdentityChanged),
         () = kubelet.run() => ended("the kubelet API"),
     };
     election.resign().await;
     outcome
+}
+
+async fn identity_change(tenant: &Tenant) {
+    let (changed, id) = (CancellationToken::new(), tenant.id.clone());
+    let cancel = changed.clone();
+    let _listener = tenant.cache(Side::Tenant, &kind::NAMESPACE).listen(move |change| {
+        if matches!(change, Change::Object { new: Some(namespace), .. } if namespace.key.name == "kube-system" && namespace.uid != id) {
+            cancel.cancel();
+        }
+    });
+    changed.cancelled().await;
 }
 
 fn ended(what: &str) -> Result<Ended> {
@@ -70,6 +84,13 @@ impl Replica {
         nodes::preflight(&plan.config.settings.nodes, &tenant.cluster).await?;
         if let Some(problem) = preflight::uncovered_range(&tenant.cluster, &tenant.host.service_ranges).await {
             tracing::warn!("{problem}");
+        }
+        let kinds = tenant.kinds();
+        let held = kinds.iter().flat_map(|kind| tenant.cache(Side::Host, kind).list(""));
+        if let count @ 1.. = held.filter(|entry| tenant.is_of_earlier_identity(entry)).count() {
+            tracing::error!(
+                "{count} host objects are of an earlier cluster by this name; none is touched until you run podferry adopt"
+            );
         }
         let key = shared_key(&tenant.cluster).await?;
         let names = vec![address.ip().to_string(), kubelet::METRICS_SERVER_NAME.to_owned()];

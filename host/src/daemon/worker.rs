@@ -1,9 +1,11 @@
 //! Works through one tenant's queue, and turns failures into events and retries.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use http::Method;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -20,6 +22,11 @@ const SWEEP_EVERY: Duration = Duration::from_secs(30 * 60);
 const DRAIN: Duration = Duration::from_secs(1);
 
 pub async fn run(tenant: &Arc<Tenant>, nodes: &Arc<Nodes>, stop: &CancellationToken) -> Result<()> {
+    // Without an answer every pod counts as inherited, which costs a read for each and is as safe.
+    let now = stop.run_until_cancelled(tenant.cluster.api.request(Method::GET, "/api/v1/pods?limit=1", None)).await;
+    if let Some(version) = now.and_then(|list| list.ok()?["metadata"]["resourceVersion"].as_str()?.parse().ok()) {
+        tenant.inherited.store(version, Ordering::Relaxed);
+    }
     let mut workers = JoinSet::new();
     let mut sweep = tokio::time::interval(SWEEP_EVERY);
     // Every new pod waits for this one.

@@ -65,6 +65,9 @@ pub fn references(kind: &str, object: &Value) -> Vec<Reference> {
     references
 }
 
+/// An identity of Windows containers, which is the host's alone.
+const CREDENTIAL_SPEC: &str = "windows.k8s.io/v1/GMSACredentialSpec";
+
 /// Called with the kind named, the field that holds the name, and whether the reference is optional.
 type Found<'f> = &'f mut dyn FnMut(&str, &Field, bool);
 
@@ -76,6 +79,9 @@ fn built_in(kind: &str, object: &Field, found: Found) {
             pod::containers(&spec).iter().for_each(|container| visit(container, IN_CONTAINER, false, found));
             spec.select("volumes[]").iter().for_each(|volume| visit(volume, IN_VOLUME, false, found));
             visit(&spec, &[("imagePullSecrets[]", "name", SECRET)], true, found);
+            for holder in pod::containers(&spec).iter().chain([&spec]) {
+                found(CREDENTIAL_SPEC, &holder.get("securityContext.windowsOptions.gmsaCredentialSpecName"), false);
+            }
             found(PRIORITY_CLASS, &spec.get("priorityClassName"), false);
         }
         INGRESS => {

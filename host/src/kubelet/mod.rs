@@ -18,6 +18,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::Router;
 use rustls::ServerConfig;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
@@ -37,6 +38,7 @@ pub struct Kubelet {
     access: Access,
     stats: Stats,
     streams: TaskTracker,
+    stream_places: Arc<Semaphore>,
     /// Ends the streams, which outlive the requests that opened them.
     stopped: CancellationToken,
     ports: Arc<Ports>,
@@ -69,6 +71,7 @@ impl Kubelet {
             access: Access::new(tenant.clone(), client_ca_file).await?,
             stats: Stats::new(tenant.clone()),
             streams: TaskTracker::new(),
+            stream_places: Arc::new(Semaphore::new(settings.max_streams.into())),
             stopped: CancellationToken::new(),
             tls: server::tls_config(certificate.clone())?,
             tenant,

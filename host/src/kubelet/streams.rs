@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::response::Response;
 use http::request::Parts;
 use http::{HeaderMap, Request, StatusCode};
+use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
@@ -46,6 +47,10 @@ pub async fn forward(
         |code, text: &str| Refusal::new(code, names.unname(&Key::of(&kind::POD, &pod.tenant), &pod.tenant, text));
     let unreachable = |error: crate::cluster::ApiError| refusal(StatusCode::BAD_GATEWAY, &error.to_string());
 
+    let place = kubelet.stream_places.clone().try_acquire_owned().map_err(|_| {
+        // Not 429, which clients answer by trying again in silence.
+        refusal(StatusCode::SERVICE_UNAVAILABLE, "the tenant has as many open streams as kubelet.maxStreams allows")
+    })?;
     let path = api.object_path(&Key::of(&kind::POD, &pod.host), stream.subresource()).await.map_err(unreachable)?;
     let query = stream.host_query(request.uri.query().unwrap_or_default(), container);
     let outgoing = Request::builder().method(&request.method).uri(format!("{path}?{query}"));
@@ -61,13 +66,17 @@ pub async fn forward(
         Some(caller) if code == StatusCode::SWITCHING_PROTOCOLS => {
             let host = hyper::upgrade::on(&mut answer);
             kubelet.streams.spawn(kubelet.stopped.clone().run_until_cancelled_owned(async {
+                let _place = place;
                 if let Ok((caller, host)) = tokio::try_join!(caller, host) {
                     splice(TokioIo::new(caller), TokioIo::new(host)).await;
                 }
             }));
             Body::empty()
         }
-        _ if code.is_success() => Body::new(answer.into_body()),
+        _ if code.is_success() => Body::new(answer.into_body().map_frame(move |frame| {
+            let _held_by_the_body = &place;
+            frame
+        })),
         _ => {
             let body = tokio::time::timeout(ERROR_TIMEOUT, answer.into_body().collect_bytes()).await;
             return Err(refusal(code, &explain(stream, code, &body.ok().and_then(Result::ok).unwrap_or_default())));

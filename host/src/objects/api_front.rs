@@ -39,5 +39,7 @@ pub(super) async fn reconcile(tenant: &Tenant) -> Result<(), Failure> {
     let front = tenant.apply(&kind::SERVICE, &owner.stamp(front, &place), Vec::new()).await?;
 
     let service = services::resume_readdressing(tenant, service.value()).await?;
-    services::follow_host(tenant, service, &front).await.map(drop)
+    services::follow_host(tenant, service, &front).await?;
+    // The front of an earlier identity, once that has been adopted.
+    tenant.prune(&owner.key, Some(&owner.uid), |_| true).await
 }

@@ -12,22 +12,24 @@ use crate::translate::markers;
 pub const FINALIZER: &str = "podferry.io/host-claim";
 /// Kubernetes' own, which stays while a pod of the tenant uses the claim.
 const IN_USE: &str = "kubernetes.io/pvc-protection";
+/// No such driver runs anywhere; a volume must have some source.
+const DRIVER: &str = "podferry.io";
 /// On a stand-in: the host volume that it stands for.
 const HOST_VOLUME: &str = "podferry.io/host-volume";
 
 /// What matters of the tenant's claim.
 #[derive(Clone, Debug, Default)]
-struct Claim {
-    uid: String,
-    is_selected: bool,
-    has_finalizer: bool,
-    is_terminating: bool,
-    is_in_use: bool,
-    has_stand_in: bool,
+pub struct Claim {
+    pub uid: String,
+    pub is_selected: bool,
+    pub has_finalizer: bool,
+    pub is_terminating: bool,
+    pub is_in_use: bool,
+    pub has_stand_in: bool,
 }
 
 #[derive(Debug, PartialEq)]
-enum Step {
+pub enum Step {
     Nothing,
     AddFinalizer,
     Sync,
@@ -41,7 +43,7 @@ enum Step {
 }
 
 /// `copied_from` is the UID in the host claim's marker.
-fn decide(claim: Option<&Claim>, copied_from: Option<&str>) -> Step {
+pub fn decide(claim: Option<&Claim>, copied_from: Option<&str>) -> Step {
     let Some(claim) = claim else {
         return if copied_from.is_some() { Step::ReportKept } else { Step::Nothing };
     };
@@ -64,8 +66,23 @@ fn finalizers(claim: &Value) -> impl Iterator<Item = &str> {
     claim["metadata"]["finalizers"].items().iter().map(Json::text)
 }
 
+/// A claim that was restored from a backup has a new UID, and still names the stand-in of its old one.
 fn stand_in(claim: &Value) -> Key {
-    Key::global(&kind::VOLUME, &format!("pvc-{}", claim.uid()))
+    let own = format!("pvc-{}", claim.uid());
+    let named = claim["spec"]["volumeName"].as_str().filter(|name| name.starts_with("pvc-") && name.len() == own.len());
+    Key::global(&kind::VOLUME, named.unwrap_or(&own))
+}
+
+fn has_stand_in(claim: &Value) -> bool {
+    claim["spec"]["volumeName"] == stand_in(claim).name
+}
+
+/// Whether a volume is a stand-in for this claim, or for a forerunner of its name.
+fn stands_in(volume: &Value, claim: &Value) -> bool {
+    let named = &volume["spec"]["claimRef"];
+    volume["spec"]["csi"]["driver"] == DRIVER
+        && named["namespace"] == claim.namespace()
+        && named["name"] == claim.name()
 }
 
 pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
@@ -86,12 +103,21 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
         is_terminating: object.is_terminating(),
         is_in_use: finalizers(&object).any(|finalizer| finalizer == IN_USE)
             || tenant.is_named(&place.kind, &place.name),
-        has_stand_in: object["spec"]["volumeName"] == stand_in(&object).name,
+        has_stand_in: has_stand_in(&object),
     });
     // One that is being deleted already is as good as gone.
     let copy = tenant.copy_of(key).filter(|copy| !copy.value().is_terminating() || is_of(copy, object.uid()));
     if original.is_none() {
         tenant.forget(key);
+    }
+    // A claim of the tenant's earlier identity: neither lost, nor this tenant's to use yet.
+    let earlier =
+        tenant.cached(Side::Host, &place).filter(|held| copy.is_none() && tenant.is_of_earlier_identity(held));
+    if earlier.is_some() && claim.as_ref().is_some_and(|claim| !claim.is_terminating) {
+        return Err(Failure::Refused(format!(
+            "the host's claim {} waits for its admin to run podferry adopt",
+            place.name
+        )));
     }
 
     match (decide(claim.as_ref(), copy.as_ref().and_then(|copy| Some(&*copy.owner.as_ref()?.uid))), original) {
@@ -104,7 +130,7 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
             Ok(())
         }
         (Step::ReportKept, Some(_)) => Err(Failure::Refused(format!(
-            "the host's claim {} holds the data of an earlier claim of this name; it is kept, and not handed on",
+            "the host's claim {} holds the data of an earlier claim of this name; it is kept until the host's admin runs podferry adopt",
             place.name
         ))),
         (Step::ReportLost, _) if tenant.host.cluster.get(&place).await?.is_some() => Err(Failure::stale()),
@@ -129,16 +155,20 @@ async fn delete(tenant: &Tenant, key: &Key, claim: &Value) -> Result<(), Failure
             host = copy.key.name,
             "deleting the host's claim, as the tenant deleted its own"
         );
-        tenant.remove(&copy).await?;
+        tenant
+            .host
+            .cluster
+            .delete(&copy.key, Deletion { version: Some(copy.version), ..Deletion::of(&copy.uid) })
+            .await?;
     }
     let volume = tenant.cluster.get(&stand_in(claim)).await?;
-    if let Some(volume) = volume.filter(|volume| volume.label(markers::TENANT) == Some(&tenant.name)) {
+    if let Some(volume) = volume.filter(|volume| stands_in(volume, claim)) {
         tenant.cluster.delete(&stand_in(claim), Deletion::of(volume.uid())).await?;
     }
     set_finalizer(tenant, claim, false).await
 }
 
-async fn set_finalizer(tenant: &Tenant, claim: &Value, wanted: bool) -> Result<(), Failure> {
+pub async fn set_finalizer(tenant: &Tenant, claim: &Value, wanted: bool) -> Result<(), Failure> {
     if finalizers(claim).any(|finalizer| finalizer == FINALIZER) != wanted {
         let list: Vec<_> =
             finalizers(claim).filter(|other| *other != FINALIZER).chain(wanted.then_some(FINALIZER)).collect();
@@ -150,18 +180,23 @@ async fn set_finalizer(tenant: &Tenant, claim: &Value, wanted: bool) -> Result<(
 /// Of an existing claim's spec only these can change; the tenant may since have filled in a default class.
 pub(super) async fn apply(
     tenant: &Tenant,
-    key: &Key,
+    claim: &Value,
     mut desired: Value,
     needs: Vec<(Kind, String)>,
 ) -> Result<Value, Failure> {
-    if let Some(existing) = tenant.copy_of(key).map(|copy| copy.value()) {
+    let copy = tenant.copy_of(&Key::of(&kind::CLAIM, claim));
+    // It has vanished since `decide` saw it, and must not be replaced by an empty one.
+    if copy.is_none() && has_stand_in(claim) {
+        return Err(Failure::stale());
+    }
+    if let Some(existing) = copy.as_ref().map(|copy| copy.value()) {
         let spec = desired.get_mut("spec").and_then(Value::as_object_mut).into_iter().flatten();
         for (field, value) in spec.filter(|(field, _)| !["resources", "volumeAttributesClassName"].contains(&&***field))
         {
             value.clone_from(&existing["spec"][field]);
         }
     }
-    tenant.apply(&kind::CLAIM, &desired, needs).await
+    tenant.apply_over(copy, &kind::CLAIM, &desired, needs).await
 }
 
 /// The tenant's claim has its stand-in although the host's has no volume yet, so the host's phase must not show.
@@ -181,6 +216,9 @@ pub(super) async fn follow_host(tenant: &Tenant, claim: Value, copy: &Value) -> 
     let mut desired = volume(&tenant.name, &claim, copy);
     key.write_to(&mut desired);
     let existing = tenant.cluster.get(&key).await?;
+    if existing.as_ref().is_some_and(|volume| !stands_in(volume, &claim)) {
+        return Ok(claim);
+    }
     let host_volume = copy["spec"]["volumeName"].as_str();
     if let Some(name) =
         host_volume.filter(|_| existing.as_ref().is_none_or(|old| old.annotation(HOST_VOLUME).is_none()))
@@ -220,7 +258,7 @@ fn volume(tenant: &str, claim: &Value, copy: &Value) -> Value {
             "storageClassName": spec["storageClassName"],
             "persistentVolumeReclaimPolicy": "Retain",
             "claimRef": {"kind": "PersistentVolumeClaim", "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()},
-            "csi": {"driver": "podferry.io", "volumeHandle": claim.uid()},
+            "csi": {"driver": DRIVER, "volumeHandle": stand_in(claim).name},
         },
     })
 }

@@ -3,7 +3,7 @@
 //! A kind is all policy, unless its life cycle needs more: `services` settles addresses and `claims` guards data.
 
 mod api_front;
-mod claims;
+pub mod claims;
 pub mod host_events;
 mod imports;
 pub mod services;
@@ -11,7 +11,6 @@ pub mod shown;
 
 use serde_json::{Value, json};
 
-pub use self::claims::FINALIZER as CLAIM_FINALIZER;
 use crate::cluster::Entry;
 use crate::model::{Json, Key, Side, kind};
 use crate::policy::Hook;
@@ -119,7 +118,7 @@ async fn send_down(tenant: &Tenant, key: &Key, object: &Value) -> Result<Option<
             let needs = unseen_by_guard(&key.kind, &desired, &needs);
             Some(match &key.kind {
                 kind if *kind == kind::SERVICE => services::apply(tenant, key, desired, needs).await?,
-                kind if *kind == kind::CLAIM => claims::apply(tenant, key, desired, needs).await?,
+                kind if *kind == kind::CLAIM => claims::apply(tenant, object, desired, needs).await?,
                 kind => tenant.apply(kind, &desired, needs).await?,
             })
         }

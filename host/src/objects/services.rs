@@ -76,7 +76,7 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
             if let Some(earlier) = earlier {
                 tenant.remove_orphan(&earlier).await?;
             }
-            tenant.apply_new(&kind::SERVICE, &desired).await?
+            tenant.apply_over(None, &kind::SERVICE, &desired, Vec::new()).await?
         }
     };
     if cluster_ip(&service).is_none() {

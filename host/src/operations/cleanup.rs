@@ -10,7 +10,7 @@ use tokio::time::{Duration, Instant, sleep};
 use crate::cluster::{ApiError, Cluster, Deletion, Patch};
 use crate::daemon::election;
 use crate::model::{Json, Key, Kind, kind};
-use crate::objects::CLAIM_FINALIZER;
+use crate::objects::claims;
 use crate::translate::{Names, Owner, markers};
 use crate::{admission, kubelet};
 
@@ -76,7 +76,7 @@ impl Cleanup<'_> {
         }
         for claim in tenant.api.request(Method::GET, "/api/v1/persistentvolumeclaims", None).await?["items"].items() {
             let (key, finalizers) = (Key::of(&kind::CLAIM, claim), claim["metadata"]["finalizers"].items());
-            let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != CLAIM_FINALIZER).collect();
+            let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != claims::FINALIZER).collect();
             if others.len() < finalizers.len() {
                 if !self.is_dry_run {
                     let metadata =

@@ -1,5 +1,6 @@
-//! What an admin does beside `run`: look at a tenant, check it, reach it and remove it.
+//! What an admin does beside `run`: look at a tenant, check it, reach it, adopt it and remove it.
 
+pub mod adopt;
 pub mod check;
 pub mod cleanup;
 pub mod connect;

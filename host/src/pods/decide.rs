@@ -34,6 +34,13 @@ impl Pod {
             grace: pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE),
         }
     }
+
+    /// `departed` is the last state of a host pod that is gone. If that had started, the tenant may have been
+    /// told so by a write that its cache does not show yet.
+    pub fn knowing(self, departed: Option<&Self>) -> Self {
+        let had_started = departed.is_some_and(|last| last.tenant_uid == self.tenant_uid && last.started);
+        Self { started: self.started || had_started, ..self }
+    }
 }
 
 pub fn is_finished(pod: &Value) -> bool {
@@ -127,8 +134,10 @@ fn with_host_pod(tenant: &Pod, host: &Pod, placement: &Placement) -> Vec<Action>
         },
     };
     let renewal = (!host.finished).then_some(Action::RenewTokens);
+    // A new leader's cache can be older than what the tenant was told, and a start is never taken back.
+    let mirror = (host.started || !tenant.started).then_some(Action::MirrorStatus);
     // Status first: it must not be written over a deletion that this very pass has made.
-    [Action::MirrorStatus].into_iter().chain(step).chain(renewal).collect()
+    mirror.into_iter().chain(step).chain(renewal).collect()
 }
 
 #[cfg(test)]

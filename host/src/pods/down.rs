@@ -1,5 +1,7 @@
 //! Writes to the host pod: its creation, and the tenant's later changes.
 
+use std::sync::atomic::Ordering;
+
 use serde_json::{Value, json};
 
 use super::{Pass, status, update};
@@ -11,6 +13,12 @@ use crate::translate::{Applied, Record, Translation, tokens};
 
 impl Pass<'_> {
     pub(super) async fn create(&mut self) -> Result<(), Failure> {
+        // The leader before may have run this pod and said so, in a write that the cache does not show yet.
+        let version = &self.pod["metadata"]["resourceVersion"];
+        if version.text().parse().is_ok_and(|version: u64| version <= self.tenant.inherited.load(Ordering::Relaxed)) {
+            let live = self.tenant.cluster.get(self.key).await?;
+            live.filter(|live| live["metadata"]["resourceVersion"] == *version).ok_or_else(Failure::stale)?;
+        }
         let Err(failure) = self.try_create().await else { return Ok(()) };
         if !failure.is_fleeting() {
             let message = self.tenant.pipeline().names.unname(self.key, &self.pod, &failure.to_string());

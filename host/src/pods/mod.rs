@@ -1,6 +1,6 @@
 //! Pods: looks at both sides, lets `decide` choose, and does what it chose.
 
-mod decide;
+pub mod decide;
 mod down;
 mod status;
 mod tokens;
@@ -33,7 +33,8 @@ pub async fn reconcile(tenant: &Tenant, nodes: &Nodes, key: &Key) -> Result<(), 
     let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::value).unwrap_or_default();
     let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy };
 
-    let pod = original.map(|original| Pod::new(&pass.pod, &original.uid));
+    let departed = pass.departed().map(|last| Pod::new(&last, pass.pod.uid()));
+    let pod = original.map(|original| Pod::new(&pass.pod, &original.uid).knowing(departed.as_ref()));
     let host = pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, &owner.uid));
     let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.pod.uid());
     let placement = nodes.placement(key, &pass.pod, is_same.then_some(&pass.host));

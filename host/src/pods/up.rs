@@ -72,7 +72,7 @@ impl Pass<'_> {
     }
 
     /// The last state of this very pod's host pod, if the watch saw it go.
-    fn departed(&self) -> Option<Value> {
+    pub(super) fn departed(&self) -> Option<Value> {
         let last = self.tenant.departed.lock().get(self.key).cloned();
         last.filter(|last| last.owner.as_ref().is_some_and(|owner| owner.uid == self.pod.uid()))
             .as_deref()

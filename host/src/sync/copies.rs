@@ -55,8 +55,19 @@ fn update(kind: &Kind, marked: &Value, host: &Value) -> Option<Value> {
 impl Tenant {
     /// Makes the host hold `desired`, which has its markers. Returns the host's object.
     pub async fn apply(&self, kind: &Kind, desired: &Value, needs: Vec<(Kind, String)>) -> Result<Value, Failure> {
+        self.apply_over(self.cached(Side::Host, &Key::of(kind, desired)), kind, desired, needs).await
+    }
+
+    /// The same, for a caller that has decided on what it saw of the host: with nothing seen, it is a creation.
+    pub async fn apply_over(
+        &self,
+        seen: Option<Arc<Entry>>,
+        kind: &Kind,
+        desired: &Value,
+        needs: Vec<(Kind, String)>,
+    ) -> Result<Value, Failure> {
         let (place, marked) = (Key::of(kind, desired), with_marker(kind, desired, needs));
-        let Some(entry) = self.cached(Side::Host, &place) else {
+        let Some(entry) = seen else {
             return self.create_on_host(kind, &marked).await;
         };
         let owner = self.owner_of(&entry).ok_or_else(|| Failure::Failed(taken(&place)))?;
@@ -81,11 +92,6 @@ impl Tenant {
         }
     }
 
-    /// Like `apply`, for an object that must not be there yet.
-    pub async fn apply_new(&self, kind: &Kind, desired: &Value) -> Result<Value, Failure> {
-        self.create_on_host(kind, &with_marker(kind, desired, Vec::new())).await
-    }
-
     /// If the name turns out to be in use, the object that has it is in the cache for the next try.
     pub async fn create_on_host(&self, kind: &Kind, object: &Value) -> Result<Value, Failure> {
         match self.host.cluster.create(kind, object).await {
@@ -105,8 +111,11 @@ impl Tenant {
         self.cached(Side::Host, &place).filter(|entry| self.owner_of(entry).is_some_and(|owner| owner.key == *key))
     }
 
-    /// Deletes a host object of this tenant, unless it has changed since it was looked at.
+    /// Deletes a host object of this tenant, unless it has changed since it was looked at, or is a claim.
     pub async fn remove(&self, entry: &Entry) -> Result<(), Failure> {
+        if entry.key.kind == kind::CLAIM {
+            return Err(Failure::Failed(format!("{} is kept: its tenant was not seen deleting it", entry.key)));
+        }
         if self.owner_of(entry).is_some() && !entry.value().is_terminating() {
             let deletion = Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) };
             self.host.cluster.delete(&entry.key, deletion).await?;

@@ -1,6 +1,7 @@
 //! One tenant: everything that its controllers work with.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 
 use ipnet::IpNet;
@@ -40,6 +41,8 @@ pub struct Tenant {
     pub memo: Memo,
     /// The last state of host pods that are gone, until their tenant pods have been told.
     pub departed: Mutex<HashMap<Key, Arc<Entry>>>,
+    /// The tenant's pods up to this resource version were there when this process began to lead.
+    pub inherited: AtomicU64,
     /// The kinds that are switched on and that the host lets podferry write.
     kinds: RwLock<Arc<BTreeSet<Kind>>>,
     pub(super) pending: Pending,
@@ -72,6 +75,7 @@ impl Tenant {
             memo: Memo::default(),
             departed: Mutex::default(),
             kinds: RwLock::new(kinds.into()),
+            inherited: AtomicU64::new(u64::MAX),
             pending: Pending::default(),
             told: Told::default(),
             this: this.clone(),
@@ -150,6 +154,18 @@ impl Tenant {
     /// What a host object's markers say, if they are this tenant's.
     pub fn owner_of<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
         entry.owner.as_ref().filter(|owner| owner.tenant == self.name && [&*self.id, ""].contains(&&*owner.cluster))
+    }
+
+    /// The same for markers with this tenant's name, whichever cluster bore that name when they were written.
+    pub fn marked_by_name<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
+        // Outside the namespace, only the object's name tells this tenant from a namesake in another.
+        let is_here =
+            |owner: &Owner| !entry.key.namespace.is_empty() || self.pipeline().names.copy(&owner.key) == entry.key;
+        entry.owner.as_ref().filter(|owner| owner.tenant == self.name && is_here(owner))
+    }
+
+    pub fn is_of_earlier_identity(&self, entry: &Entry) -> bool {
+        self.marked_by_name(entry).is_some() && self.owner_of(entry).is_none()
     }
 
     /// Frees what is held in memory for a tenant object that is gone.

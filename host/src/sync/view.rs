@@ -57,6 +57,11 @@ impl World for View {
         Ok(cache.list(namespace).iter().map(|entry| entry.json.clone()).collect())
     }
 
+    fn is_near_pods(&self, address: IpAddr) -> bool {
+        let pods = self.open(Side::Host, &Key::global(&kind::POD, ""));
+        pods.is_ok_and(|pods| pods.has(&Tag::network_around(address)) || pods.has(&Tag::Network(address.into())))
+    }
+
     fn is_tenant_address(&self, address: IpAddr) -> bool {
         let pods = self.open(Side::Host, &Key::global(&kind::POD, ""));
         pods.is_ok_and(|pods| pods.has(&Tag::Address(&self.tenant.name, address)))

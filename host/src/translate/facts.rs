@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Names;
 use crate::config::{NodeMode, Settings};
-use crate::model::{Key, Kind, Side};
+use crate::model::{Json, Key, Kind, Side};
 
 /// The cache of a kind that was read has not listed yet, or cannot.
 pub struct NotReady(pub String);
@@ -20,6 +20,10 @@ pub trait World: Send + Sync {
     /// With an empty namespace: everything that podferry sees of the kind.
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady>;
     fn is_tenant_address(&self, address: IpAddr) -> bool;
+    /// Whether the address is that of a node, or in the network, of any pod in the host namespace.
+    fn is_near_pods(&self, _address: IpAddr) -> bool {
+        false
+    }
 }
 
 /// What only a live cluster knows.
@@ -35,6 +39,18 @@ pub struct Surroundings {
     /// Whether the host's admin has NetworkPolicies in the tenant's host namespace.
     pub fenced: bool,
     pub synced: Vec<Kind>,
+}
+
+impl Surroundings {
+    /// The host's ranges, as far as they bear on a draft. Many hosts do not tell their pod network, so unless the
+    /// admin has, an endpoint that is near the namespace's pods counts as the host's.
+    pub(super) fn host_ranges_for(&self, draft: &Value, settings: &Settings) -> Vec<IpNet> {
+        let written = draft["endpoints"].items().iter().flat_map(|endpoint| endpoint["addresses"].items());
+        let addresses = written.filter_map(|address| address.text().parse::<IpAddr>().ok());
+        let near =
+            addresses.filter(|address| settings.guard.host_ranges.is_empty() && self.world.is_near_pods(*address));
+        near.map(IpNet::from).chain(self.host_ranges.iter().copied()).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -4,6 +4,7 @@
 
 mod changes;
 mod facts;
+mod limits;
 pub mod markers;
 mod names;
 pub mod offline;
@@ -117,6 +118,12 @@ impl Pipeline {
     /// The host's copy of a tenant object, and its companions, ready to be written.
     pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
         let owner = self.owner(kind, object, &around.cluster);
+        if let Some(why) = limits::exceeded(object) {
+            return Translation {
+                object: Err(Halt::Deny(format!("refused by podferry: {why}"))),
+                record: Record::default(),
+            };
+        }
         let (draft, dropped) = first_draft(object);
         let (mut translation, changes) = self.run(Hook::ToHost, &owner, draft, object, Extra::None, around);
         let record = &mut translation.record;
@@ -265,7 +272,7 @@ impl Pipeline {
             fenced: around.fenced,
             owns: &|kind, name| owned.iter().any(|key| key.kind.as_str() == kind && key.name == name),
             is_tenant_address: &|address| around.world.is_tenant_address(address),
-            host_ranges: &around.host_ranges,
+            host_ranges: &around.host_ranges_for(draft, &self.settings),
         };
         let violations = guard::check(kind.as_str(), draft, &scope, &authored);
         if violations.is_empty() {

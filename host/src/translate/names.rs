@@ -103,9 +103,33 @@ mod tests {
         let cuts = (40..50).flat_map(|length| [".", "-"].map(|mark| format!("{}{mark}rest", "n".repeat(length))));
         for name in cuts.chain(["1st", "system:Role", "é", ""].map(String::from)) {
             let name = host_name("shop", &name);
-            assert!(name.len() <= 63 && name.starts_with(|c: char| c.is_ascii_lowercase()), "{name}");
-            assert!(name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')), "{name}");
+            assert!(is_service_name(&name), "{name}");
         }
+    }
+
+    #[test]
+    fn random_names_are_valid_stable_and_distinct() {
+        let mut random = fastrand::Rng::with_seed(1);
+        // Few letters, so that many inputs differ only in where one part ends and the next begins.
+        let mut word = |longest| -> String {
+            let length = if random.bool() { random.usize(1..4) } else { random.usize(1..=longest) };
+            (0..length).map(|_| ['a', '1', '-', '.'][random.usize(..4)]).collect()
+        };
+        let mut sources = std::collections::HashMap::new();
+        for _ in 0..50_000 {
+            let (tenant, key) = (word(63), Key::new(&POD, &word(63), &word(253)));
+            let name = names(&tenant, "host").copy(&key).name;
+            assert!(is_service_name(&name), "{name}");
+            assert_eq!(name, names(&tenant, "elsewhere").copy(&Key { kind: SECRET.clone(), ..key.clone() }).name);
+            assert_eq!(*sources.entry(name).or_insert_with(|| (tenant.clone(), key.clone())), (tenant, key));
+        }
+    }
+
+    fn is_service_name(name: &str) -> bool {
+        name.len() <= 63
+            && name.starts_with(|c: char| c.is_ascii_lowercase())
+            && !name.ends_with('-')
+            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     }
 
     #[test]

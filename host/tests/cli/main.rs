@@ -7,6 +7,7 @@ mod authoring;
 mod bad_input;
 mod chains;
 mod policies;
+mod properties;
 mod shipping;
 mod translate;
 

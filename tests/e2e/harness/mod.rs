@@ -3,6 +3,7 @@
 mod cluster;
 mod https;
 mod podferry;
+mod proxy;
 mod quiet;
 mod tenant;
 mod wait;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 pub use cluster::{Cluster, Created};
 pub use https::{Https, kubelet_port};
 pub use podferry::{ADDRESS, Podferry};
+pub use proxy::{Fault, Proxy};
 pub use quiet::assert_no_writes;
 pub use tenant::{Tenant, cluster_script};
 pub use wait::{eventually, until};
@@ -46,6 +48,27 @@ pub fn container(changes: Value) -> Value {
 /// A pod with one idle [`container`], unless `spec` says otherwise.
 pub fn pod(name: &str, spec: Value) -> Value {
     object("v1", "Pod", name, json!({"spec": merged(json!({"containers": [container(json!({}))]}), spec)}))
+}
+
+/// What `podferry translate` prints for these objects under a config, and what it says beside them.
+pub fn translate(config: &Value, objects: &[Value], flags: &[&str]) -> (Vec<Value>, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    for (name, content) in [("config.json", config), ("in.json", &list)] {
+        std::fs::write(folder.path().join(name), content.to_string()).unwrap();
+    }
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_podferry"));
+    command.args(["translate", "--config=config.json", "-ojson", "-f", "in.json"]).args(flags).current_dir(&folder);
+    let output = command.output().unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{said}"));
+    (items(&printed["items"]).to_vec(), said)
+}
+
+/// Whether `part` is the value, or is anywhere inside it.
+pub fn holds(value: &Value, part: &Value) -> bool {
+    let inside = items(value).iter().chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    value == part || inside.into_iter().any(|inner| holds(inner, part))
 }
 
 /// The string in a value, or "".
