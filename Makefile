@@ -36,7 +36,7 @@ test-javascript: test-programs wasm-target ## Build the JavaScript example and r
 # The cluster has no network, so the tests are built outside it and only run inside, from where cargo would.
 e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks some
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
-	$(CLUSTER) with env -C host "$$tests" --test-threads=3 $(TEST)
+	$(CLUSTER) with env -C host "$$tests" --test-threads=4 $(TEST)
 
 soak: ## Run the fault tests at full length, and the simulation with a million histories. Slow
 	SIMULATION_HISTORIES=1000000 cargo test --locked -p podferry --lib simulation

@@ -11,7 +11,8 @@ export PODFERRY_LAB
 
 # The control planes share the first node's address. Node N is 10.200.0.N, and its pods are in 10.244.(N-1).0/24.
 FIRST_NODE=lab-node SECOND_NODE=lab-node-2
-ADDRESS=10.200.0.1 SERVICE_CIDR=10.96.0.0/16 DNS_IP=10.96.0.10
+# The Service range is nobody's default, so that whatever assumes one fails here.
+ADDRESS=10.200.0.1 SERVICE_CIDR=10.77.0.0/16 DNS_IP=10.77.0.10
 BUSYBOX_IMAGE=localhost/busybox:lab DNS_IMAGE=localhost/coredns:lab
 
 die() {

@@ -153,6 +153,7 @@ mod tests {
             "spec": {
                 "containers": [{"name": "sidecar", "image": "proxy"}, {"name": "main", "image": "mirror/web:1"}],
                 "tolerations": [{"key": "a", "tolerationSeconds": 300}, {"key": "host"}],
+                "schedulingGates": [{"name": "example.com/queue"}],
             },
         })
     }

@@ -14,7 +14,7 @@ pub enum Bug {
 }
 
 #[derive(Debug)]
-enum Request {
+pub enum Request {
     SetFinalizer(bool),
     Create,
     Bind,
@@ -48,6 +48,15 @@ impl Claims {
         Self { bug, tenant: Store::new(), host: Store::new(), proofs, seen, pass, writes: 0 }
     }
 
+    fn patch(&mut self, claim: Claim, fate: Fate) -> bool {
+        self.writes += 1;
+        self.seen.0 == self.tenant.version() && self.tenant.write(stored(claim), fate)
+    }
+}
+
+impl World for Claims {
+    type Request = Request;
+
     fn begin_pass(&mut self) {
         self.seen = self.tenant.cached();
         let (claim, copy) = (self.seen.1.as_ref(), self.host.cached().1.filter(|uid| !uid.is_empty()));
@@ -65,7 +74,6 @@ impl Claims {
         });
     }
 
-    /// Returns whether the pass may go on.
     fn send(&mut self, request: Request, fate: Fate) -> Result<bool, Violation> {
         let claim = self.seen.1.clone().unwrap_or_default();
         Ok(match request {
@@ -89,13 +97,14 @@ impl Claims {
         })
     }
 
-    fn patch(&mut self, claim: Claim, fate: Fate) -> bool {
-        self.writes += 1;
-        self.seen.0 == self.tenant.version() && self.tenant.write(stored(claim), fate)
+    fn pass(&mut self) -> &mut VecDeque<Request> {
+        &mut self.pass
     }
-}
 
-impl World for Claims {
+    fn deliver(&mut self, to_tenant_cache: bool) -> bool {
+        if to_tenant_cache { self.tenant.deliver() } else { self.host.deliver() }
+    }
+
     fn disturb(&mut self, random: &mut Rng) {
         match random.u8(..14) {
             0..4 if self.tenant.live().is_none() => {
@@ -121,24 +130,7 @@ impl World for Claims {
         self.host.change(String::is_empty, |_| None);
     }
 
-    fn deliver(&mut self, to_tenant_cache: bool) -> bool {
-        if to_tenant_cache { self.tenant.deliver() } else { self.host.deliver() }
-    }
-
-    fn work(&mut self, fate: Fate) -> Result<bool, Violation> {
-        match self.pass.pop_front() {
-            None => self.begin_pass(),
-            Some(request) => {
-                if !self.send(request, fate)? {
-                    self.pass.clear();
-                }
-            }
-        }
-        Ok(!self.pass.is_empty())
-    }
-
     fn crash(&mut self, [tenant_lag, host_lag]: [usize; 2]) {
-        self.pass.clear();
         self.tenant.hand_over(tenant_lag);
         self.host.hand_over(host_lag);
     }

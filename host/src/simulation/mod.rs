@@ -9,6 +9,7 @@ mod claims;
 mod pods;
 mod store;
 
+use std::collections::VecDeque;
 use std::fmt::Debug;
 
 use fastrand::Rng;
@@ -38,18 +39,37 @@ enum Fate {
 }
 
 trait World: Debug {
+    type Request;
+
     /// Lets the users, the kubelet or the host's admin do one thing.
     fn disturb(&mut self, random: &mut Rng);
     /// Lets the clusters' own controllers finish what they have begun.
     fn progress(&mut self);
     /// Delivers one event to one of the two caches.
     fn deliver(&mut self, to_tenant_cache: bool) -> bool;
-    /// Makes podferry's next request. Returns whether a pass is still under way.
-    fn work(&mut self, fate: Fate) -> Result<bool, Violation>;
+    /// Looks at the caches, decides, and plans the requests that follow from it.
+    fn begin_pass(&mut self);
+    /// The requests that are still to be made in this pass.
+    fn pass(&mut self) -> &mut VecDeque<Self::Request>;
+    /// Returns whether the pass may go on.
+    fn send(&mut self, request: Self::Request, fate: Fate) -> Result<bool, Violation>;
     /// Ends the process. Its successor's caches are this many events behind.
     fn crash(&mut self, lags: [usize; 2]);
     fn agrees(&self) -> bool;
     fn writes(&self) -> u32;
+
+    /// Makes podferry's next request. Returns whether a pass is still under way.
+    fn work(&mut self, fate: Fate) -> Result<bool, Violation> {
+        match self.pass().pop_front() {
+            None => self.begin_pass(),
+            Some(request) => {
+                if !self.send(request, fate)? {
+                    self.pass().clear();
+                }
+            }
+        }
+        Ok(!self.pass().is_empty())
+    }
 }
 
 fn live(mut world: impl World, seed: u64, is_traced: bool) -> Result<(), Violation> {
@@ -64,7 +84,10 @@ fn live(mut world: impl World, seed: u64, is_traced: bool) -> Result<(), Violati
             52..88 => drop(world.work(Fate::Answered)?),
             88..92 => drop(world.work(Fate::Dropped)?),
             92..97 => drop(world.work(Fate::ReplyLost)?),
-            _ => world.crash([random.usize(..6), random.usize(..6)]),
+            _ => {
+                world.pass().clear();
+                world.crash([random.usize(..6), random.usize(..6)]);
+            }
         }
         if is_traced {
             eprintln!("{roll:>2} {world:?}");

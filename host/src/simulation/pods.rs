@@ -41,7 +41,7 @@ impl Stored {
 }
 
 #[derive(Debug)]
-enum Request {
+pub enum Request {
     Bind,
     /// Stops the pass unless the tenant's pod is as it was read.
     CheckTenantPod,
@@ -84,6 +84,42 @@ impl Pods {
         self.bug == Some(bug)
     }
 
+    fn create(&mut self, uid: String, fate: Fate) -> Result<bool, Violation> {
+        let state = Pod { tenant_uid: uid.clone(), grace: 30, ..Pod::default() };
+        let pod = Stored { uid: self.host.version(), is_bound: true, state };
+        match self.host.live() {
+            _ if fate == Fate::Dropped => return Ok(false),
+            Some(_) if self.has(Bug::NamesEachTryAnew) => self.strays.push(pod),
+            // The name is taken, and the object that has it is read into the cache.
+            Some(_) => drop(self.host.read(fate)),
+            None if self.recorded_starts.contains(&uid) => return Err(Violation::RanAgain),
+            None => drop(self.write_host(Some(pod), fate)),
+        }
+        let copies = self.strays.iter().chain(self.host.live()).filter(|pod| pod.state.tenant_uid == uid);
+        if copies.count() > 1 { Err(Violation::TwoHostPods) } else { Ok(false) }
+    }
+
+    fn write_tenant(&mut self, state: Option<Stored>, fate: Fate) -> bool {
+        self.writes += 1;
+        let is_answered = self.tenant.write(state.clone(), fate);
+        (self.seen.0, self.seen.2) = (state, self.tenant.version());
+        is_answered
+    }
+
+    fn write_host(&mut self, state: Option<Stored>, fate: Fate) -> bool {
+        self.writes += 1;
+        self.host.write(state, fate)
+    }
+
+    fn start_on_host(&mut self) {
+        let waits = |pod: &Stored| !pod.state.started && pod.state.deleting.is_none();
+        self.host.change(waits, |pod| Some(Stored { state: Pod { started: true, ..pod.state }, ..pod }));
+    }
+}
+
+impl World for Pods {
+    type Request = Request;
+
     fn begin_pass(&mut self) {
         let (version, tenant) = self.tenant.cached();
         let host = self.host.cached().1.filter(|host| !host.is_foreign());
@@ -120,7 +156,6 @@ impl Pods {
         self.seen = (tenant, host, version);
     }
 
-    /// Returns whether the pass may go on.
     fn send(&mut self, request: Request, fate: Fate) -> Result<bool, Violation> {
         let (pod, host, version) = self.seen.clone();
         let uid = pod.as_ref().map(|pod| pod.state.tenant_uid.clone()).unwrap_or_default();
@@ -169,40 +204,14 @@ impl Pods {
         })
     }
 
-    fn create(&mut self, uid: String, fate: Fate) -> Result<bool, Violation> {
-        let state = Pod { tenant_uid: uid.clone(), grace: 30, ..Pod::default() };
-        let pod = Stored { uid: self.host.version(), is_bound: true, state };
-        match self.host.live() {
-            _ if fate == Fate::Dropped => return Ok(false),
-            Some(_) if self.has(Bug::NamesEachTryAnew) => self.strays.push(pod),
-            // The name is taken, and the object that has it is read into the cache.
-            Some(_) => drop(self.host.read(fate)),
-            None if self.recorded_starts.contains(&uid) => return Err(Violation::RanAgain),
-            None => drop(self.write_host(Some(pod), fate)),
-        }
-        let copies = self.strays.iter().chain(self.host.live()).filter(|pod| pod.state.tenant_uid == uid);
-        if copies.count() > 1 { Err(Violation::TwoHostPods) } else { Ok(false) }
+    fn pass(&mut self) -> &mut VecDeque<Request> {
+        &mut self.pass
     }
 
-    fn write_tenant(&mut self, state: Option<Stored>, fate: Fate) -> bool {
-        self.writes += 1;
-        let is_answered = self.tenant.write(state.clone(), fate);
-        (self.seen.0, self.seen.2) = (state, self.tenant.version());
-        is_answered
+    fn deliver(&mut self, to_tenant_cache: bool) -> bool {
+        if to_tenant_cache { self.tenant.deliver() } else { self.host.deliver() }
     }
 
-    fn write_host(&mut self, state: Option<Stored>, fate: Fate) -> bool {
-        self.writes += 1;
-        self.host.write(state, fate)
-    }
-
-    fn start_on_host(&mut self) {
-        let waits = |pod: &Stored| !pod.state.started && pod.state.deleting.is_none();
-        self.host.change(waits, |pod| Some(Stored { state: Pod { started: true, ..pod.state }, ..pod }));
-    }
-}
-
-impl World for Pods {
     fn disturb(&mut self, random: &mut Rng) {
         let grace = [0, 5, 30][random.usize(..3)];
         match random.u8(..16) {
@@ -232,24 +241,7 @@ impl World for Pods {
         self.start_on_host();
     }
 
-    fn deliver(&mut self, to_tenant_cache: bool) -> bool {
-        if to_tenant_cache { self.tenant.deliver() } else { self.host.deliver() }
-    }
-
-    fn work(&mut self, fate: Fate) -> Result<bool, Violation> {
-        match self.pass.pop_front() {
-            None => self.begin_pass(),
-            Some(request) => {
-                if !self.send(request, fate)? {
-                    self.pass.clear();
-                }
-            }
-        }
-        Ok(!self.pass.is_empty())
-    }
-
     fn crash(&mut self, [tenant_lag, host_lag]: [usize; 2]) {
-        self.pass.clear();
         self.tenant.hand_over(tenant_lag);
         self.host.hand_over(host_lag);
         self.inherited = self.tenant.version();

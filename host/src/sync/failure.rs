@@ -72,3 +72,26 @@ impl Failure {
         backoff.mul_f64(1.0 - fastrand::f64() / 5.0).max(asked.unwrap_or_default().min(cap))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Side;
+
+    fn answered(code: u16, retry_after: Option<Duration>) -> Failure {
+        ApiError::Refused { side: Side::Tenant, code, reason: String::new(), message: String::new(), retry_after }
+            .into()
+    }
+
+    #[test]
+    fn a_conflict_is_retried_at_once_and_without_an_event() {
+        assert!(!answered(409, None).is_news(1) && answered(409, None).retry_delay(1) <= FIRST_DELAY);
+        assert!(answered(403, None).is_news(1));
+    }
+
+    #[test]
+    fn the_delay_is_capped_and_no_shorter_than_the_server_asks() {
+        assert!((12..=15).contains(&answered(500, None).retry_delay(u32::MAX).as_secs()));
+        assert_eq!(answered(429, Some(Duration::from_secs(7))).retry_delay(1), Duration::from_secs(7));
+    }
+}
