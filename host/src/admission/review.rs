@@ -36,18 +36,21 @@ impl Review<'_> {
     async fn judge(&mut self) -> Result<Value, String> {
         let (object, old) = (&self.request["object"], &self.request["oldObject"]);
         // An object on its way out only loses finalizers, and nothing may stand in the way of that.
-        let Some(kind) = Kind::of(object).ok().filter(|_| !object.is_terminating() && !markers::is_imported(object))
-        else {
+        let Some(kind) = Kind::of(object).ok().filter(|_| !object.is_terminating()) else {
             return Ok(object.clone());
         };
         let admitted = self.admit(&kind, object).await?;
+        let is_shown = kind == kind::SERVICE && markers::is_imported(object);
 
         if let Some(pod) = workloads::pod_of(&kind, &with_placeholders(&admitted)) {
             let is_unchanged = workloads::pod_of(&kind, old).is_some_and(|before| before == pod);
             if !is_unchanged && let Some(why) = self.refusal(&kind::POD, &pod).await {
                 self.warnings.push(format!("its pods would be {why}"));
             }
-        } else if self.tenant.syncs(&kind) && self.tenant.pipeline().settings.sync.selects(&kind, &admitted) {
+        } else if !is_shown
+            && self.tenant.syncs(&kind)
+            && self.tenant.pipeline().settings.sync.selects(&kind, &admitted)
+        {
             if let Some(why) = self.refusal(&kind, &admitted).await {
                 // What was refused before may still be edited, or it could never be mended or removed.
                 if old.is_null() || self.refusal(&kind, old).await.is_none() {

@@ -42,9 +42,9 @@ fn is_wanted(tenant: &Tenant, original: &Entry) -> bool {
         return false;
     }
     let object = original.value();
+    // A shown Service has the host's own address, and a host controller may have used the copy's very name.
     let is_on_host_already = markers::is_imported(&object)
-        && (!sync.is_on_demand(&key.kind)
-            || tenant.cached(Side::Host, &place).is_some_and(|copy| copy.owner.is_none()));
+        && (key.kind == kind::SERVICE || tenant.cached(Side::Host, &place).is_some_and(|copy| copy.owner.is_none()));
     sync.selects(&key.kind, &object) && !is_on_host_already
 }
 
