@@ -184,8 +184,15 @@ fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
 
     step("with podferry down, nothing judges the tenant's pods by their node");
     host.kubectl(&["scale", SYNCER, "--replicas=0"]);
-    let accounts = tenant.in_namespace("kube-system").kubectl(&["get", "serviceaccounts", "-oname"]);
-    assert!(accounts.contains("/deployment-controller") && !accounts.contains("/node-controller"), "{accounts}");
+    host.wait(SYNCER, |syncer| syncer["status"]["replicas"].is_null());
+    // What a silent node comes to after a minute. A node-lifecycle controller would act on it within 5 s.
+    let dead = r#"{"status": {"conditions": [{"type": "Ready", "status": "False"}]}}"#;
+    eventually("the node to stay dead", || {
+        tenant.kubectl(&["patch", "node/podferry", "--subresource=status", "-p", dead]);
+        std::thread::sleep(std::time::Duration::from_secs(10));
+        if is_ready(&tenant.get("node/podferry")) { Err("podferry still runs") } else { Ok(()) }
+    });
+    assert_eq!(tenant.get("node/podferry")["spec"]["taints"], Value::Null);
     let after = tenant.get("pod/first");
     assert!(is_ready(&after) && container_id(&after) == container_id(&first), "{after:#}");
 
