@@ -47,7 +47,9 @@ pub async fn reconcile(tenant: &Tenant, nodes: &Nodes, key: &Key) -> Result<(), 
             outcome = done.and(outcome);
         }
     }
-    outcome
+    // What a forerunner of this name left, such as its tokens.
+    let swept = if pod.is_some() { tenant.prune(key, Some(pass.pod.uid()), |_| true).await } else { Ok(()) };
+    outcome.and(swept)
 }
 
 impl Pass<'_> {
