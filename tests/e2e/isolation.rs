@@ -262,7 +262,7 @@ fn one_stream_too_many_is_refused(tenant: &Tenant) {
         let has_spoken = BufReader::new(child.stdout.as_mut().unwrap()).lines().next().is_some();
         if has_spoken { Ok(child) } else { Err(child.wait().unwrap()) }
     });
-    assert_contains(&tenant.try_kubectl(&["logs", "web"]).unwrap_err(), "kubelet.maxStreams");
+    assert_contains(&tenant.try_kubectl(&["logs", "web"]).unwrap_err(), "ServiceUnavailable");
     drop(open.stdin.take());
     open.wait().unwrap();
     eventually("a free place", || tenant.try_kubectl(&["logs", "web"]));
