@@ -32,7 +32,10 @@ fn a_services_addresses_are_the_hosts() {
     let tenant = Tenant::start("services");
     let podferry = tenant.podferry(json!({}));
     let script = format!("echo hello >/tmp/index.html; httpd -p 8080 -h /tmp; {IDLE}");
-    let web = pod("web", json!({"containers": [container(json!({"command": ["sh", "-c", script]}))]}));
+    // On the node whose ports it calls, also when another test has added the second.
+    let node = json!({"kubernetes.io/hostname": "lab-node"});
+    let web =
+        pod("web", json!({"nodeSelector": node, "containers": [container(json!({"command": ["sh", "-c", script]}))]}));
     tenant.run(&merged(web, json!({"metadata": {"labels": {"app": "web"}}})));
 
     admission_gives_the_hosts_addresses(&tenant);
