@@ -55,6 +55,7 @@ lint: cluster-programs wasm-target ## Run rustfmt, clippy, shellcheck, helm lint
 	shellcheck $(SCRIPTS)
 	helm lint --strict deploy/chart
 	helm lint --strict deploy/chart --values tests/chart-values.yaml
+	helm lint --strict deploy/chart --set tenant.kubeconfigSecret=own,nodes.mode=on-demand
 	actionlint
 
 wasm-target:
