@@ -1,5 +1,7 @@
 CLUSTER := tests/cluster/cluster.sh
 WASM := wasm32-unknown-unknown
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+COMMA := ,
 SCRIPTS := .ci/run .ci/fidelity $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
 
 # Where `cluster.sh install` puts what the machine lacks.
@@ -8,7 +10,7 @@ export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluste
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test test-javascript test-programs e2e soak test-install dist lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-javascript test-programs e2e soak bench test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -26,6 +28,7 @@ demo-stop: ## Stop the demo
 test: cluster-programs test-programs wasm-target ## Run the unit tests, then the end-to-end tests
 	cargo test --locked --workspace --exclude podferry --features podferry-sdk/k8s-openapi
 	cargo test --locked -p podferry
+	python3 -B -m unittest discover --start-directory tests/bench/tests --top-level-directory tests
 	@$(MAKE) --no-print-directory test-javascript e2e
 
 test-javascript: test-programs wasm-target ## Build the JavaScript example and run its cases
@@ -42,16 +45,27 @@ soak: ## Run the fault tests at full length, and the simulation with a million h
 	SIMULATION_HISTORIES=1000000 cargo test --locked -p podferry --lib simulation
 	SOAK=1 $(MAKE) --no-print-directory e2e TEST='faults:: isolation:: reference_fields:: chart:: --nocapture'
 
+# The peer and the report need no podferry.
+BENCH_BUILDS = $(if $(PODFERRY),,$(if $(ONLY),$(filter-out peer report,$(subst $(COMMA), ,$(ONLY))),yes))
+
+bench: cluster-programs wasm-target ## Measure speed and cost. Slow. tests/bench/README.md has the options
+	@program=$(if $(BENCH_BUILDS),$$(cargo build --locked --release -p podferry --bin podferry $(EXECUTABLE)),"$(PODFERRY)"); \
+	tests/bench/run.sh --podferry="$$program" --only="$(ONLY)" --sizes="$(SIZES)" --wrap="$(WRAP)" \
+		--vcluster="$(VCLUSTER)" --vcluster-values="$(VCLUSTER_VALUES)" --results="$(or $(RESULTS),$(TARGET)/bench)"
+
 test-install: cluster-programs wasm-target ## Run the binaries that make dist and cargo install give. Slow
 	tests/install.sh
 
 dist: wasm-target ## Build the archive, the policy bundle and the chart into dist/
 	deploy/dist.sh
 
-lint: cluster-programs wasm-target ## Run rustfmt, clippy, shellcheck, helm lint and actionlint
+lint: cluster-programs wasm-target ## Run rustfmt, clippy, ruff, mypy, shellcheck, helm lint and actionlint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
 	cargo clippy --locked --workspace --exclude podferry --target $(WASM) -- -D warnings
+	ruff format --no-cache --check tests/bench
+	ruff check --no-cache tests/bench
+	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench
 	shellcheck $(SCRIPTS)
 	helm lint --strict deploy/chart
 	helm lint --strict deploy/chart --values tests/chart-values.yaml
@@ -65,7 +79,7 @@ cluster-programs:
 	@$(CLUSTER) install
 
 test-programs: ## Fetch the registry, cosign and Node that some tests need
-	@tests/programs.sh "$(or $(CARGO_TARGET_DIR),target)/programs"
+	@tests/programs.sh "$(TARGET)/programs"
 
 can-demo:
 	@tests/demo/demo.sh check

@@ -1,0 +1,1 @@
+"""Each scenario yields its runs, and each run gives one record."""

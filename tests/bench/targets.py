@@ -1,0 +1,88 @@
+"""The project's targets, and whether the records meet them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+from .common import Json
+from .comparison import Comparison, Pair, over_floor
+from .options import FULL
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    limit: float | Fraction
+    # None if a run that it needs is missing.
+    figure: float | None
+    is_quick: bool = False
+
+    @property
+    def verdict(self) -> str:
+        if self.figure is None:
+            return "not measured"
+        if self.is_quick:
+            return "not judged: other sizes"
+        return "met" if self.figure <= self.limit else "missed"
+
+
+def targets(records: dict[str, Json], comparison: Comparison) -> list[Target]:
+    return [*_beside_peer(comparison), *_alone(records)]
+
+
+def _beside_peer(comparison: Comparison) -> Iterator[Target]:
+    single = comparison.single
+    yield _of_floor("Create, p50", 2.6, single, "create_p50_ms")
+    yield _of_floor("Status back, p50", 2.1, single, "status_p50_ms")
+    yield _of_peer("Idle RSS", Fraction(1, 3), single, "idle_rss_mib")
+    for pods, burst in comparison.bursts.items():
+        yield _of_floor(f"{pods:,} pods Ready", 3.0, burst, "ready_s")
+        yield _of_peer(f"CPU for each of {pods:,} pods", Fraction(1, 12), burst, "syncer_cpu_ms_per_pod")
+        repairs = f"Status repairs for each of {pods:,} pods"
+        yield _target(repairs, 0, lambda it: it["syncer"]["status_repairs_per_pod"], burst.ours)
+        if pods == max(FULL.bursts):
+            yield _of_peer(f"Peak RSS, {pods:,} pods", Fraction(1, 8), burst, "peak_rss_mib")
+
+
+def _alone(records: dict[str, Json]) -> Iterator[Target]:
+    chain, scale, services, isolation, idle = map(records.get, ("chain", "scale", "services", "isolation", "idle"))
+    few, many = FULL.scale
+    yield _target("The to-host chain on a 5 KB pod, ms", 1.5, lambda it: it["chain_ms"], chain)
+    for what, key in ("CPU", "syncer_cpu_ms_per_pod"), ("Memory", "rss_kib_per_pod"):
+        yield _target(f"{what} for each of {many:,} pods, × that at {few:,}", 1.3, _ratio("many", "few", key), scale)
+    yield _target(f"Writes to {many:,} pods by a restart", 0, lambda it: it["restart"]["pod_writes"], scale)
+    title = f"Create among {FULL.services:,} Services, p50, × that among none"
+    yield _target(title, 1.3, _ratio("with", "without", "create_p50_ms"), services)
+    title = "Create beside another tenant's burst, p99, × floor"
+    yield _target(title, 2.0, _ratio("bystander", "floor", "create_p99_ms"), isolation)
+    yield _target("RSS for each further idle tenant, MiB", 3.0, _further_tenant_mib, idle)
+
+
+def _target(title: str, limit: float | Fraction, figure: Callable[..., float], *records: Json | None) -> Target:
+    found = [record for record in records if record]
+    if len(found) < len(records):
+        return Target(title, limit, None)
+    return Target(title, limit, figure(*found), any(record["about"]["quick"] for record in found))
+
+
+def _of_floor(title: str, limit: float, pair: Pair, key: str) -> Target:
+    return _target(f"{title}, × floor", limit, lambda it: over_floor(it, key), pair.ours)
+
+
+def _of_peer(title: str, limit: Fraction, pair: Pair, key: str) -> Target:
+    title += ", × vcluster's" + (" (recorded)" if pair.is_peer_recorded else "")
+    return _target(title, limit, lambda *both: _divide(*(it["syncer"][key] for it in both)), pair.ours, pair.peer)
+
+
+def _ratio(above: str, below: str, key: str) -> Callable[[Json], float]:
+    return lambda record: _divide(record[above][key], record[below][key])
+
+
+def _divide(above: float, below: float) -> float:
+    """In a small run memory may shrink or CPU stay under one tick, which must not read as a target met."""
+    return above / below if below > 0 else math.inf
+
+
+def _further_tenant_mib(idle: Json) -> float:
+    return float((idle["many"]["rss_mib"] - idle["one"]["rss_mib"]) / (idle["tenants"] - 1))

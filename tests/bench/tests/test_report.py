@@ -1,0 +1,72 @@
+"""From records to verdicts, tables and the chart."""
+
+import unittest
+from xml.etree import ElementTree
+
+from .. import chart, report
+from ..common import Json
+from ..comparison import RECORDED_PEER, Comparison
+from ..run import read_records
+from ..targets import targets
+
+READY, CPU = "500 pods Ready, × floor", "CPU for each of 500 pods, × vcluster's"
+
+
+def record(quick: bool = False, **figures: object) -> Json:
+    return {"about": {"quick": quick, "program": "a program", "date": "a day", "machine": "a machine"}} | figures
+
+
+def burst(ready_s: float = 1, cpu_ms: float = 1, quick: bool = False) -> Json:
+    syncer = {"ready_s": ready_s, "syncer_cpu_ms_per_pod": cpu_ms, "status_repairs_per_pod": 0, "peak_rss_mib": 1}
+    return record(quick, pods=500, syncer=syncer, floor={"ready_s": 2})
+
+
+def compare(records: dict[str, Json]) -> Comparison:
+    return Comparison.of(records, read_records(RECORDED_PEER))
+
+
+def verdicts(records: dict[str, Json]) -> dict[str, str]:
+    return {target.title: target.verdict for target in targets(records, compare(records))}
+
+
+class Verdicts(unittest.TestCase):
+    def test_a_target_is_met_up_to_its_limit(self) -> None:
+        self.assertEqual(verdicts({"podferry-burst-500": burst(ready_s=6)})[READY], "met")
+        self.assertEqual(verdicts({"podferry-burst-500": burst(ready_s=6.01)})[READY], "missed")
+
+    def test_nothing_is_met_without_a_run(self) -> None:
+        self.assertEqual(set(verdicts({}).values()), {"not measured"})
+
+    def test_a_run_of_other_sizes_is_not_judged(self) -> None:
+        self.assertEqual(verdicts({"podferry-burst-500": burst(quick=True)})[READY], "not judged: other sizes")
+
+    def test_a_run_of_the_peer_wins_over_its_recorded_figures(self) -> None:
+        ours = {"podferry-burst-500": burst(cpu_ms=5)}
+        self.assertEqual(verdicts(ours)[CPU + " (recorded)"], "met")
+        self.assertEqual(verdicts(ours | {"vcluster-burst-500": burst(cpu_ms=59)})[CPU], "missed")
+
+    def test_the_first_tenant_is_not_a_further_one(self) -> None:
+        idle = record(tenants=20, one={"rss_mib": 30}, many={"rss_mib": 88})
+        self.assertEqual(verdicts({"idle": idle})["RSS for each further idle tenant, MiB"], "missed")
+
+    def test_memory_that_shrank_among_few_pods_meets_nothing(self) -> None:
+        few, many = ({"syncer_cpu_ms_per_pod": 5, "rss_kib_per_pod": kib} for kib in (-1, 9))
+        found = verdicts({"scale": record(few=few, many=many, restart={"pod_writes": 1})})
+        self.assertEqual(found["CPU for each of 10,000 pods, × that at 1,000"], "met")
+        self.assertEqual(found["Memory for each of 10,000 pods, × that at 1,000"], "missed")
+        self.assertEqual(found["Writes to 10,000 pods by a restart"], "missed")
+
+
+class Output(unittest.TestCase):
+    def test_the_report_says_where_the_peer_was_not_run(self) -> None:
+        records = {"podferry-burst-500": burst(ready_s=5), "vcluster-burst-500": burst(ready_s=20)}
+        sections = {part.partition("\n")[0]: part for part in report.markdown(records, compare(records)).split("## ")}
+        self.assertIn("| Ready, s | 5 | 2 | 2.5 | 20 | 2 | 10 |", sections["A burst of 500 pods"])
+        self.assertNotIn("was not run", sections["A burst of 500 pods"])
+        self.assertIn("was not run", sections["A burst of 2,000 pods"])
+
+    def test_a_time_is_drawn_as_a_multiple_of_its_own_floor(self) -> None:
+        peer = burst(ready_s=40) | {"floor": {"ready_s": 4}}
+        comparison = Comparison.of({"podferry-burst-500": burst(ready_s=5), "vcluster-burst-500": peer}, {})
+        bars = ElementTree.fromstring(chart.svg(comparison)).findall("{*}rect[@x]")
+        self.assertEqual([int(bar.attrib["width"]) / chart.LONGEST_BAR for bar in bars[:3]], [0.25, 1, 0.1])
