@@ -11,6 +11,7 @@ mod applications;
 mod chart;
 mod custom_kinds;
 mod faults;
+mod fleet;
 mod isolation;
 mod kinds;
 mod kubelet;

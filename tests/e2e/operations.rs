@@ -18,8 +18,7 @@ fn replica(tenant: &Tenant, number: u16) -> Podferry {
 }
 
 fn page(tenant: &Tenant, number: u16, path: &str) -> String {
-    let url = format!("http://127.0.0.1:{}{path}", tenant.port + number * 4 + 3);
-    String::from_utf8(Command::new("curl").args(["--silent", "--fail", &url]).output().unwrap().stdout).unwrap()
+    crate::harness::page(tenant.port + number * 4 + 3, path)
 }
 
 /// Runs a command for this tenant, and returns its exit code and all that it printed.

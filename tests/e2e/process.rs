@@ -84,31 +84,3 @@ fn a_wrong_cluster_is_an_error_and_an_absent_one_is_waited_for() {
     assert!(copy["metadata"]["deletionTimestamp"].is_null());
     assert_eq!(container_id(&copy), container_id(&started));
 }
-
-#[test]
-fn one_process_serves_two_tenants_in_one_host_namespace() {
-    let (blue, mut red) = (Tenant::start("blue"), Tenant::start("red"));
-    red.host = blue.host.clone();
-    let entry = |tenant: &Tenant| json!({"name": tenant.name, "kubeconfig": tenant.kubeconfig, "hostNamespace": tenant.host.namespace});
-    let config = json!({"tenants": [entry(&blue), merged(entry(&red), json!({"nodes": {"name": "crimson"}}))]});
-    let podferry = Podferry::spawn(&blue, &[format!("--host-kubeconfig={}", blue.host.kubeconfig.display())], config);
-
-    step("the same names mean each tenant's own objects, under its own settings");
-    for tenant in [&blue, &red] {
-        tenant.create(&object("v1", "ConfigMap", "who", json!({"data": {"WHO": tenant.name}})));
-        let main = container(json!({"envFrom": [{"configMapRef": {"name": "who"}}]}));
-        tenant.create(&pod("web", json!({"containers": [main]})));
-    }
-    for (tenant, node) in [(&blue, "podferry"), (&red, "crimson")] {
-        assert_eq!(tenant.wait("pod/web", is_ready)["spec"]["nodeName"], node);
-        assert_eq!(tenant.shell("pod/web", "echo $WHO").unwrap(), tenant.name);
-    }
-
-    step("one tenant's deletions and outage leave the other alone");
-    blue.kubectl(&["delete", "pod/web"]);
-    blue.wait_for_copy("configmap/who", Value::is_null);
-    blue.kill("apiserver");
-    red.run(&pod("later", json!({})));
-    assert!(is_ready(&red.copy("pod/web")) && exists(&red.copy("configmap/who")));
-    assert_eq!(podferry.terminate().code(), Some(0));
-}

@@ -16,8 +16,10 @@ use std::sync::Arc;
 use clap::{Args, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{self, NodeMode, Overrides, TenantConfig};
-use crate::daemon::Daemon;
+use crate::cluster::{self, Cluster};
+use crate::config::{Config, NodeMode, Overrides, TenantConfig};
+use crate::daemon::{Plan, Roster, preflight};
+use crate::model::Side;
 use crate::policy::Runtime;
 use crate::sync::Tenant;
 
@@ -40,7 +42,7 @@ enum LogFormat {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Be a tenant's node, and sync its objects to the host
+    /// Be a tenant's node, and sync its objects to the host; or do so for a fleet of tenants
     Run(run::Options),
     /// Print what the host would get for some manifests; needs no cluster
     Translate(translate::Options),
@@ -91,7 +93,7 @@ struct TenantFlags {
 }
 
 impl TenantFlags {
-    fn load(&self, kubeconfig: Option<PathBuf>) -> anyhow::Result<Vec<TenantConfig>> {
+    fn load(&self, kubeconfig: Option<PathBuf>) -> Result<Arc<Config>, Exit> {
         let overrides = Overrides {
             tenant_name: self.tenant_name.clone(),
             kubeconfig,
@@ -99,7 +101,7 @@ impl TenantFlags {
             node_mode: self.nodes,
             helper_image: self.helper_image.clone(),
         };
-        config::load(self.config.as_deref(), &overrides)
+        Config::load(self.config.as_deref(), &overrides).map_err(Exit::Usage)
     }
 }
 
@@ -117,19 +119,34 @@ struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    fn load(&self) -> Result<Vec<TenantConfig>, Exit> {
-        self.tenant.load(self.tenant_kubeconfig.clone()).map_err(Exit::Usage)
+    async fn load(&self) -> Result<(Arc<Config>, Cluster), Exit> {
+        let config = self.tenant.load(self.tenant_kubeconfig.clone())?;
+        Ok((config, cluster::connect(Side::Host, self.host_kubeconfig.as_deref()).await.map_err(Exit::Usage)?))
     }
 
-    async fn prepare(&self, runtime: &Runtime) -> Result<Daemon, Exit> {
-        Daemon::prepare(runtime, self.load()?, self.host_kubeconfig.as_deref()).await.map_err(Exit::Usage)
+    /// The one tenant that the flags mean, and the host.
+    async fn one(&self) -> Result<(TenantConfig, Cluster), Exit> {
+        let (config, host) = self.load().await?;
+        Ok((only(tenants(&config, &host).await?)?, host))
     }
 
-    /// The one tenant that the flags mean, as it is now. Nothing is written for it.
+    /// That tenant as it is now. Nothing is written for it.
     async fn observe(&self, runtime: &Runtime) -> Result<Arc<Tenant>, Exit> {
-        let daemon = Daemon::prepare(runtime, vec![only(self.load()?)?], self.host_kubeconfig.as_deref()).await;
-        daemon.map_err(Exit::Usage)?.observe().await.map_err(Exit::Failed)
+        let (config, host) = self.one().await?;
+        let plan = Plan::load(runtime, config, &host).await.map_err(Exit::Usage)?;
+        plan.observe(host).await.map_err(Exit::Failed)
     }
+}
+
+/// The tenants that the flags mean, a fleet's Secrets included. Never empty.
+async fn tenants(config: &Arc<Config>, host: &Cluster) -> Result<Vec<TenantConfig>, Exit> {
+    let known = if config.looks_in_secrets() {
+        preflight::version(host).await.map_err(Exit::Failed)?;
+        Roster::open(config, host).await.map_err(Exit::Failed)?.tenants().into_values().collect()
+    } else {
+        config.listed().map_err(Exit::Usage)?
+    };
+    config.choose(known).map_err(Exit::Usage)
 }
 
 /// For a command that deals with one tenant.

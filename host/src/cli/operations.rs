@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use super::{ClusterFlags, Exit, block_on, only, print, say};
+use super::{ClusterFlags, Exit, block_on, print, say};
+use crate::daemon::Plan;
 use crate::daemon::reload::Reloader;
-use crate::model::Side;
 use crate::operations::check::{self, Grade};
 use crate::operations::cleanup::Cleanup;
 use crate::operations::connect::Tunnel;
@@ -41,11 +41,12 @@ pub fn status(options: Status) -> Result<(), Exit> {
 
 pub fn check(flags: ClusterFlags) -> Result<(), Exit> {
     block_on(async {
-        let daemon = flags.prepare(&super::runtime()?).await?;
+        let ((config, host), runtime) = (flags.load().await?, super::runtime()?);
         let mut outcome = Ok(());
-        for plan in &daemon.tenants {
+        for tenant in super::tenants(&config, &host).await? {
+            let plan = Plan::load(&runtime, tenant, &host).await.map_err(Exit::Usage)?;
             print(&format!("Tenant {}\n", plan.config.name))?;
-            for (grade, text) in check::check(plan, &daemon.host).await {
+            for (grade, text) in check::check(&plan, &host).await {
                 let label = match grade {
                     Grade::Ok => "ok",
                     Grade::Warning => "warn",
@@ -97,9 +98,8 @@ pub struct CleanupOptions {
 
 pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
     let flags = &options.clusters;
-    let config = only(flags.load()?)?;
     block_on(async {
-        let host = cluster::connect(Side::Host, flags.host_kubeconfig.as_deref()).await.map_err(Exit::Usage)?;
+        let (config, host) = flags.one().await?;
         let host_namespace = daemon::host_namespace(&config, &host).map_err(Exit::Usage)?;
         // Only a config can name a policy that adds kinds.
         let kinds = match flags.tenant.config {
@@ -110,10 +110,8 @@ pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
                 .kinds(),
             None => BTreeSet::new(),
         };
-        let tenant = match &config.kubeconfig {
-            Some(file) => Some(cluster::connect(Side::Tenant, Some(file)).await.map_err(Exit::Usage)?),
-            None => None,
-        };
+        let has_kubeconfig = config.kubeconfig.is_some() || config.secret.is_some();
+        let tenant = if has_kubeconfig { Some(daemon::connect(&config).await.map_err(Exit::Usage)?) } else { None };
         let cleanup = Cleanup {
             names: &Names { tenant: config.name.clone(), host_namespace },
             with_claims: options.claims,

@@ -7,7 +7,7 @@ use anyhow::anyhow;
 use serde_json::json;
 
 use super::paint::{Colour, change_lines, paint};
-use super::{ClusterFlags, Exit, block_on, only, print, translate};
+use super::{ClusterFlags, Exit, block_on, print, translate};
 use crate::daemon::reload::Reloader;
 use crate::model::{Key, kind};
 use crate::operations::status;
@@ -129,7 +129,7 @@ pub fn diff(mut options: Diff) -> Result<(), Exit> {
         let mut old = None;
         if let Some(file) = options.from {
             options.clusters.tenant.config = Some(file);
-            let config = only(options.clusters.load()?)?;
+            let (config, _) = options.clusters.one().await?;
             let loaded = Reloader::load(&runtime, &config, &tenant.host.cluster, &tenant.host_namespace).await;
             old = Some(loaded.map_err(Exit::Usage)?.pipeline());
         }

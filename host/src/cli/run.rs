@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ClusterFlags, Exit, block_on};
 use crate::control_plane::{self, Keeper};
+use crate::daemon::{Fleet, Plan};
 use crate::server::{Advertise, Ports};
 use crate::telemetry;
 
@@ -37,10 +38,21 @@ pub fn run(options: Options) -> Result<(), Exit> {
             telemetry::serve(address).await.map_err(Exit::Failed)?;
         }
         let runtime = super::runtime()?;
-        let daemon = options.clusters.prepare(&runtime).await?;
-        let advertise = futures::future::OptionFuture::from(options.advertise.map(Advertise::resolve));
-        let Some(advertise) = stop.run_until_cancelled(advertise).await else { return Ok(()) };
-        daemon.run(Ports::new(options.listen, advertise), stop).await.map_err(Exit::Failed)
+        let (config, host) = options.clusters.load().await?;
+        let ports = async {
+            let advertise = futures::future::OptionFuture::from(options.advertise.map(Advertise::resolve));
+            stop.run_until_cancelled(advertise).await.map(|advertise| Ports::new(options.listen, advertise))
+        };
+        if config.is_fleet() {
+            let fleet = Fleet::prepare(&runtime, config, host).await.map_err(Exit::Usage)?;
+            let Some(ports) = ports.await else { return Ok(()) };
+            fleet.run(ports, stop).await.map_err(Exit::Failed)
+        } else {
+            let tenant = super::only(super::tenants(&config, &host).await?)?;
+            let plan = Plan::load(&runtime, tenant, &host).await.map_err(Exit::Usage)?;
+            let Some(ports) = ports.await else { return Ok(()) };
+            plan.run(host, ports, stop).await.map_err(Exit::Failed)
+        }
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,12 +19,15 @@ use crate::telemetry;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 
+#[derive(Clone)]
 pub struct Api {
     pub side: Side,
     pub url: http::Uri,
     pub default_namespace: String,
-    credentials: Credentials,
-    discovered: Mutex<HashMap<Kind, Resource>>,
+    /// Whose requests these are in the metrics. Empty for what tenants share.
+    tenant: String,
+    credentials: Arc<Credentials>,
+    discovered: Arc<Mutex<HashMap<Kind, Resource>>>,
 }
 
 pub enum Patch {
@@ -74,12 +78,23 @@ impl ApiError {
 
 impl Api {
     pub(super) fn new(side: Side, url: http::Uri, default_namespace: String, credentials: Credentials) -> Self {
-        Self { side, url, default_namespace, credentials, discovered: Mutex::default() }
+        Self {
+            side,
+            url,
+            default_namespace,
+            tenant: String::new(),
+            credentials: credentials.into(),
+            discovered: Arc::default(),
+        }
     }
 
-    /// Whether podferry uses the service account of a pod that it runs in.
-    pub fn is_in_cluster(&self) -> bool {
-        self.credentials.kubeconfig.is_none()
+    pub(super) fn on_behalf_of(&self, tenant: &str) -> Self {
+        Self { tenant: tenant.to_owned(), ..self.clone() }
+    }
+
+    /// The namespace of the pod that podferry runs in, if it uses that pod's service account.
+    pub fn own_namespace(&self) -> Option<String> {
+        self.credentials.file.is_none().then(|| self.default_namespace.clone())
     }
 
     /// Sends a request with podferry's credentials, and returns whatever comes back.
@@ -87,7 +102,7 @@ impl Api {
         let method = request.method().clone();
         let answer = self.credentials.client().await.send(request).await;
         let code = answer.as_ref().map_or(0, |answer| answer.status().as_u16());
-        telemetry::api_request(&self.side.to_string(), method.as_str(), code);
+        telemetry::api_request(&self.tenant, &self.side.to_string(), method.as_str(), code);
         if matches!(code, 0 | 401) {
             self.credentials.note_refusal();
         }

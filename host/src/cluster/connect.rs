@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 
@@ -13,8 +13,8 @@ use crate::model::{Side, digest};
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) struct Credentials {
-    /// None in a pod, where kube renews the service account's token itself.
-    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig. None in a pod, where kube renews the service account's token itself, and for one given as text.
+    pub file: Option<PathBuf>,
     current: Mutex<Current>,
 }
 
@@ -42,7 +42,7 @@ impl Credentials {
     }
 
     fn changed(&self) -> Option<(&Path, Option<String>)> {
-        let (path, mut current) = (self.kubeconfig.as_deref()?, self.current.lock());
+        let (path, mut current) = (self.file.as_deref()?, self.current.lock());
         if current.checked.elapsed() < CHECK_EVERY {
             return None;
         }
@@ -66,18 +66,58 @@ pub async fn connect(side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
             None => kube::Config::incluster()
                 .map_err(|_| anyhow!("none is given, and this is no pod; pass --{side}-kubeconfig"))?,
         };
-        let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
-        let current = Mutex::new(Current { client: client(config)?, digest, checked: Instant::now() });
-        let credentials = Credentials { kubeconfig: kubeconfig.map(Path::to_owned), current };
-        anyhow::Ok(Cluster::new(Api::new(side, url, namespace, credentials)))
+        cluster(side, config, kubeconfig, digest)
     };
     let file = kubeconfig.map(|path| format!(" {}", path.display())).unwrap_or_default();
     open.await.with_context(|| format!("{side} kubeconfig{file}"))
 }
 
+/// The same for a kubeconfig that may come from elsewhere, and so must not reach into this machine.
+pub async fn connect_inline(side: Side, text: &str) -> Result<Cluster> {
+    let open = async {
+        let kubeconfig = Kubeconfig::from_yaml(text).map_err(not_a_kubeconfig)?;
+        if let Some(key) = reaches_out(&kubeconfig) {
+            bail!(
+                "has {key}, but may name no file and no program; embed the credentials, as kubectl config view --flatten does"
+            );
+        }
+        cluster(side, resolve(kubeconfig).await?, None, None)
+    };
+    open.await.with_context(|| format!("{side} kubeconfig"))
+}
+
+/// The first key that names a file or a program.
+fn reaches_out(kubeconfig: &Kubeconfig) -> Option<&'static str> {
+    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let of_clusters = clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some()));
+    let of_users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
+        [
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ]
+    });
+    of_clusters.chain(of_users).find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+fn cluster(side: Side, config: kube::Config, file: Option<&Path>, digest: Option<String>) -> Result<Cluster> {
+    let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
+    let current = Mutex::new(Current { client: client(config)?, digest, checked: Instant::now() });
+    Ok(Cluster::new(Api::new(side, url, namespace, Credentials { file: file.map(Path::to_owned), current })))
+}
+
 async fn from_file(path: &Path) -> Result<kube::Config> {
     std::fs::metadata(path)?;
-    let kubeconfig = Kubeconfig::read_from(path).map_err(|error| anyhow!("is not a kubeconfig: {}", brief(&error)))?;
+    resolve(Kubeconfig::read_from(path).map_err(not_a_kubeconfig)?).await
+}
+
+fn not_a_kubeconfig(error: kube::config::KubeconfigError) -> anyhow::Error {
+    anyhow!("is not a kubeconfig: {}", brief(&error))
+}
+
+async fn resolve(kubeconfig: Kubeconfig) -> Result<kube::Config> {
     ensure!(!kubeconfig.clusters.is_empty(), "is not a kubeconfig: it lists no cluster");
     ensure!(kubeconfig.current_context.is_some(), "has no current context; set one with kubectl config use-context");
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
@@ -95,4 +135,34 @@ fn client(mut config: kube::Config) -> Result<kube::Client> {
 /// The first line alone: a YAML error goes on to quote the file, keys and tokens included.
 pub fn brief(error: &dyn std::error::Error) -> String {
     error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_kubeconfig_given_as_text_may_name_no_file_and_no_program() {
+        let connect = async |user| {
+            let kubeconfig = json!({
+                "clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:1"}}],
+                "users": [{"name": "u", "user": user}],
+                "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+                "current-context": "c",
+            });
+            connect_inline(Side::Tenant, &kubeconfig.to_string()).await.map(drop).map_err(|error| format!("{error:#}"))
+        };
+        assert_eq!(connect(json!({"token": "inline"})).await, Ok(()));
+        for (key, value) in [
+            ("tokenFile", json!("absent")),
+            ("client-key", json!("absent")),
+            ("exec", json!({"command": "absent"})),
+            ("auth-provider", json!({"name": "absent"})),
+        ] {
+            let error = connect(json!({key: value})).await.unwrap_err();
+            assert!(error.contains(&format!("has {key},")), "{error}");
+        }
+    }
 }

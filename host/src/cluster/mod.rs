@@ -5,10 +5,11 @@ mod cache;
 mod connect;
 mod entry;
 mod ranges;
+mod throttle;
 mod watch;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use http::Method;
 use parking_lot::Mutex;
@@ -17,15 +18,25 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use api::{Api, ApiError, Patch};
 pub use cache::{Cache, Change, Listener, Scope, State};
-pub use connect::{brief, connect};
+pub use connect::{brief, connect, connect_inline};
 pub use entry::{Entry, Tag};
 
+use self::throttle::Throttle;
+use crate::config::RateLimit;
 use crate::model::{Json, Key, Kind};
 
 /// Whatever a request returns is put in the caches at once, so they are never older than podferry's own writes.
 pub struct Cluster {
     pub api: Arc<Api>,
-    caches: Mutex<HashMap<Scope, Watched>>,
+    throttle: Option<Throttle>,
+    caches: Mutex<HashMap<Scope, Arc<Watched>>>,
+    watches: Arc<Watches>,
+}
+
+/// The watches of all views of a cluster. Each lasts as long as a view that has used it.
+struct Watches {
+    api: Arc<Api>,
+    running: Mutex<HashMap<Scope, Weak<Watched>>>,
 }
 
 struct Watched {
@@ -49,18 +60,25 @@ impl<'a> Deletion<'a> {
 
 impl Cluster {
     pub fn new(api: Api) -> Self {
-        Self { api: Arc::new(api), caches: Mutex::default() }
+        let api = Arc::new(api);
+        let watches = Arc::new(Watches { api: api.clone(), running: Mutex::default() });
+        Self { api, throttle: None, caches: Mutex::default(), watches }
+    }
+
+    /// A cluster that is one tenant's alone: the metrics count its watches as that tenant's too.
+    pub fn owned_by(self, tenant: &str) -> Self {
+        Self::new(self.api.on_behalf_of(tenant))
+    }
+
+    /// The same connections and watches, with a tenant's own metrics and limit on writes.
+    pub fn view(&self, tenant: &str, limit: Option<RateLimit>) -> Self {
+        let (api, watches) = (Arc::new(self.api.on_behalf_of(tenant)), self.watches.clone());
+        Self { api, throttle: limit.map(Throttle::new), caches: Mutex::default(), watches }
     }
 
     /// The cache of a scope. The first call starts its watch, which all later callers share.
     pub fn cache(&self, scope: Scope) -> Arc<Cache> {
-        let mut caches = self.caches.lock();
-        let watched = caches.entry(scope).or_insert_with_key(|scope| {
-            let cache = Arc::new(Cache::new(self.api.side, scope.clone()));
-            let watch = tokio::spawn(watch::follow(self.api.clone(), cache.clone()));
-            Watched { cache, _watch: AbortOnDropHandle::new(watch) }
-        });
-        watched.cache.clone()
+        self.caches.lock().entry(scope).or_insert_with_key(|scope| self.watches.join(scope)).cache.clone()
     }
 
     /// Asks the API server itself.
@@ -80,12 +98,14 @@ impl Cluster {
 
     pub async fn create(&self, kind: &Kind, object: &Value) -> Result<Value, ApiError> {
         let path = self.api.collection_path(kind, object.namespace()).await?;
+        self.turn().await;
         Ok(self.remember(kind, self.api.request(Method::POST, &path, Some(object)).await?))
     }
 
     /// Writes an object or a subresource of it, if its resource version is still the latest.
     pub async fn replace(&self, kind: &Kind, subresource: &str, object: &Value) -> Result<Value, ApiError> {
         let path = self.api.object_path(&Key::of(kind, object), subresource).await?;
+        self.turn().await;
         Ok(self.remember(kind, self.api.request(Method::PUT, &path, Some(object)).await?))
     }
 
@@ -94,6 +114,7 @@ impl Cluster {
         let (Patch::Merge(body) | Patch::Strategic(body)) = &mut patch;
         body.set(&["metadata", "uid"], uid);
         let path = self.api.object_path(key, subresource).await?;
+        self.turn().await;
         Ok(self.remember(&key.kind, self.api.patch(&path, &patch).await?))
     }
 
@@ -109,6 +130,7 @@ impl Cluster {
             "preconditions": {"uid": deletion.uid, "resourceVersion": version},
             "gracePeriodSeconds": deletion.grace_seconds,
         });
+        self.turn().await;
         match self.api.request(Method::DELETE, &self.api.object_path(key, "").await?, Some(&options)).await {
             // A graceful deletion answers with the object, and the others with a Status or its last state.
             Ok(answer) if answer.is_terminating() && deletion.grace_seconds != Some(0) => {
@@ -117,6 +139,12 @@ impl Cluster {
             }
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
+        }
+    }
+
+    async fn turn(&self) {
+        if let Some(throttle) = &self.throttle {
+            throttle.turn().await;
         }
     }
 
@@ -133,5 +161,19 @@ impl Cluster {
             cache.put_ahead(object.clone());
         }
         object
+    }
+}
+
+impl Watches {
+    fn join(&self, scope: &Scope) -> Arc<Watched> {
+        let mut running = self.running.lock();
+        running.get(scope).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let cache = Arc::new(Cache::new(self.api.side, scope.clone()));
+            let watch = AbortOnDropHandle::new(tokio::spawn(watch::follow(self.api.clone(), cache.clone())));
+            let watched = Arc::new(Watched { cache, _watch: watch });
+            running.retain(|_, watched| watched.strong_count() > 0);
+            running.insert(scope.clone(), Arc::downgrade(&watched));
+            watched
+        })
     }
 }

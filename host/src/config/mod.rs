@@ -1,25 +1,28 @@
 //! The config file, and the flags that describe one tenant.
 
+mod document;
+mod fleet;
 mod kubelet;
 mod policies;
+mod required;
 mod reread;
 mod schema;
 mod settings;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use anyhow::{Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use document::Config;
+pub use fleet::{FleetSettings, TenantSecret};
 pub use kubelet::{KubeletSettings, ServingCertificate};
 pub use policies::{Match, Mode, PolicyEntry};
 pub use reread::Reread;
 pub use schema::schema;
-pub use settings::{NodeMode, NodeSettings, Settings, Shown};
+pub use settings::{NodeMode, NodeSettings, RateLimit, Settings, Shown};
 
 use crate::manifests;
 use crate::model::Json;
@@ -29,22 +32,15 @@ use crate::model::Json;
 pub struct TenantConfig {
     pub name: String,
     pub kubeconfig: Option<PathBuf>,
+    /// For a tenant of a fleet that the file does not list.
+    pub secret: Option<Arc<TenantSecret>>,
     pub host_namespace: Option<String>,
     pub settings: Settings,
     /// What relative paths in the settings start from.
     pub base_dir: PathBuf,
     /// The settings as they were written, after the tenant's entry was merged in.
     document: Value,
-    pub origin: Option<Arc<Origin>>,
-}
-
-/// What it takes to read a config again.
-#[derive(Debug)]
-pub struct Origin {
-    pub file: PathBuf,
-    pub text: Vec<u8>,
-    overrides: Overrides,
-    tenants: BTreeSet<String>,
+    pub whole: Arc<Config>,
 }
 
 /// What the command line says. It wins over the file.
@@ -55,37 +51,6 @@ pub struct Overrides {
     pub host_namespace: Option<String>,
     pub node_mode: Option<NodeMode>,
     pub helper_image: Option<String>,
-}
-
-/// The keys that only an entry of `tenants` has. Its other keys override the settings.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct TenantEntry {
-    name: String,
-    kubeconfig: Option<PathBuf>,
-    host_namespace: Option<String>,
-    #[serde(flatten)]
-    settings: Value,
-}
-
-const DEFAULT_TENANT: &str = "default";
-
-/// The tenants to serve: those of the file, or the one that the flags name or describe. Never empty.
-pub fn load(file: Option<&Path>, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-    let Some(file) = file else {
-        return resolve(json!({}), Path::new(""), overrides);
-    };
-    read(file, &std::fs::read(file).with_context(|| format!("config {}", file.display()))?, overrides)
-}
-
-fn read(file: &Path, text: &[u8], overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-    let tenants = parse(text).and_then(|document| resolve(document, file.parent().unwrap_or(Path::new("")), overrides));
-    let mut tenants = tenants.with_context(|| format!("config {}", file.display()))?;
-    let names = tenants.iter().map(|tenant| tenant.name.clone()).collect();
-    let origin =
-        Arc::new(Origin { file: file.to_owned(), text: text.to_vec(), overrides: overrides.clone(), tenants: names });
-    tenants.iter_mut().for_each(|tenant| tenant.origin = Some(origin.clone()));
-    Ok(tenants)
 }
 
 fn parse(bytes: &[u8]) -> Result<Value> {
@@ -101,59 +66,10 @@ fn parse(bytes: &[u8]) -> Result<Value> {
     Ok(document)
 }
 
-/// The same for a document that is not in a file.
-pub fn resolve(mut shared: Value, base_dir: &Path, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-    let listed = shared.unset(&["tenants"]).filter(|tenants| !tenants.is_null());
-    let entries: Vec<TenantEntry> = typed(listed.unwrap_or_else(|| json!([])), "tenants")?;
-    let tenant = |entry: TenantEntry, path: &str| -> Result<TenantConfig> {
-        // Merging also drops the keys that were left without a value.
-        let mut settings = json!({});
-        json_patch::merge(&mut settings, &shared);
-        json_patch::merge(&mut settings, &entry.settings);
-        Ok(TenantConfig {
-            name: entry.name,
-            kubeconfig: entry.kubeconfig.map(|path| base_dir.join(path)),
-            host_namespace: entry.host_namespace,
-            settings: typed(settings.clone(), path)?,
-            base_dir: base_dir.to_owned(),
-            document: settings,
-            origin: None,
-        })
-    };
-
-    let name = overrides.tenant_name.clone().unwrap_or_else(|| DEFAULT_TENANT.to_owned());
-    let unlisted = tenant(TenantEntry { name, kubeconfig: None, host_namespace: None, settings: json!({}) }, "")?;
-    let listed = entries.into_iter().enumerate().map(|(index, entry)| tenant(entry, &format!("tenants[{index}]")));
-    let mut tenants = choose(listed.collect::<Result<_>>()?, unlisted, overrides)?;
-    for tenant in &mut tenants {
-        tenant.apply(overrides);
-        tenant.validate()?;
-    }
-    Ok(tenants)
-}
-
-fn choose(mut listed: Vec<TenantConfig>, unlisted: TenantConfig, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-    let mut names = BTreeSet::new();
-    if let Some(twin) = listed.iter().find(|tenant| !names.insert(tenant.name.clone())) {
-        bail!("tenants: {} is listed twice", twin.name);
-    }
-    let names = || names.iter().cloned().collect::<Vec<_>>().join(", ");
-    match &overrides.tenant_name {
-        _ if listed.is_empty() => listed.push(unlisted),
-        Some(name) => {
-            listed.retain(|tenant| tenant.name == *name);
-            if listed.is_empty() {
-                ensure!(overrides.kubeconfig.is_some(), "has no tenant {name}; it lists {}", names());
-                listed.push(unlisted);
-            }
-        }
-        None => ensure!(
-            listed.len() == 1 || overrides.kubeconfig.is_none(),
-            "lists several tenants ({}); say with --tenant-name whose kubeconfig that is",
-            names()
-        ),
-    }
-    Ok(listed)
+/// The tenant that a document describes, which is in no file.
+pub fn resolve(document: Value, base_dir: &Path, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
+    let config = Config::of(document, base_dir, overrides, None)?;
+    config.choose(config.listed()?)
 }
 
 impl TenantConfig {
@@ -163,7 +79,8 @@ impl TenantConfig {
         entries.filter(|(_, entry)| entry.scope.has_tenant(&self.name, &self.settings.labels))
     }
 
-    fn apply(&mut self, overrides: &Overrides) {
+    fn apply_flags(&mut self) {
+        let overrides = &self.whole.overrides;
         self.kubeconfig = overrides.kubeconfig.clone().or(self.kubeconfig.take());
         self.host_namespace = overrides.host_namespace.clone().or(self.host_namespace.take());
         self.settings.nodes.mode = overrides.node_mode.unwrap_or(self.settings.nodes.mode);
@@ -203,7 +120,8 @@ mod tests {
     use super::*;
 
     fn tenants(text: &str, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-        resolve(parse(text.as_bytes())?, Path::new("/etc/podferry"), overrides)
+        let config = Config::of(parse(text.as_bytes())?, Path::new("/etc/podferry"), overrides, None)?;
+        config.choose(config.listed()?)
     }
 
     const TWO: &str = "
@@ -246,6 +164,9 @@ mod tests {
             ("tenants: [{name: a}, {name: a}]", "a is listed twice"),
             ("tenants: [{name: Blue}]", "the tenant name \"Blue\""),
             ("tokens: {renewAt: 80}", "tokens.renewAt"),
+            ("rateLimit: {perSecond: 0}", "rateLimit.perSecond"),
+            ("fleet: {selector: {a: b}}", "fleet.selector"),
+            ("tenants: [{name: a, fleet: {}}]", "tenants[0].fleet: unknown field"),
             ("kind: Pod", "it must be Config"),
         ] {
             let error = tenants(text, &Overrides::default()).unwrap_err().to_string();

@@ -27,6 +27,10 @@ pub struct PolicyEntry {
     pub allow: Option<Allow>,
     #[serde(default)]
     pub mode: Mode,
+    /// A tenant's entry cannot drop or change it.
+    #[serde(default)]
+    #[expect(dead_code, reason = "lists are merged before they are typed")]
+    required: bool,
     /// Limits the policy to some objects or tenants.
     #[serde(default, rename = "match")]
     pub scope: Match,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{TenantConfig, read, typed};
+use super::{TenantConfig, typed};
 use crate::model::{Json, digest_json};
 
 /// The keys beside `policies` that shape a translation and can change at any time.
@@ -28,44 +28,64 @@ impl TenantConfig {
 
     /// What this tenant would run with if its file held `text`.
     pub fn reread(&self, text: &[u8]) -> Result<Reread> {
-        let origin = self.origin.as_ref().context("there is no config file")?;
-        let tenants = read(&origin.file, text, &origin.overrides)?;
-        let has_same_tenants =
-            tenants.iter().map(|tenant| &tenant.name).collect::<BTreeSet<_>>().into_iter().eq(&origin.tenants);
-        let new = tenants.into_iter().find(|tenant| tenant.name == self.name);
+        let (whole, mut config) = (self.whole.with_text(text)?, self.clone());
+        let new = match &self.secret {
+            Some(secret) => Some(whole.tenant_in(secret)?),
+            None => whole.choose(whole.listed()?)?.into_iter().find(|tenant| tenant.name == self.name),
+        };
+        // A fleet ends a tenant that has gone, and starts one again that cannot follow.
+        let is_fleet = self.whole.is_fleet();
+        let new = new.or_else(|| is_fleet.then(|| self.clone()));
         let new = new.context("the config no longer lists this tenant, which is served until a restart")?;
 
-        let mut config = self.clone();
-        let mut needs_restart = Vec::new();
-        let keys: BTreeSet<_> = self.document.fields().chain(new.document.fields()).map(|(key, _)| key).collect();
-        for key in keys.into_iter().filter(|key| self.document[key] != new.document[key]) {
+        for key in self.changed_keys(&new).filter(|key| is_live(key)) {
             match &new.document[key] {
-                _ if !TRANSLATING.iter().chain(&ALSO_LIVE).any(|live| live == key) => needs_restart.push(key.clone()),
                 Value::Null => drop(config.document.unset(&[key])),
                 value => config.document.set(&[key], value.clone()),
             }
         }
-        let fixed = [
-            ("kubeconfig", self.kubeconfig != new.kubeconfig),
-            ("hostNamespace", self.host_namespace != new.host_namespace),
-            ("the list of tenants", !has_same_tenants),
-        ];
-        needs_restart.extend(fixed.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned()));
         config.settings = typed(config.document.clone(), "")?;
-        config.apply(&origin.overrides);
-        Ok(Reread { config, needs_restart })
+        config.apply_flags();
+        Ok(Reread { config, needs_restart: if is_fleet { Vec::new() } else { self.fixed_changes(&new) } })
     }
+
+    /// Whether the running controllers cannot follow a change to `new`.
+    pub fn needs_restart_for(&self, new: &Self) -> bool {
+        !self.fixed_changes(new).is_empty()
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.document == other.document && !self.needs_restart_for(other)
+    }
+
+    fn fixed_changes(&self, new: &Self) -> Vec<String> {
+        let own = [
+            ("kubeconfig", self.kubeconfig != new.kubeconfig || self.secret != new.secret),
+            ("hostNamespace", self.host_namespace != new.host_namespace),
+        ];
+        let own = own.into_iter().filter_map(|(key, differs)| differs.then_some(key));
+        self.changed_keys(new).filter(|key| !is_live(key)).chain(own).map(str::to_owned).collect()
+    }
+
+    fn changed_keys<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = &'a str> {
+        let keys: BTreeSet<_> = self.document.fields().chain(new.document.fields()).map(|(key, _)| key).collect();
+        keys.into_iter().filter(|key| self.document[key] != new.document[key]).map(String::as_str)
+    }
+}
+
+fn is_live(key: &str) -> bool {
+    TRANSLATING.contains(&key) || ALSO_LIVE.contains(&key)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::{NodeMode, Overrides};
+    use crate::config::{Config, NodeMode, Overrides};
 
     #[test]
     fn live_keys_are_taken_and_the_others_are_named_and_kept() {
         let flags = Overrides { helper_image: Some("flag".into()), ..Overrides::default() };
-        let running = read("config.yaml".as_ref(), b"serviceAccount: old", &flags).unwrap().remove(0);
+        let running = Config::read("config.yaml".as_ref(), b"serviceAccount: old", &flags).unwrap().unlisted().unwrap();
 
         let text = b"{labels: {team: a}, nodes: {mode: mirror}, helperImage: file}";
         let Reread { config, needs_restart } = running.reread(text).unwrap();

@@ -3,12 +3,14 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::Settings;
+use super::{FleetSettings, Settings};
 use crate::model::Json;
 
 pub fn schema() -> Value {
     // The draft that the YAML language server knows best.
-    let mut schema = SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>().to_value();
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let fleet = generator.subschema_for::<Option<FleetSettings>>().to_value();
+    let mut schema = generator.into_root_schema_for::<Settings>().to_value();
     let text = |description: &str| json!({"type": "string", "description": description});
     let mut tenant = schema["properties"].clone();
     tenant.set(&["name"], text("The tenant's name, which is part of every host name's hash."));
@@ -23,6 +25,7 @@ pub fn schema() -> Value {
     schema.set(&["properties", "apiVersion"], json!({"const": "podferry.io/v1"}));
     schema.set(&["properties", "kind"], json!({"const": "Config"}));
     schema.set(&["properties", "tenants"], tenants);
+    schema.set(&["properties", "fleet"], fleet);
     schema
 }
 

@@ -1,6 +1,7 @@
 //! The keys that stand at the top of the config file, and that a tenant's entry can override.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
@@ -29,6 +30,7 @@ pub struct Settings {
     pub api_server: ApiServer,
     pub tokens: Tokens,
     pub admission: Admission,
+    pub rate_limit: RateLimit,
     pub sync: Sync,
     /// Host objects to show in the tenant, read-only.
     pub show: Vec<Shown>,
@@ -48,6 +50,7 @@ impl Default for Settings {
             api_server: ApiServer::default(),
             tokens: Tokens::default(),
             admission: Admission::default(),
+            rate_limit: RateLimit::default(),
             sync: Sync::default(),
             show: Vec::new(),
         }
@@ -153,6 +156,21 @@ pub struct Admission {
 impl Default for Admission {
     fn default() -> Self {
         Self { enabled: true }
+    }
+}
+
+/// How fast podferry may write to the host for one tenant.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct RateLimit {
+    pub per_second: NonZeroU32,
+    /// How many writes pass at once after a quiet time.
+    pub burst: NonZeroU32,
+}
+
+impl Default for RateLimit {
+    fn default() -> Self {
+        const { Self { per_second: NonZeroU32::new(500).unwrap(), burst: NonZeroU32::new(1000).unwrap() } }
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::cluster::{ApiError, Cluster, Scope};
+use crate::cluster::{ApiError, Cluster, Entry, Scope};
 use crate::model::{Json, Key, kind};
 use crate::translate::{Names, markers};
 
@@ -19,6 +19,8 @@ pub const DURATION: Duration = Duration::from_secs(15);
 const DEADLINE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(500);
+/// On a Lease: the replica of a fleet that asks the holder for it.
+const HEIR: &str = "podferry.io/wanted-by";
 const RIGHTS: &[&str] = &["get", "list", "watch", "create", "update"];
 
 pub fn lease_key(names: &Names) -> Key {
@@ -28,6 +30,85 @@ pub fn lease_key(names: &Names) -> Key {
 /// Empty for a Lease that is missing or was given up.
 pub fn holder(lease: &Value) -> &str {
     lease["spec"]["holderIdentity"].text()
+}
+
+/// Empty unless a replica has asked for the Lease.
+pub fn heir(lease: &Value) -> &str {
+    lease.annotation(HEIR).unwrap_or_default()
+}
+
+/// Asks the holder of this very version of a Lease to hand it over. If that fails, the caller sees it and asks again.
+pub async fn ask_for(host: &Cluster, mut lease: Value, identity: &str) {
+    lease.set(&["metadata", "annotations", HEIR], identity);
+    if let Err(error) = host.replace(&kind::LEASE, "", &lease).await {
+        tracing::debug!("cannot ask for {}: {error}", lease.name());
+    }
+}
+
+/// A replica of a fleet has no port of its own to be known by, so no two processes ever share this.
+pub fn fleet_identity() -> String {
+    identity(format_args!("{:08x}", fastrand::u32(..)))
+}
+
+fn identity(suffix: impl std::fmt::Display) -> String {
+    format!("{}_{suffix}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+fn give_to(lease: &mut Value, identity: &str) {
+    let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
+    for (field, value) in
+        [("holderIdentity", json!(identity)), ("acquireTime", now()), ("leaseTransitions", json!(transitions))]
+    {
+        lease.set(&["spec", field], value);
+    }
+    lease.unset(&["metadata", "annotations", HEIR]);
+}
+
+fn now() -> Value {
+    format!("{:.6}", Timestamp::now()).into()
+}
+
+/// A Lease as a candidate has seen it.
+pub struct Sighting {
+    entry: Option<Arc<Entry>>,
+    /// A Lease that was deleted under its holder counts as held until that holder must have stopped.
+    last: Value,
+    unchanged_since: Instant,
+}
+
+impl Default for Sighting {
+    fn default() -> Self {
+        Self { entry: None, last: Value::Null, unchanged_since: Instant::now() }
+    }
+}
+
+impl Sighting {
+    pub fn note(&mut self, entry: Option<Arc<Entry>>) {
+        let is_new = |new: &&Arc<Entry>| !self.entry.as_ref().is_some_and(|old| Arc::ptr_eq(old, new));
+        if let Some(lease) = entry.as_ref().filter(is_new).map(|entry| entry.value()) {
+            // Being asked for is no sign of life.
+            if lease["spec"] != self.last["spec"] {
+                self.unchanged_since = Instant::now();
+            }
+            self.last = lease;
+        }
+        self.entry = entry;
+    }
+
+    pub fn lease(&self) -> &Value {
+        &self.last
+    }
+
+    /// What a write must replace: null if there is no Lease.
+    pub fn current(&self) -> Value {
+        self.entry.as_ref().map(|entry| entry.value()).unwrap_or_default()
+    }
+
+    /// None while somebody holds it.
+    pub fn free_for(&self) -> Option<Duration> {
+        let held_for = if holder(&self.last).is_empty() { Duration::ZERO } else { DURATION };
+        self.unchanged_since.elapsed().checked_sub(held_for)
+    }
 }
 
 pub struct Election<'a> {
@@ -51,9 +132,22 @@ impl<'a> Election<'a> {
                 missing.join(", ")
             );
         }
-        let identity = format!("{}_{port}", rustix::system::uname().nodename().to_string_lossy());
-        let (key, tenant) = (lease_key(names), names.tenant.clone());
-        Ok(Self { host, key, tenant, identity, is_unopposed: !missing.is_empty(), held: None })
+        Ok(Self {
+            is_unopposed: !missing.is_empty(),
+            ..Self::of(host, lease_key(names), &names.tenant, &identity(port))
+        })
+    }
+
+    pub fn of(host: &'a Cluster, key: Key, tenant: &str, identity: &str) -> Self {
+        Self { host, key, tenant: tenant.to_owned(), identity: identity.to_owned(), is_unopposed: false, held: None }
+    }
+
+    /// Takes this very version of the Lease. False if another process was faster, or may have been.
+    pub async fn take(&mut self, lease: Value) -> Result<bool, ApiError> {
+        match timeout(DEADLINE, self.write(lease)).await {
+            Ok(Err(error)) if error.code() != Some(409) => Err(error),
+            written => Ok(written.is_ok_and(|written| written.is_ok())),
+        }
     }
 
     /// Returns once this process leads.
@@ -67,24 +161,20 @@ impl<'a> Election<'a> {
         let _listener = leases.listen(move |_| notify.notify_one());
         leases.settled().await;
 
-        let (mut seen, mut since) = (Value::Null, Instant::now());
+        let mut sighting = Sighting::default();
         loop {
-            let lease = leases.get(&self.key).map(|entry| entry.value());
-            // A Lease that was deleted under its holder counts as held until that holder must have stopped.
-            if let Some(lease) = lease.as_ref().filter(|lease| **lease != seen) {
-                if holder(lease) != holder(&seen) && !["", &self.identity].contains(&holder(lease)) {
-                    tracing::info!(leader = holder(lease), "standing by");
-                }
-                (seen, since) = (lease.clone(), Instant::now());
+            let earlier = holder(sighting.lease()).to_owned();
+            sighting.note(leases.get(&self.key));
+            let leader = holder(sighting.lease());
+            if !["", &earlier, &self.identity].contains(&leader) {
+                tracing::info!(leader, "standing by");
             }
-            let is_free = ["", &self.identity].contains(&holder(&seen)) || since.elapsed() >= DURATION;
-            if is_free
-                && timeout(DEADLINE, self.write(lease.unwrap_or_default())).await.is_ok_and(|written| written.is_ok())
-            {
+            let is_free = leader == self.identity || sighting.free_for().is_some();
+            if is_free && self.take(sighting.current()).await.unwrap_or(false) {
                 return;
             }
-            let _ =
-                timeout_at(if is_free { Instant::now() + RETRY } else { since + DURATION }, changed.notified()).await;
+            let look_again = if is_free { Instant::now() + RETRY } else { sighting.unchanged_since + DURATION };
+            let _ = timeout_at(look_again, changed.notified()).await;
         }
     }
 
@@ -107,12 +197,15 @@ impl<'a> Election<'a> {
         }
     }
 
-    /// Lets another process lead at once. To be called when this one has stopped writing.
+    /// Lets another process lead at once: the one that has asked, or any. To be called when this one has stopped writing.
     pub async fn resign(&mut self) {
         let give_up = async {
             let mut lease = self.host.get(&self.key).await?.unwrap_or_default();
             if holder(&lease) == self.identity {
-                lease.set(&["spec", "holderIdentity"], "");
+                match heir(&lease).to_owned().as_str() {
+                    "" => lease.set(&["spec", "holderIdentity"], ""),
+                    heir => give_to(&mut lease, heir),
+                }
                 self.host.replace(&kind::LEASE, "", &lease).await?;
             }
             Ok::<_, ApiError>(())
@@ -137,15 +230,11 @@ impl<'a> Election<'a> {
 
     /// Creates the Lease, or replaces the very version that is given.
     async fn write(&mut self, mut lease: Value) -> Result<(), ApiError> {
-        let (began, now, exists) = (Instant::now(), format!("{:.6}", Timestamp::now()), !lease.is_null());
+        let (began, exists) = (Instant::now(), !lease.is_null());
         if holder(&lease) != self.identity {
-            let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
-            lease.set(
-                &["spec"],
-                json!({"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions}),
-            );
+            give_to(&mut lease, &self.identity);
         }
-        lease.set(&["spec", "renewTime"], now);
+        lease.set(&["spec", "renewTime"], now());
         lease.set(&["spec", "leaseDurationSeconds"], DURATION.as_secs());
         lease.set(&["metadata", "labels", markers::TENANT], self.tenant.as_str());
         self.key.write_to(&mut lease);

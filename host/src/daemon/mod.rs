@@ -1,21 +1,21 @@
-//! `podferry run`: connects to the clusters and serves every tenant until it is told to stop.
+//! `podferry run`: connects to the clusters and serves a tenant, or a fleet of them, until it is told to stop.
 
 pub mod election;
+mod fleet;
 pub mod preflight;
 pub mod reload;
 mod serve;
 mod worker;
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+pub use self::fleet::{Fleet, Roster};
 use self::reload::Reloader;
 use self::serve::Ended;
 use crate::cluster::{self, ApiError, Cluster};
@@ -28,21 +28,21 @@ use crate::telemetry;
 use crate::translate::Pipeline;
 
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
-const AFTER_ERROR: Duration = Duration::from_secs(30);
 
-/// Everything that could be read and checked without a cluster.
-pub struct Daemon {
-    pub host: Cluster,
-    /// Never empty.
-    pub tenants: Vec<Plan>,
-}
-
+/// Everything about a tenant that could be read and checked without its cluster.
 pub struct Plan {
     pub config: TenantConfig,
     reloader: Reloader,
 }
 
 impl Plan {
+    /// An error here is one of usage: a file that cannot be read, or is not what it should be.
+    pub async fn load(runtime: &Runtime, config: TenantConfig, host: &Cluster) -> Result<Self> {
+        connect(&config).await?;
+        let namespace = host_namespace(&config, host)?;
+        Ok(Self { reloader: Reloader::load(runtime, &config, host, &namespace).await?, config })
+    }
+
     pub fn pipeline(&self) -> Arc<Pipeline> {
         self.reloader.pipeline()
     }
@@ -51,121 +51,80 @@ impl Plan {
         connect(&self.config).await
     }
 
+    /// The tenant as it is now, for a command that only looks. Waits for no API server.
+    pub async fn observe(&self, host: Cluster) -> Result<Arc<Tenant>> {
+        let (cluster, version) = (self.connect().await?, preflight::version(&host).await?);
+        preflight::version(&cluster).await?;
+        self.open(&share(host, version).await, cluster).await
+    }
+
+    /// Serves this tenant alone, again and again, each time from nothing but what the clusters hold.
+    /// Returns when it has been stopped, or when it cannot go on.
+    pub async fn run(&self, host: Cluster, ports: Ports, stop: CancellationToken) -> Result<()> {
+        let Some(version) = stop.run_until_cancelled(preflight::wait_for(&host)).await else { return Ok(()) };
+        let host = share(host, version?).await;
+        let (name, ports) = (&self.config.name, Arc::new(ports));
+        let supervise = async {
+            while !stop.is_cancelled() {
+                telemetry::starting(name);
+                telemetry::tenants_are_known();
+                let outcome = serve::as_candidate(self, &host, &ports, &stop).await;
+                telemetry::leading(name, false);
+                stop.run_until_cancelled(tokio::time::sleep(pause_after(outcome)?)).await;
+            }
+            Ok(())
+        };
+        supervise.instrument(span(name)).await
+    }
+
     /// The tenant with its caches filled. Nothing is written for it yet.
-    async fn open(&self, host: &Arc<Host>, cluster: Cluster) -> Result<Arc<Tenant>> {
+    async fn open(&self, host: &Host, cluster: Cluster) -> Result<Arc<Tenant>> {
+        let host = host.view(&self.pipeline()).await;
         let id = preflight::identity(&cluster, &host.cluster).await?;
         let (kinds, left_out) = preflight::permitted_kinds(&self.pipeline(), &cluster, &host.cluster).await?;
         left_out.iter().for_each(|warning| tracing::warn!("{warning}"));
-        let tenant = Tenant::new(self.pipeline(), cluster, id, host.clone(), kinds);
+        let tenant = Tenant::new(self.pipeline(), cluster, id, host, kinds);
         preflight::fill_caches(&tenant).await?;
         Ok(tenant)
     }
 }
 
-impl Daemon {
-    /// An error here is one of usage: a file that cannot be read, or is not what it should be.
-    pub async fn prepare(
-        runtime: &Runtime,
-        configs: Vec<TenantConfig>,
-        host_kubeconfig: Option<&Path>,
-    ) -> Result<Self> {
-        let host = cluster::connect(Side::Host, host_kubeconfig).await?;
-        let mut tenants = Vec::new();
-        for config in configs {
-            connect(&config).await?;
-            let namespace = host_namespace(&config, &host)?;
-            tenants.push(Plan { reloader: Reloader::load(runtime, &config, &host, &namespace).await?, config });
-        }
-        Ok(Self { host, tenants })
-    }
-
-    /// The first tenant as it is now, for a command that only looks. Waits for no API server.
-    pub async fn observe(self) -> Result<Arc<Tenant>> {
-        let plan = &self.tenants[0];
-        let (cluster, version) = (plan.connect().await?, preflight::version(&self.host).await?);
-        preflight::version(&cluster).await?;
-        plan.open(&share(self.host, version, plan).await, cluster).await
-    }
-
-    /// Returns when it has been stopped, or when it cannot go on.
-    pub async fn run(self, ports: Ports, stop: CancellationToken) -> Result<()> {
-        let Some(version) = stop.run_until_cancelled(preflight::wait_for(&self.host)).await else { return Ok(()) };
-        let host = share(self.host, version?, &self.tenants[0]).await;
-        let (ports, is_alone) = (Arc::new(ports), self.tenants.len() == 1);
-        let mut tenants = JoinSet::new();
-        for plan in self.tenants {
-            let span = tracing::info_span!("tenant", name = plan.config.name);
-            tenants.spawn(supervise(plan, host.clone(), ports.clone(), stop.clone(), is_alone).instrument(span));
-        }
-        while let Some(ended) = tenants.join_next().await {
-            ended.context("a controller died")??;
-        }
-        Ok(())
-    }
-}
-
 /// In a pod, that pod's namespace is the default.
 pub fn host_namespace(config: &TenantConfig, host: &Cluster) -> Result<String> {
-    let own = host.api.is_in_cluster().then(|| host.api.default_namespace.clone());
     let missing =
         || format!("tenant {} has no host namespace: pass --host-namespace, or set hostNamespace", config.name);
-    config.host_namespace.clone().or(own).with_context(missing)
+    config.host_namespace.clone().or_else(|| host.api.own_namespace()).with_context(missing)
 }
 
-async fn connect(config: &TenantConfig) -> Result<Cluster> {
-    let kubeconfig = config.kubeconfig.as_deref().with_context(|| {
-        format!("tenant {} has no kubeconfig: pass --tenant-kubeconfig, or list it under tenants", config.name)
-    })?;
-    cluster::connect(Side::Tenant, Some(kubeconfig)).await
-}
-
-async fn share(cluster: Cluster, version: String, any: &Plan) -> Arc<Host> {
-    let cores = std::thread::available_parallelism().map_or(2, usize::from);
-    let service_ranges = cluster.service_ranges(&any.pipeline().names.host_namespace).await.unwrap_or_default();
-    Arc::new(Host {
-        version,
-        ranges: preflight::node_ranges(&cluster).await.into_iter().chain(service_ranges.clone()).collect(),
-        service_ranges,
-        cluster,
-        policy_turns: Arc::new(Semaphore::new(cores.clamp(2, Runtime::CONCURRENT_CALLS))),
-    })
-}
-
-/// Serves a tenant again and again, each time from nothing but what the clusters hold.
-async fn supervise(
-    plan: Plan,
-    host: Arc<Host>,
-    ports: Arc<Ports>,
-    stop: CancellationToken,
-    is_alone: bool,
-) -> Result<()> {
-    loop {
-        telemetry::starting(&plan.config.name);
-        let ended = serve::tenant(&plan, &host, &ports, &stop).await;
-        telemetry::leading(&plan.config.name, false);
-        let pause = match ended {
-            Ok(Ended::Stopped) => return Ok(()),
-            Ok(Ended::LeaseLost) => {
-                tracing::warn!("lost the Lease, and stopped writing");
-                AFTER_OUTAGE
-            }
-            Ok(Ended::IdentityChanged) => {
-                tracing::warn!("the tenant is no longer the cluster it was; starting over");
-                AFTER_OUTAGE
-            }
-            Err(error) if error.downcast_ref().is_some_and(ApiError::is_outage) => {
-                tracing::debug!("{error:#}");
-                AFTER_OUTAGE
-            }
-            // One tenant's trouble is no reason to abandon the others.
-            Err(error) if !is_alone => {
-                tracing::error!("{error:#}; trying again soon");
-                AFTER_ERROR
-            }
-            Err(error) => return Err(error),
-        };
-        if stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
-            return Ok(());
+pub async fn connect(config: &TenantConfig) -> Result<Cluster> {
+    let cluster = match (&config.kubeconfig, &config.secret) {
+        (Some(file), _) => cluster::connect(Side::Tenant, Some(file)).await?,
+        (None, Some(secret)) => cluster::connect_inline(Side::Tenant, &secret.kubeconfig).await?,
+        (None, None) => {
+            bail!("tenant {} has no kubeconfig: pass --tenant-kubeconfig, or list it under tenants", config.name)
         }
+    };
+    Ok(cluster.owned_by(&config.name))
+}
+
+/// What all tenants share of the host.
+async fn share(cluster: Cluster, version: String) -> Host {
+    let (ranges, policy_turns) = (preflight::node_ranges(&cluster).await.into(), Semaphore::new(Host::cores()).into());
+    Host { cluster, version, ranges, service_ranges: Vec::new(), policy_turns }
+}
+
+/// How long to wait before serving a tenant again, unless waiting will not help.
+fn pause_after(outcome: Result<Ended>) -> Result<Duration> {
+    match outcome {
+        Ok(Ended::Stopped | Ended::Outbid) => return Ok(Duration::ZERO),
+        Ok(Ended::LeaseLost) => tracing::warn!("lost the Lease, and stopped writing"),
+        Ok(Ended::IdentityChanged) => tracing::warn!("the tenant is no longer the cluster it was; starting over"),
+        Err(error) if error.downcast_ref().is_some_and(ApiError::is_outage) => tracing::debug!("{error:#}"),
+        Err(error) => return Err(error),
     }
+    Ok(AFTER_OUTAGE)
+}
+
+fn span(tenant: &str) -> tracing::Span {
+    tracing::info_span!("tenant", name = tenant)
 }

@@ -56,7 +56,7 @@ struct Candidate {
 
 impl Reloader {
     pub async fn load(runtime: &Runtime, config: &TenantConfig, host: &Cluster, namespace: &str) -> Result<Self> {
-        let text = config.origin.as_ref().map(|origin| &*origin.text).unwrap_or_default();
+        let text = config.whole.origin.as_ref().map(|origin| &*origin.text).unwrap_or_default();
         let mut stamp = Stamp::of_files(text, Some(config));
         let (pipeline, versions) = load(runtime, config, host, namespace).await?;
         stamp.config_maps = versions;
@@ -70,7 +70,7 @@ impl Reloader {
     /// Runs for ever.
     pub async fn follow(&self, tenant: &Tenant) {
         // A pipe can be read only once.
-        let Some(origin) = self.config.origin.as_ref().filter(|origin| origin.file.is_file()) else {
+        let Some(origin) = self.config.whole.origin.as_ref().filter(|origin| origin.file.is_file()) else {
             return std::future::pending().await;
         };
         let read = || fs::read(&origin.file).map_err(|error| format!("config {}: {error}", origin.file.display()));
@@ -114,11 +114,6 @@ impl Reloader {
         is_still: impl Fn() -> bool,
     ) -> Result<()> {
         let Reread { config, needs_restart } = candidate.reread.as_ref().map_err(|why| anyhow::anyhow!("{why}"))?;
-        // It would mean the defaults, and is far more likely a write that has only begun.
-        ensure!(
-            candidate.text.as_ref().is_ok_and(|text| !text.is_empty()),
-            "the file is empty; write {{}} for the defaults"
-        );
         let loaded = load(&self.runtime, config, &tenant.host.cluster, &tenant.host_namespace).await;
         // Else some files may be from before a change, and some from after it.
         if !is_still() {

@@ -1,10 +1,11 @@
-//! One tenant in one process. Every replica answers its API server; only the leader runs its controllers.
+//! One tenant in one process. Only the leader runs its controllers; outside a fleet, the others answer its API server too.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::election::Election;
@@ -25,6 +26,8 @@ pub enum Ended {
     LeaseLost,
     /// Another cluster answers at the tenant's address.
     IdentityChanged,
+    /// Another replica took the Lease first.
+    Outbid,
 }
 
 struct Replica {
@@ -36,32 +39,40 @@ struct Replica {
     nodes: Arc<Nodes>,
 }
 
-pub async fn tenant(plan: &Plan, host: &Arc<Host>, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
+/// Serves from the start, and leads once it has won the election.
+pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
     let start = async {
-        let cluster = plan.connect().await?;
-        preflight::wait_for(&host.cluster).await?;
-        preflight::wait_for(&cluster).await?;
-        let Endpoint { listener, address } = ports.open(&cluster.api.url).await?;
+        let (replica, listener) = Replica::start(plan, host, ports).await?;
         let election = Election::new(&host.cluster, &plan.pipeline().names, listener.local_addr()?.port()).await?;
-        anyhow::Ok((Replica::start(plan, plan.open(host, cluster).await?, ports, address).await?, listener, election))
+        anyhow::Ok((replica, listener, election))
     };
     let Some(started) = stop.run_until_cancelled(start).await else { return Ok(Ended::Stopped) };
     let (replica, listener, mut election) = started?;
-
-    let Replica { tenant, address, kubelet, .. } = &replica;
-    let (tls, router) =
-        (server::tls_config(replica.certificate.clone())?, replica.admission.router().merge(kubelet.router()));
-    tracing::info!(%address, host_namespace = tenant.host_namespace, "serving");
-    telemetry::started(&tenant.name);
-    let outcome = tokio::select! {
-        outcome = replica.take_part(&mut election, stop) => outcome,
-        () = server::serve(listener, tls, router) => ended("the server"),
-        () = plan.reloader.follow(tenant) => ended("the reloader"),
-        () = identity_change(tenant) => Ok(Ended::IdentityChanged),
-        () = kubelet.run() => ended("the kubelet API"),
+    let take_part = async {
+        tokio::select! {
+            () = election.win() => {}
+            () = stop.cancelled() => return Ok(Ended::Stopped),
+            () = worker::stand_by(&replica.tenant) => return ended("the queue"),
+            () = replica.nodes.stand_by() => return ended("the node controller"),
+        }
+        tokio::select! {
+            biased;
+            () = election.hold() => Ok(Ended::LeaseLost),
+            outcome = replica.lead(stop) => outcome,
+        }
     };
+    let outcome = replica.serve(plan, listener, take_part).await;
     election.resign().await;
     outcome
+}
+
+/// For a caller that holds the Lease.
+pub async fn as_leader(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
+    let Some(started) = stop.run_until_cancelled(Replica::start(plan, host, ports)).await else {
+        return Ok(Ended::Stopped);
+    };
+    let (replica, listener) = started?;
+    replica.serve(plan, listener, replica.lead(stop)).await
 }
 
 async fn identity_change(tenant: &Tenant) {
@@ -80,7 +91,12 @@ fn ended(what: &str) -> Result<Ended> {
 }
 
 impl Replica {
-    async fn start(plan: &Plan, tenant: Arc<Tenant>, ports: &Arc<Ports>, address: SocketAddr) -> Result<Self> {
+    async fn start(plan: &Plan, host: &Host, ports: &Arc<Ports>) -> Result<(Self, TcpListener)> {
+        let cluster = plan.connect().await?;
+        preflight::wait_for(&host.cluster).await?;
+        preflight::wait_for(&cluster).await?;
+        let Endpoint { listener, address } = ports.open(&cluster.api.url).await?;
+        let tenant = plan.open(host, cluster).await?;
         nodes::preflight(&plan.config.settings.nodes, &tenant.cluster).await?;
         if let Some(problem) = preflight::uncovered_range(&tenant.cluster, &tenant.host.service_ranges).await {
             tracing::warn!("{problem}");
@@ -98,25 +114,39 @@ impl Replica {
         let kubelet =
             Kubelet::new(tenant.clone(), &plan.config.base_dir, ports.clone(), address, certificate.clone()).await?;
         let nodes = Nodes::start(tenant.clone(), kubelet.clone()).await?;
-        Ok(Self { admission: Admission::new(tenant.clone(), &key), tenant, address, certificate, kubelet, nodes })
+        let admission = Admission::new(tenant.clone(), &key);
+        Ok((Self { tenant, address, certificate, admission, kubelet, nodes }, listener))
     }
 
-    /// Stands by, then leads. When this returns, the controllers have been dropped and write no more.
-    async fn take_part(&self, election: &mut Election<'_>, stop: &CancellationToken) -> Result<Ended> {
-        let Self { tenant, address, nodes, kubelet, .. } = self;
+    /// Answers the tenant's API server for as long as `role` lasts.
+    async fn serve(
+        &self,
+        plan: &Plan,
+        listener: TcpListener,
+        role: impl Future<Output = Result<Ended>>,
+    ) -> Result<Ended> {
+        let Self { tenant, address, kubelet, .. } = self;
+        let (tls, router) =
+            (server::tls_config(self.certificate.clone())?, self.admission.router().merge(kubelet.router()));
+        tracing::info!(%address, host_namespace = tenant.host_namespace, "serving");
+        telemetry::started(&tenant.name);
         tokio::select! {
-            () = election.win() => {}
-            () = stop.cancelled() => return Ok(Ended::Stopped),
-            () = worker::stand_by(tenant) => return ended("the queue"),
-            () = nodes.stand_by() => return ended("the node controller"),
+            outcome = role => outcome,
+            () = server::serve(listener, tls, router) => ended("the server"),
+            () = plan.reloader.follow(tenant) => ended("the reloader"),
+            () = identity_change(tenant) => Ok(Ended::IdentityChanged),
+            () = kubelet.run() => ended("the kubelet API"),
         }
+    }
+
+    /// When this returns, the controllers have been dropped and write no more.
+    async fn lead(&self, stop: &CancellationToken) -> Result<Ended> {
+        let Self { tenant, address, nodes, kubelet, .. } = self;
         tracing::info!("leading");
         telemetry::leading(&tenant.name, true);
 
         let authority = self.certificate.authority_pem();
         let outcome = tokio::select! {
-            biased;
-            () = election.hold() => return Ok(Ended::LeaseLost),
             outcome = worker::run(tenant, nodes, stop) => outcome.map(|()| Ended::Stopped),
             () = self.admission.run(*address, &authority) => ended("admission"),
             () = kubelet.register() => ended("the metrics API"),
@@ -124,10 +154,7 @@ impl Replica {
             () = shown::keep(tenant) => ended("the controller of shown objects"),
             () = host_events::copy(tenant) => ended("the event controller"),
         };
-        tokio::select! {
-            () = kubelet.withdraw() => {}
-            () = election.hold() => {}
-        }
+        kubelet.withdraw().await;
         outcome
     }
 }

@@ -15,7 +15,7 @@ use std::{
 
 use serde_json::{Map, Value};
 
-use self::text::decode;
+pub use self::text::decode;
 
 /// One object. It has an `apiVersion`, a `kind`, and a `name` or a `generateName`.
 #[derive(Clone, Debug, PartialEq)]

@@ -30,6 +30,10 @@ enum Operator {
 pub struct InvalidSelector(String);
 
 impl Selector {
+    pub fn equal(key: &str, value: &str) -> Self {
+        Self(vec![Requirement { key: key.to_owned(), operator: Operator::In, values: vec![value.to_owned()] }])
+    }
+
     pub fn matches(&self, labels: &Value) -> bool {
         self.0.iter().all(|Requirement { key, operator, values }| {
             let value = labels[key].as_str();

@@ -14,19 +14,39 @@ use super::memo::Memo;
 use super::needs::Pending;
 use crate::cluster::{Cache, Cluster, Entry, Listener, Scope};
 use crate::model::{Key, Kind, Side, kind};
-use crate::policy::Hook;
+use crate::policy::{Hook, Runtime};
 use crate::translate::{Owner, Pipeline};
 
-/// What the tenants of one process share.
+/// The host, as one tenant or the whole process uses it.
 pub struct Host {
     pub cluster: Cluster,
     pub version: String,
     /// The host's Service, pod and node addresses, as far as podferry may read them.
     pub ranges: Arc<[IpNet]>,
     pub service_ranges: Vec<IpNet>,
-    /// Turns at running policies. They are given in the order asked for, and a tenant has few workers
-    /// to ask with, so none can crowd the others out.
+    /// Turns at running policies, for all tenants. They are given in the order asked for.
     pub policy_turns: Arc<Semaphore>,
+}
+
+impl Host {
+    /// How many translations run at once.
+    pub fn cores() -> usize {
+        std::thread::available_parallelism().map_or(2, usize::from).clamp(2, Runtime::CONCURRENT_CALLS)
+    }
+
+    /// With the tenant's own rate limit and metrics. Watches that only this view uses end with it.
+    pub async fn view(&self, pipeline: &Pipeline) -> Arc<Self> {
+        let cluster = self.cluster.view(&pipeline.names.tenant, Some(pipeline.settings.rate_limit));
+        // Asked for each tenant, as it may take a right that podferry has only in the tenant's namespace.
+        let service_ranges = cluster.service_ranges(&pipeline.names.host_namespace).await.unwrap_or_default();
+        Arc::new(Self {
+            cluster,
+            version: self.version.clone(),
+            ranges: self.ranges.iter().chain(&service_ranges).copied().collect(),
+            service_ranges,
+            policy_turns: self.policy_turns.clone(),
+        })
+    }
 }
 
 pub struct Tenant {
@@ -45,6 +65,8 @@ pub struct Tenant {
     pub inherited: AtomicU64,
     /// The kinds that are switched on and that the host lets podferry write.
     kinds: RwLock<Arc<BTreeSet<Kind>>>,
+    /// Places in the line for `policy_turns`. They are few, so that a flood of admissions crowds nobody out.
+    pub(super) policy_places: Arc<Semaphore>,
     pub(super) pending: Pending,
     pub(super) told: Told,
     pub(super) this: Weak<Self>,
@@ -76,6 +98,7 @@ impl Tenant {
             departed: Mutex::default(),
             kinds: RwLock::new(kinds.into()),
             inherited: AtomicU64::new(u64::MAX),
+            policy_places: Arc::new(Semaphore::new(Host::cores())),
             pending: Pending::default(),
             told: Told::default(),
             this: this.clone(),

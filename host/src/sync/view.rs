@@ -77,8 +77,9 @@ impl Tenant {
         run: impl FnOnce(&Pipeline, &Surroundings) -> Translation + Send + 'static,
     ) -> Translation {
         let fault = |why: String| Translation { object: Err(Halt::Fault(why)), record: Record::default() };
-        let (Some(tenant), Ok(turn)) = (self.this.upgrade(), self.host.policy_turns.clone().acquire_owned().await)
-        else {
+        let place = self.policy_places.clone().acquire_owned().await;
+        let turn = (place, self.host.policy_turns.clone().acquire_owned().await);
+        let Some(tenant) = self.this.upgrade() else {
             return fault("podferry is stopping".to_owned());
         };
         reader.inspect(|reader| self.memo.begin(reader));

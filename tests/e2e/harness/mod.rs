@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 pub use cluster::{Cluster, Created};
 pub use https::{Https, kubelet_port};
-pub use podferry::{ADDRESS, Podferry};
+pub use podferry::{ADDRESS, Podferry, page};
 pub use proxy::{Fault, Proxy};
 pub use quiet::assert_no_writes;
 pub use tenant::{Tenant, cluster_script};

@@ -13,6 +13,12 @@ use super::{BUSYBOX, Tenant, eventually, until};
 /// Where the API servers, and the host's pods, reach this machine.
 pub const ADDRESS: &str = "10.200.0.1";
 
+/// What `--metrics-listen` serves on this port of loopback. Empty unless it answers with success.
+pub fn page(port: u16, path: &str) -> String {
+    let url = format!("http://127.0.0.1:{port}{path}");
+    String::from_utf8(Command::new("curl").args(["--silent", "--fail", &url]).output().unwrap().stdout).unwrap()
+}
+
 /// Dropping it is `kill -9`. In a failed test, that also prints its log.
 pub struct Podferry {
     child: Child,

@@ -1,0 +1,60 @@
+//! What `/readyz` says.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+
+struct Readiness {
+    knows_tenants: bool,
+    is_despite_tenants: bool,
+    /// By tenant and part.
+    problems: BTreeMap<(String, String), String>,
+}
+
+static READINESS: Mutex<Readiness> =
+    Mutex::new(Readiness { knows_tenants: false, is_despite_tenants: false, problems: BTreeMap::new() });
+
+pub fn tenants_are_known() {
+    READINESS.lock().knows_tenants = true;
+}
+
+/// From now on the tenants' problems are listed, and the process is ready all the same.
+pub fn ready_despite_tenants() {
+    READINESS.lock().is_despite_tenants = true;
+}
+
+/// Notes why a part of a tenant is not ready, or with none that it is.
+pub fn readiness(tenant: &str, part: &str, problem: Option<String>) {
+    let (problems, key) = (&mut READINESS.lock().problems, (tenant.to_owned(), part.to_owned()));
+    match problem {
+        Some(problem) => problems.insert(key, problem),
+        None => problems.remove(&key),
+    };
+}
+
+/// Forgets the troubles of a tenant's earlier run, and notes that it is not ready until `started`.
+pub fn starting(tenant: &str) {
+    readiness(tenant, "", Some("starting".to_owned()));
+    READINESS.lock().problems.retain(|(of, part), _| of != tenant || part.is_empty());
+}
+
+pub fn started(tenant: &str) {
+    readiness(tenant, "", None);
+}
+
+pub(super) fn forget(tenant: &str) {
+    READINESS.lock().problems.retain(|(of, _), _| of != tenant);
+}
+
+pub(super) async fn answer() -> (StatusCode, String) {
+    let Readiness { knows_tenants, is_despite_tenants, problems } = &*READINESS.lock();
+    let listed: String = problems.iter().map(|((tenant, _), problem)| format!("{tenant}: {problem}\n")).collect();
+    if !knows_tenants {
+        (StatusCode::SERVICE_UNAVAILABLE, "starting\n".to_owned())
+    } else if listed.is_empty() || *is_despite_tenants {
+        (StatusCode::OK, format!("ok\n{listed}"))
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, listed)
+    }
+}
