@@ -70,6 +70,7 @@ lint: cluster-programs wasm-target ## Run rustfmt, clippy, ruff, mypy, shellchec
 	helm lint --strict deploy/chart
 	helm lint --strict deploy/chart --values tests/chart-values.yaml
 	helm lint --strict deploy/chart --set tenant.kubeconfigSecret=own,nodes.mode=on-demand
+	helm lint --strict deploy/chart --values tests/chart-values.yaml --set 'fleet.enabled=true,fleet.hostNamespaces={blue,red}'
 	actionlint
 
 wasm-target:

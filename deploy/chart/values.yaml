@@ -11,6 +11,15 @@ tenant:
   kubeconfigSecret: ""
   kubeconfigKey: kubeconfig
 
+# Instead of one tenant, serve all whose kubeconfigs are in labelled Secrets in the release's namespace.
+# The chart then runs no control plane and no DNS.
+fleet:
+  enabled: false
+  selector: podferry.io/fleet=default  # the Secrets' labels, as for kubectl --selector
+  key: kubeconfig
+  # Where the tenants' pods run. Each must exist, and gets podferry's rights, `quota`, `limitRange` and `networkPolicy`.
+  hostNamespaces: []
+
 replicas: 2
 resources:
   requests: {cpu: 20m, memory: 64Mi}

@@ -9,6 +9,7 @@ mod probe;
 mod admission;
 mod applications;
 mod chart;
+mod chart_fleet;
 mod custom_kinds;
 mod faults;
 mod fleet;

@@ -21,6 +21,9 @@
 {{- $config := dict "apiVersion" "podferry.io/v1" "kind" "Config" "sync" $sync
   "serviceAccount" (print (include "podferry.name" .) "-workload") -}}
 {{- $config = mergeOverwrite $config (deepCopy .Values.config) (dict "nodes" (dict "mode" .Values.nodes.mode)) -}}
+{{- if include "podferry.isFleet" . -}}
+  {{- $_ := set $config "fleet" (pick .Values.fleet "selector" "key" | merge (dict "namespace" .Release.Namespace)) -}}
+{{- end -}}
 {{ set $config "policies" (include "podferry.policies" . | fromJsonArray) | toJson }}
 {{- end }}
 

@@ -10,6 +10,25 @@
 {{ .Values.tenant.name | default (include "podferry.name" .) }}
 {{- end }}
 
+{{/* Empty for no. `helm upgrade --reuse-values` from a release that had no `fleet` leaves the key out. */}}
+{{- define "podferry.isFleet" -}}
+{{ if (.Values.fleet).enabled }}yes{{ end }}
+{{- end }}
+
+{{- define "podferry.hasControlPlane" -}}
+{{ if not (or .Values.tenant.kubeconfigSecret (include "podferry.isFleet" .)) }}yes{{ end }}
+{{- end }}
+
+{{/* Where tenants' pods run, as JSON. */}}
+{{- define "podferry.hostNamespaces" -}}
+{{ if include "podferry.isFleet" . }}{{ toJson (.Values.fleet.hostNamespaces | default list) }}{{ else }}{{ toJson (list .Release.Namespace) }}{{ end }}
+{{- end }}
+
+{{/* The ClusterRole that a fleet is given in each host namespace. Admins type this name, so it has no hash. */}}
+{{- define "podferry.hostRole" -}}
+podferry:{{ .Release.Namespace }}:{{ .Release.Name }}
+{{- end }}
+
 {{- define "podferry.image" -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
@@ -30,10 +49,15 @@ app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
 
 {{/* Takes (list $ COMPONENT), and names the object after both. */}}
 {{- define "podferry.metadata" -}}
-name: {{ include "podferry.name" (first .) }}-{{ last . }}
-namespace: {{ (first .).Release.Namespace | quote }}
+{{ include "podferry.metadataIn" (append . (first .).Release.Namespace) }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT NAMESPACE). */}}
+{{- define "podferry.metadataIn" -}}
+name: {{ include "podferry.name" (first .) }}-{{ index . 1 }}
+namespace: {{ last . | quote }}
 labels:
-  {{- include "podferry.labels" . | nindent 2 }}
+  {{- include "podferry.labels" (initial .) | nindent 2 }}
 {{- end }}
 
 {{/* For objects that have no namespace. The hash parts a-b in c from a in b-c. */}}
@@ -41,10 +65,10 @@ labels:
 podferry-{{ .Release.Namespace }}-{{ include "podferry.name" . }}-{{ printf "%s/%s" .Release.Namespace .Release.Name | sha256sum | trunc 6 }}
 {{- end }}
 
-{{/* A quota can tell the chart's pods from the tenant's only by a priority class. */}}
+{{/* A quota can tell the chart's pods from the tenant's only by a priority class. A fleet's are in another namespace. */}}
 {{- define "podferry.priorityClass" -}}
 {{- if .Values.priorityClassName }}{{ .Values.priorityClassName }}
-{{- else if .Values.quota }}{{ include "podferry.globalName" . }}{{ end -}}
+{{- else if and .Values.quota (not (include "podferry.isFleet" .)) }}{{ include "podferry.globalName" . }}{{ end -}}
 {{- end }}
 
 {{- define "podferry.podSpec" -}}

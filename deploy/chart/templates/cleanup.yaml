@@ -1,4 +1,6 @@
 {{- /* Runs once podferry is gone, which would otherwise put back whatever is removed. */ -}}
+{{- /* A fleet's tenants outlive the release, so their objects stay. */ -}}
+{{- if not (include "podferry.isFleet" .) -}}
 {{- $self := list . "cleanup" -}}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 {{- $rules := include "podferry.copyRules" (list . (list "list" "delete")) -}}
@@ -27,3 +29,4 @@ spec:
           {{- include "podferry.container" . | nindent 10 }}
           args: [cleanup, --tenant-name={{ include "podferry.tenant" . }}]
           resources: {{ toJson .Values.resources }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if not .Values.tenant.kubeconfigSecret -}}
+{{- if include "podferry.hasControlPlane" . -}}
 {{- $name := include "podferry.name" . -}}
 {{ include "podferry.account" (list . "control-plane" (include "podferry.controlPlaneRules" .) "" dict) }}
 ---

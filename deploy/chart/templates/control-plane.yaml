@@ -1,4 +1,4 @@
-{{- if not .Values.tenant.kubeconfigSecret -}}
+{{- if include "podferry.hasControlPlane" . -}}
 {{- $name := include "podferry.name" . -}}
 {{- $self := list . "control-plane" -}}
 {{- $plane := .Values.controlPlane -}}

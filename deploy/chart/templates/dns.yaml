@@ -1,4 +1,4 @@
-{{- if not .Values.tenant.kubeconfigSecret -}}
+{{- if include "podferry.hasControlPlane" . -}}
 {{- $dns := .Values.dns -}}
 # The control plane's pod applies these in the tenant.
 apiVersion: v1

@@ -5,28 +5,8 @@
   {{- $isOfPods := regexMatch "^(pods|count/pods|cpu|memory|ephemeral-storage|hugepages-.*|(requests|limits)\\..*)$" $resource -}}
   {{- $_ := set (ternary $ofPods $ofObjects (and $isOfPods (ne $resource "requests.storage"))) $resource $amount -}}
 {{- end -}}
-{{- with $ofPods }}
----
-apiVersion: v1
-kind: ResourceQuota
-metadata:
-  {{- include "podferry.metadata" (list $ "pods") | nindent 2 }}
-spec:
-  hard: {{ toJson . }}
-  scopeSelector:
-    matchExpressions:
-      - {scopeName: PriorityClass, operator: NotIn, values: [{{ include "podferry.priorityClass" $ | quote }}]}
-{{- end }}
-{{- with $ofObjects }}
----
-apiVersion: v1
-kind: ResourceQuota
-metadata:
-  {{- include "podferry.metadata" (list $ "objects") | nindent 2 }}
-spec:
-  hard: {{ toJson . }}
-{{- end }}
-{{- if and .Values.quota (not .Values.priorityClassName) }}
+{{- $isFleet := include "podferry.isFleet" . -}}
+{{- if and (include "podferry.priorityClass" .) (not .Values.priorityClassName) }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
@@ -35,37 +15,72 @@ metadata:
 value: 0
 description: Keeps the control plane of a podferry tenant out of that tenant's quota.
 {{- end }}
-{{- with .Values.limitRange }}
+{{- range $namespace := include "podferry.hostNamespaces" . | fromJsonArray }}
+{{- with $ofPods }}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "podferry.metadataIn" (list $ "pods" $namespace) | nindent 2 }}
+spec:
+  hard: {{ toJson . }}
+  {{- if not $isFleet }}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: NotIn, values: [{{ include "podferry.priorityClass" $ | quote }}]}
+  {{- end }}
+{{- end }}
+{{- with $ofObjects }}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "podferry.metadataIn" (list $ "objects" $namespace) | nindent 2 }}
+spec:
+  hard: {{ toJson . }}
+{{- end }}
+{{- with $.Values.limitRange }}
 ---
 apiVersion: v1
 kind: LimitRange
 metadata:
-  {{- include "podferry.metadata" (list $ "containers") | nindent 2 }}
+  {{- include "podferry.metadataIn" (list $ "containers" $namespace) | nindent 2 }}
 spec:
   limits: [{{ merge (dict "type" "Container") . | toJson }}]
 {{- end }}
-{{- if .Values.networkPolicy.enabled }}
-{{- $tenant := dict "matchLabels" (dict "podferry.io/tenant" (include "podferry.tenant" .)) | toJson }}
-{{- $plane := dict "matchLabels" (include "podferry.selector" (list . "control-plane") | fromYaml) | toJson }}
+{{- if $.Values.networkPolicy.enabled }}
+{{- $tenant := dict "matchLabels" (dict "podferry.io/tenant" (include "podferry.tenant" $)) | toJson }}
+{{- if $isFleet }}
+  {{- /* The chart does not know which tenant a namespace is for. */}}
+  {{- $tenant = dict "matchExpressions" (list (dict "key" "podferry.io/tenant" "operator" "Exists")) | toJson }}
+{{- end }}
+{{- $plane := dict "matchLabels" (include "podferry.selector" (list $ "control-plane") | fromYaml) | toJson }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "podferry.metadata" (list . "fence") | nindent 2 }}
+  {{- include "podferry.metadataIn" (list $ "fence" $namespace) | nindent 2 }}
 spec:
   podSelector: {{ $tenant }}
   policyTypes: [Ingress, Egress]
   ingress:
-    # The API server calls the tenant's webhooks and aggregated APIs.
-    - from: [{podSelector: {{ $tenant }}}, {podSelector: {{ $plane }}}]
-    {{- range .Values.networkPolicy.ingress }}
+    - from:
+        - podSelector: {{ $tenant }}
+        {{- if not $isFleet }}
+        # The API server calls the tenant's webhooks and aggregated APIs.
+        - podSelector: {{ $plane }}
+        {{- end }}
+    {{- range $.Values.networkPolicy.ingress }}
     - {{ toJson . }}
     {{- end }}
   egress:
     - to: [{podSelector: {{ $tenant }}}]
+    {{- if not $isFleet }}
     - {to: [{podSelector: {{ $plane }}}], ports: [{port: 6443}]}
+    {{- end }}
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    {{- range .Values.networkPolicy.egress }}
+    {{- range $.Values.networkPolicy.egress }}
     - {{ toJson . }}
     {{- end }}
+{{- end }}
 {{- end }}

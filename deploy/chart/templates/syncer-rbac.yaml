@@ -39,11 +39,35 @@
 {{- end }}
 {{- end }}
 
-{{- include "podferry.account" (list . "syncer" (include "podferry.syncerRules" .) (include "podferry.syncerClusterRules" .) dict) }}
+{{- $isFleet := include "podferry.isFleet" . }}
+{{- $hostRules := include "podferry.syncerRules" . }}
+{{- $fleetRules := `- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}` }}
+{{- include "podferry.account" (list . "syncer" (ternary $hostRules $fleetRules (empty $isFleet)) (include "podferry.syncerClusterRules" .) dict) }}
+{{- if $isFleet }}
+---
+# Only RoleBindings name it, so it gives nothing outside the host namespaces.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "podferry.hostRole" . | quote }}
+rules:
+  {{- $hostRules | nindent 2 }}
+{{- end }}
+{{- range $namespace := include "podferry.hostNamespaces" . | fromJsonArray }}
+{{- if $isFleet }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "podferry.metadataIn" (list $ "syncer" $namespace) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "podferry.hostRole" $ | quote }}}
+subjects: [{kind: ServiceAccount, name: {{ include "podferry.name" $ }}-syncer, namespace: {{ quote $.Release.Namespace }}}]
+{{- end }}
 ---
 # What the tenant's pods run as on the host. It has no rights.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "podferry.metadata" (list . "workload") | nindent 2 }}
+  {{- include "podferry.metadataIn" (list $ "workload" $namespace) | nindent 2 }}
 automountServiceAccountToken: false
+{{- end }}

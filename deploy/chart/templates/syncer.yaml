@@ -1,6 +1,7 @@
 {{- $name := include "podferry.name" . -}}
 {{- $self := list . "syncer" -}}
 {{- $config := include "podferry.config" . -}}
+{{- $isFleet := include "podferry.isFleet" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -14,6 +15,8 @@ binaryData:
   {{ print $file ".wasm" | quote }}: {{ nospace $base64 | quote }}
   {{- end }}
 {{- end }}
+{{- /* In a fleet only the replica that leads a tenant can answer it, so a Service is good for metrics alone. */}}
+{{- if or (not $isFleet) .Values.serviceMonitor.enabled }}
 ---
 apiVersion: v1
 kind: Service
@@ -24,10 +27,13 @@ spec:
     {{- include "podferry.selector" $self | nindent 4 }}
   ports:
     - {name: metrics, port: 8080}
+    {{- if not $isFleet }}
     # The first port serves admission, and in single mode the node. Any other node has one of its own.
     {{- range until (ternary 1 (add1 .Values.nodes.max | int) (eq .Values.nodes.mode "single")) }}
     - {name: https-{{ . }}, port: {{ add 10250 . }}}
     {{- end }}
+    {{- end }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -66,14 +72,18 @@ spec:
           args:
             - run
             - --listen=0.0.0.0:10250
+            {{- if not $isFleet }}
             - --advertise={{ $name }}-syncer.{{ .Release.Namespace }}.svc:10250
+            {{- end }}
             - --metrics-listen=0.0.0.0:8080
             - --log-format={{ .Values.logFormat }}
           # As variables, so that `kubectl exec … -- podferry status` needs no flags.
           env:
             - {name: PODFERRY_CONFIG, value: /etc/podferry/config.yaml}
+            {{- if not $isFleet }}
             - {name: PODFERRY_TENANT_NAME, value: {{ include "podferry.tenant" . | quote }}}
             - {name: PODFERRY_TENANT_KUBECONFIG, value: /etc/tenant/kubeconfig}
+            {{- end }}
             - {name: PODFERRY_CACHE_DIR, value: /var/cache/podferry/own}
           ports:
             - {name: https, containerPort: 10250}
@@ -84,12 +94,16 @@ spec:
           resources: {{ toJson .Values.resources }}
           volumeMounts:
             - {name: config, mountPath: /etc/podferry, readOnly: true}
+            {{- if not $isFleet }}
             - {name: tenant, mountPath: /etc/tenant, readOnly: true}
+            {{- end }}
             - {name: cache, mountPath: /var/cache/podferry}
       volumes:
         - {name: config, configMap: {name: {{ $name }}-syncer}}
         - {name: cache, emptyDir: {}}
+        {{- if not $isFleet }}
         - {{ include "podferry.kubeconfigVolume" . | fromYaml | toJson }}
+        {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1
