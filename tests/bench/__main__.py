@@ -105,7 +105,8 @@ def main() -> None:
     options.results.mkdir(parents=True, exist_ok=True)
     # The collector's pauses would show as latency.
     gc.disable()
-    # As Ctrl-C does, so that the planes are stopped.
+    # SIGTERM acts as Ctrl-C, so that the planes are stopped. A shell starts a background job with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     failed = measure(options, scenarios)
     write_report(options.results)

@@ -63,6 +63,7 @@ JSON
 start() { # TENANTS
   local index name starting=()
   mkdir -m 700 "$root"
+  trap 'jobs -pr | xargs -r kill' EXIT
   for ((index = 0; index <= $1; index++)); do
     name=tenant-$index
     ((index)) || name=host

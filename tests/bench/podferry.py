@@ -41,7 +41,7 @@ def translate(options: Options, objects: list[Json]) -> None:
         check=False,
     )
     if done.returncode:
-        raise BenchError(f"podferry translate failed: {done.stderr.strip()}")
+        raise BenchError(f"podferry translate ended with status {done.returncode}: {done.stderr.strip()}")
 
 
 @asynccontextmanager

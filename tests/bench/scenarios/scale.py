@@ -11,6 +11,7 @@ from ..options import FULL, Options
 from ..planes import Planes
 from ..process import Process
 from ..run import Run
+from ..usage import Usage
 
 
 def runs(options: Options) -> Iterator[Run]:
@@ -26,8 +27,9 @@ async def _measure(options: Options, folder: Path) -> Json:
                 open_lane(clusters.host, clusters.tenants[0]) as lane,
             ):
                 record[size] = await _fill(lane, process, pods)
+                before_stop = await usage.read(lane, None)
             if size == "many":
-                record["restart"] = await _count_restart(options, clusters, lane)
+                record["restart"] = await _count_restart(options, clusters, lane, before_stop)
                 record["restart"]["first_pod_s"] = await _time_restart(options, clusters)
     return record
 
@@ -47,13 +49,12 @@ async def _fill(lane: Lane, process: Process, pods: int) -> Json:
     }
 
 
-async def _count_restart(options: Options, clusters: Planes, lane: Lane) -> Json:
+async def _count_restart(options: Options, clusters: Planes, lane: Lane, before_stop: Usage) -> Json:
     """The driver writes nothing meanwhile, so every write is podferry's."""
-    before = await usage.read(lane, None)
     async with podferry.started(options, clusters, "restart-counted") as process:
         ready = now() - process.began
         await podferry.drain(process)
-        requests = (await usage.read(lane, None) - before).requests
+        requests = (await usage.read(lane, None) - before_stop).requests
         on_host = {key: count for key, count in requests.items() if key.startswith("host")}
         return {
             "ready_s": ready,
