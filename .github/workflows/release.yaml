@@ -60,6 +60,8 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           docker build --file deploy/Containerfile --tag "$image" .
           docker push "$image"
+          docker build --file deploy/Containerfile --target k3k-kubelet --tag "$image-k3k" .
+          docker push "$image-k3k"
 
   publish:
     needs: [archives, images]
@@ -78,6 +80,7 @@ jobs:
           version=${GITHUB_REF_NAME#v} image=ghcr.io/${GITHUB_REPOSITORY,,}
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker buildx imagetools create --tag "$image:$version" "$image:$version"-{amd64,arm64}
+          docker buildx imagetools create --tag "$image:$version-k3k" "$image:$version"-{amd64,arm64}-k3k
 
           # The published chart names the published image.
           sed -i -e "s|repository: podferry$|repository: $image|" -e '/No image is published yet/d' deploy/chart/values.yaml

@@ -4,7 +4,7 @@
 //!
 //! | Layer | Modules |
 //! |---|---|
-//! | Commands | `cli`, `daemon`, `operations`, `control_plane`, `authoring`, `preview` |
+//! | Commands | `cli`, `daemon`, `k3k`, `operations`, `control_plane`, `authoring`, `preview` |
 //! | Controllers | `pods`, `objects`, `nodes`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
 //! | Pipeline | `translate`, `guard` |
 //! | Runtime | `policy`, `oci` |
@@ -20,6 +20,7 @@ mod config;
 mod control_plane;
 mod daemon;
 mod guard;
+mod k3k;
 mod kubelet;
 mod manifests;
 mod model;

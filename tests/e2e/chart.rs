@@ -1,7 +1,7 @@
 //! The Helm chart on the real node: from nothing to a tenant, through an upgrade, and back to nothing.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
@@ -99,13 +99,9 @@ impl Drop for Tunnel {
     }
 }
 
-/// The images that the chart's values then name, laid out as `deploy/Containerfile` does it.
-fn load_images(folder: &Path) {
-    let (root, shipped) = (folder.join("root"), folder.join("root/lib/podferry"));
-    fs::create_dir_all(&shipped).unwrap();
-    let precompile = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/precompile.sh");
-    assert!(Command::new(precompile).arg(PODFERRY).arg(&shipped).status().unwrap().success());
-    cluster_script(&["image", "localhost/podferry:lab", PODFERRY, root.to_str().unwrap()]).unwrap();
+/// The images that the chart's values then name.
+fn load_images() {
+    podferry_image();
     cluster_script(&["image", CONTROL_PLANE, "kube-apiserver", "kube-controller-manager", "etcd"]).unwrap();
 }
 
@@ -113,7 +109,7 @@ fn load_images(folder: &Path) {
 fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
     let release = Release::new();
     let host = &release.host;
-    load_images(release.folder.path());
+    load_images();
     let program = json!({"image": CONTROL_PLANE});
     let values = json!({
         "image": {"repository": "localhost/podferry", "tag": "lab"},

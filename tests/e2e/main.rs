@@ -14,6 +14,7 @@ mod custom_kinds;
 mod faults;
 mod fleet;
 mod isolation;
+mod k3k;
 mod kinds;
 mod kubelet;
 mod lifecycle;

@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
 mod editors;
+mod k3k;
 mod operations;
 mod paint;
 mod policy;
@@ -44,6 +45,8 @@ enum LogFormat {
 enum Command {
     /// Be a tenant's node, and sync its objects to the host; or do so for a fleet of tenants
     Run(run::Options),
+    /// Be the kubelet of a k3k cluster, in the place of k3k's own
+    K3kKubelet,
     /// Print what the host would get for some manifests; needs no cluster
     Translate(translate::Options),
     /// Show which policy changes each field, of a manifest or a live object
@@ -175,9 +178,22 @@ enum Exit {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    start_log(cli.log_format);
-    let outcome = match cli.command {
+    let (code, error) = match k3k::arguments().map_or_else(|| dispatch(Cli::parse()), k3k::run) {
+        Ok(()) => (0, None),
+        Err(Exit::Refused) => (1, None),
+        Err(Exit::Failed(error)) => (1, Some(error)),
+        Err(Exit::Usage(error)) => (2, Some(error)),
+    };
+    if let Some(error) = error {
+        say("error", &format!("{error:#}"));
+    }
+    ExitCode::from(code)
+}
+
+fn dispatch(cli: Cli) -> Result<(), Exit> {
+    start_log(cli.log_format, "info");
+    match cli.command {
+        Command::K3kKubelet => Err(Exit::Usage(anyhow::anyhow!("write k3k-kubelet before any flag"))),
         Command::Run(options) => run::run(options),
         Command::Translate(options) => translate::run(options),
         Command::Explain(options) => preview::explain(options),
@@ -191,21 +207,11 @@ pub fn main() -> ExitCode {
         Command::Adopt(options) => operations::adopt(options),
         Command::Cleanup(options) => operations::cleanup(options),
         Command::ControlPlane(step) => run::control_plane(step),
-    };
-    let (code, error) = match outcome {
-        Ok(()) => (0, None),
-        Err(Exit::Refused) => (1, None),
-        Err(Exit::Failed(error)) => (1, Some(error)),
-        Err(Exit::Usage(error)) => (2, Some(error)),
-    };
-    if let Some(error) = error {
-        say("error", &format!("{error:#}"));
     }
-    ExitCode::from(code)
 }
 
-fn start_log(format: LogFormat) {
-    let level = std::env::var("PODFERRY_LOG").unwrap_or_else(|_| "info".to_owned());
+fn start_log(format: LogFormat, default_level: &str) {
+    let level = std::env::var("PODFERRY_LOG").unwrap_or_else(|_| default_level.to_owned());
     // A bare level is podferry's own: the libraries beneath it would log whole requests.
     let filter = EnvFilter::new(if level.contains('=') { level } else { format!("podferry={level}") });
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);

@@ -113,7 +113,7 @@ pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
         let has_kubeconfig = config.kubeconfig.is_some() || config.secret.is_some();
         let tenant = if has_kubeconfig { Some(daemon::connect(&config).await.map_err(Exit::Usage)?) } else { None };
         let cleanup = Cleanup {
-            names: &Names { tenant: config.name.clone(), host_namespace },
+            names: &Names::new(&config.name, &host_namespace),
             with_claims: options.claims,
             is_dry_run: options.dry_run,
             report: &|line| drop(print(&format!("{line}\n"))),

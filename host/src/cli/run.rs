@@ -29,9 +29,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<(), Exit> {
-    // Each stream takes two descriptors and each watch one, and the usual soft limit is 1024.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    raise_file_limit();
     block_on(async {
         let stop = on_signal()?;
         if let Some(address) = options.metrics_listen {
@@ -75,6 +73,12 @@ pub fn control_plane(step: ControlPlane) -> Result<(), Exit> {
             }
         }
     })
+}
+
+/// Each stream takes two descriptors and each watch one, and the usual soft limit is 1024.
+pub(super) fn raise_file_limit() {
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
 }
 
 /// A token that SIGTERM or SIGINT cancels.

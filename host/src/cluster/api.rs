@@ -97,6 +97,11 @@ impl Api {
         self.credentials.file.is_none().then(|| self.default_namespace.clone())
     }
 
+    /// For the requests from now on. Watches that are open go on as they are.
+    pub fn use_credentials(&self, config: kube::Config) -> anyhow::Result<()> {
+        self.credentials.replace(config)
+    }
+
     /// Sends a request with podferry's credentials, and returns whatever comes back.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let method = request.method().clone();

@@ -36,6 +36,11 @@ impl Credentials {
         self.current.lock().client.clone()
     }
 
+    pub fn replace(&self, config: kube::Config) -> Result<()> {
+        self.current.lock().client = client(config)?;
+        Ok(())
+    }
+
     /// The files that the kubeconfig names may have been renewed while it stayed the same.
     pub fn note_refusal(&self) {
         self.current.lock().digest = None;
@@ -74,16 +79,21 @@ pub async fn connect(side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
 
 /// The same for a kubeconfig that may come from elsewhere, and so must not reach into this machine.
 pub async fn connect_inline(side: Side, text: &str) -> Result<Cluster> {
-    let open = async {
-        let kubeconfig = Kubeconfig::from_yaml(text).map_err(not_a_kubeconfig)?;
-        if let Some(key) = reaches_out(&kubeconfig) {
-            bail!(
-                "has {key}, but may name no file and no program; embed the credentials, as kubectl config view --flatten does"
-            );
-        }
-        cluster(side, resolve(kubeconfig).await?, None, None)
-    };
-    open.await.with_context(|| format!("{side} kubeconfig"))
+    from_text(text).await.and_then(|config| connect_with(side, config)).with_context(|| format!("{side} kubeconfig"))
+}
+
+pub fn connect_with(side: Side, config: kube::Config) -> Result<Cluster> {
+    cluster(side, config, None, None)
+}
+
+pub async fn from_text(text: &str) -> Result<kube::Config> {
+    let kubeconfig = Kubeconfig::from_yaml(text).map_err(not_a_kubeconfig)?;
+    if let Some(key) = reaches_out(&kubeconfig) {
+        bail!(
+            "has {key}, but may name no file and no program; embed the credentials, as kubectl config view --flatten does"
+        );
+    }
+    resolve(kubeconfig).await
 }
 
 /// The first key that names a file or a program.
@@ -108,7 +118,7 @@ fn cluster(side: Side, config: kube::Config, file: Option<&Path>, digest: Option
     Ok(Cluster::new(Api::new(side, url, namespace, Credentials { file: file.map(Path::to_owned), current })))
 }
 
-async fn from_file(path: &Path) -> Result<kube::Config> {
+pub async fn from_file(path: &Path) -> Result<kube::Config> {
     std::fs::metadata(path)?;
     resolve(Kubeconfig::read_from(path).map_err(not_a_kubeconfig)?).await
 }

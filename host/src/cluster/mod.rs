@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use api::{Api, ApiError, Patch};
 pub use cache::{Cache, Change, Listener, Scope, State};
-pub use connect::{brief, connect, connect_inline};
+pub use connect::{brief, connect, connect_inline, connect_with, from_file as config_at, from_text as config_in};
 pub use entry::{Entry, Tag};
 
 use self::throttle::Throttle;

@@ -53,7 +53,7 @@ pub struct Overrides {
     pub helper_image: Option<String>,
 }
 
-fn parse(bytes: &[u8]) -> Result<Value> {
+pub fn parse(bytes: &[u8]) -> Result<Value> {
     let mut documents = manifests::parse_plain(bytes).map_err(anyhow::Error::msg)?;
     ensure!(documents.len() <= 1, "holds {} documents; a config is one", documents.len());
     let mut document = documents.pop().unwrap_or_else(|| json!({}));

@@ -1,6 +1,7 @@
 //! The keys that stand at the top of the config file, and that a tenant's entry can override.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
@@ -115,11 +116,13 @@ pub struct Dns {
     pub domain: String,
     /// The tenant's DNS Service, as NAMESPACE/NAME.
     pub service: String,
+    /// Where pods reach the tenant's DNS. By default at the address of that Service.
+    pub address: Option<IpAddr>,
 }
 
 impl Default for Dns {
     fn default() -> Self {
-        Self { domain: "cluster.local".to_owned(), service: "kube-system/kube-dns".to_owned() }
+        Self { domain: "cluster.local".to_owned(), service: "kube-system/kube-dns".to_owned(), address: None }
     }
 }
 

@@ -106,8 +106,13 @@ impl Sighting {
 
     /// None while somebody holds it.
     pub fn free_for(&self) -> Option<Duration> {
-        let held_for = if holder(&self.last).is_empty() { Duration::ZERO } else { DURATION };
-        self.unchanged_since.elapsed().checked_sub(held_for)
+        self.unchanged_since.elapsed().checked_sub(self.held_for())
+    }
+
+    /// Another program's Lease may last longer than podferry's.
+    fn held_for(&self) -> Duration {
+        let stated = self.last["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default().min(u32::MAX.into());
+        if holder(&self.last).is_empty() { Duration::ZERO } else { DURATION.max(Duration::from_secs(stated)) }
     }
 }
 
@@ -173,7 +178,8 @@ impl<'a> Election<'a> {
             if is_free && self.take(sighting.current()).await.unwrap_or(false) {
                 return;
             }
-            let look_again = if is_free { Instant::now() + RETRY } else { sighting.unchanged_since + DURATION };
+            let look_again =
+                if is_free { Instant::now() + RETRY } else { sighting.unchanged_since + sighting.held_for() };
             let _ = timeout_at(look_again, changed.notified()).await;
         }
     }

@@ -5,7 +5,7 @@ mod fleet;
 pub mod preflight;
 pub mod reload;
 mod serve;
-mod worker;
+pub mod worker;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -108,7 +108,7 @@ pub async fn connect(config: &TenantConfig) -> Result<Cluster> {
 }
 
 /// What all tenants share of the host.
-async fn share(cluster: Cluster, version: String) -> Host {
+pub async fn share(cluster: Cluster, version: String) -> Host {
     let (ranges, policy_turns) = (preflight::node_ranges(&cluster).await.into(), Semaphore::new(Host::cores()).into());
     Host { cluster, version, ranges, service_ranges: Vec::new(), policy_turns }
 }

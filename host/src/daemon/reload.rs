@@ -60,7 +60,7 @@ impl Reloader {
         let mut stamp = Stamp::of_files(text, Some(config));
         let (pipeline, versions) = load(runtime, config, host, namespace).await?;
         stamp.config_maps = versions;
-        Ok(Self { runtime: runtime.clone(), config: config.clone(), current: Mutex::new((pipeline, stamp)) })
+        Ok(Self { runtime: runtime.clone(), config: config.clone(), current: Mutex::new((pipeline.into(), stamp)) })
     }
 
     pub fn pipeline(&self) -> Arc<Pipeline> {
@@ -119,7 +119,7 @@ impl Reloader {
         if !is_still() {
             return Ok(());
         }
-        let (pipeline, _) = loaded?;
+        let pipeline = Arc::new(loaded?.0);
 
         let mut kinds = (*tenant.kinds()).clone();
         if pipeline.kinds() != tenant.pipeline().kinds() {
@@ -169,7 +169,8 @@ fn sources(config: &TenantConfig) -> impl Iterator<Item = Source<'_>> {
     config.entries().filter_map(|(_, entry)| Source::parse(&entry.source, &config.base_dir).ok())
 }
 
-fn named_config_maps(config: &TenantConfig) -> Vec<(String, String)> {
+/// The name and the key of each ConfigMap that holds a policy.
+pub fn named_config_maps(config: &TenantConfig) -> Vec<(String, String)> {
     let named = |source| match source {
         Source::ConfigMap { name, key } => Some((name.to_owned(), key.to_owned())),
         _ => None,
@@ -178,12 +179,12 @@ fn named_config_maps(config: &TenantConfig) -> Vec<(String, String)> {
 }
 
 /// The pipeline, and the resource version of each ConfigMap that went into it.
-async fn load(
+pub async fn load(
     runtime: &Runtime,
     config: &TenantConfig,
     host: &Cluster,
     namespace: &str,
-) -> Result<(Arc<Pipeline>, Vec<Option<u64>>)> {
+) -> Result<(Pipeline, Vec<Option<u64>>)> {
     let (mut modules, mut versions) = (FromConfigMaps::new(), Vec::new());
     for (name, key) in named_config_maps(config) {
         let fetched = fetch(host, &Key::new(&kind::CONFIG_MAP, namespace, &name), &key).await;
@@ -198,7 +199,7 @@ async fn load(
         let (_turn, _span) = (turn, span.enter());
         Pipeline::with_config_maps(&runtime, &config, &namespace, &modules)
     });
-    Ok((Arc::new(pipeline.await??), versions))
+    Ok((pipeline.await??, versions))
 }
 
 async fn fetch(host: &Cluster, place: &Key, key: &str) -> Result<(Vec<u8>, Option<u64>)> {

@@ -21,7 +21,24 @@ const SWEEP_EVERY: Duration = Duration::from_secs(30 * 60);
 /// How long writes in flight may take to finish at a stop. The next leader waits for this.
 const DRAIN: Duration = Duration::from_secs(1);
 
-pub async fn run(tenant: &Arc<Tenant>, nodes: &Arc<Nodes>, stop: &CancellationToken) -> Result<()> {
+/// What a worker does with a key.
+pub trait Reconciler: Send + Sync + 'static {
+    fn reconcile(&self, tenant: &Tenant, key: &Key) -> impl Future<Output = Result<(), Failure>> + Send;
+}
+
+/// The process that keeps a tenant's Nodes syncs all of its objects.
+impl Reconciler for Nodes {
+    async fn reconcile(&self, tenant: &Tenant, key: &Key) -> Result<(), Failure> {
+        // On the heap, so that a task is only as large as the reconciler that it runs.
+        if key.kind == kind::POD {
+            Box::pin(pods::reconcile(tenant, self, key)).await
+        } else {
+            Box::pin(objects::reconcile(tenant, key)).await
+        }
+    }
+}
+
+pub async fn run(tenant: &Arc<Tenant>, reconciler: &Arc<impl Reconciler>, stop: &CancellationToken) -> Result<()> {
     // Without an answer every pod counts as inherited, which costs a read for each and is as safe.
     let now = stop.run_until_cancelled(tenant.cluster.api.request(Method::GET, "/api/v1/pods?limit=1", None)).await;
     if let Some(version) = now.and_then(|list| list.ok()?["metadata"]["resourceVersion"].as_str()?.parse().ok()) {
@@ -35,7 +52,7 @@ pub async fn run(tenant: &Arc<Tenant>, nodes: &Arc<Nodes>, stop: &CancellationTo
         tokio::select! {
             key = tenant.queue.next(), if workers.len() < WORKERS => {
                 let span = tracing::info_span!("sync", kind = key.kind.name(), namespace = key.namespace, name = key.name);
-                workers.spawn(work(tenant.clone(), nodes.clone(), key).instrument(span));
+                workers.spawn(work(tenant.clone(), reconciler.clone(), key).instrument(span));
             }
             Some(ended) = workers.join_next() => ended.context("a worker died")?,
             _ = sweep.tick() => tenant.kinds().iter().chain([&kind::NAMESPACE, &kind::CLAIM]).for_each(|kind| tenant.revisit(kind)),
@@ -56,14 +73,9 @@ pub async fn stand_by(tenant: &Tenant) {
     }
 }
 
-async fn work(tenant: Arc<Tenant>, nodes: Arc<Nodes>, key: Key) {
+async fn work(tenant: Arc<Tenant>, reconciler: Arc<impl Reconciler>, key: Key) {
     let started = Instant::now();
-    // On the heap, so that a task is only as large as the reconciler that it runs.
-    let outcome = if key.kind == kind::POD {
-        Box::pin(pods::reconcile(&tenant, &nodes, &key)).await
-    } else {
-        Box::pin(objects::reconcile(&tenant, &key)).await
-    };
+    let outcome = reconciler.reconcile(&tenant, &key).await;
     let label = outcome.as_ref().map_or_else(Failure::reason, |()| "Synced");
     telemetry::synced(&tenant.name, key.kind.name(), label, started.elapsed());
     telemetry::queue_depth(&tenant.name, tenant.queue.depth());

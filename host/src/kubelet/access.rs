@@ -10,6 +10,7 @@ use anyhow::Context;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
@@ -19,25 +20,35 @@ use crate::sync::Tenant;
 
 pub struct Access {
     tenant: Arc<Tenant>,
-    client_ca_file: Option<PathBuf>,
+    authorities: Authorities,
+}
+
+/// Where the authorities of client certificates come from.
+pub enum Authorities {
+    /// Those that the tenant's API server publishes.
+    Published,
+    File(PathBuf),
+    /// In PEM, kept current by whoever else holds it.
+    Given(Arc<Mutex<String>>),
 }
 
 /// In the fields of a SubjectAccessReview.
 pub struct User(Value);
 
 impl Access {
-    pub async fn new(tenant: Arc<Tenant>, client_ca_file: Option<PathBuf>) -> anyhow::Result<Self> {
-        if let Some(file) = &client_ca_file {
+    pub async fn new(tenant: Arc<Tenant>, authorities: Authorities) -> anyhow::Result<Self> {
+        if let Authorities::File(file) = &authorities {
             tokio::fs::read(file).await.with_context(|| format!("kubelet.clientCaFile {}", file.display()))?;
         }
-        Ok(Self { tenant, client_ca_file })
+        Ok(Self { tenant, authorities })
     }
 
     /// By a client certificate, or else by a token.
     pub async fn authenticate(&self, request: &Parts) -> Result<User, Refusal> {
-        let authorities = match &self.client_ca_file {
-            Some(file) => tokio::fs::read_to_string(file).await.unwrap_or_default(),
-            None => published(&self.tenant)["client-ca-file"].text().to_owned(),
+        let authorities = match &self.authorities {
+            Authorities::Given(pem) => pem.lock().clone(),
+            Authorities::File(file) => tokio::fs::read_to_string(file).await.unwrap_or_default(),
+            Authorities::Published => published(&self.tenant)["client-ca-file"].text().to_owned(),
         };
         if let Some(mut subject) = chain(request).subject(&authorities) {
             subject.organizations.push("system:authenticated".to_owned());

@@ -85,9 +85,7 @@ impl Serving {
     }
 
     fn show(&self, chain_pem: &[u8], key_pem: &[u8]) -> Result<Arc<CertifiedKey>> {
-        let chain = CertificateDer::pem_slice_iter(chain_pem).collect::<Result<_, _>>().context("bad certificate")?;
-        let key = PrivateKeyDer::from_pem_slice(key_pem).ok().context("the key file holds no private key")?;
-        let pair = CertifiedKey::from_der(chain, key, &server::crypto()).context("the certificate is not the key's")?;
+        let pair = certified(chain_pem, key_pem)?;
         Ok(self.current.lock().insert(Arc::new(pair)).clone())
     }
 }
@@ -99,7 +97,13 @@ impl ResolvesServerCert for Serving {
     }
 }
 
-fn expiry(shown: &CertifiedKey) -> Result<SystemTime> {
+pub fn certified(chain_pem: &[u8], key_pem: &[u8]) -> Result<CertifiedKey> {
+    let chain = CertificateDer::pem_slice_iter(chain_pem).collect::<Result<_, _>>().context("bad certificate")?;
+    let key = PrivateKeyDer::from_pem_slice(key_pem).ok().context("the key file holds no private key")?;
+    CertifiedKey::from_der(chain, key, &server::crypto()).context("the certificate is not the key's")
+}
+
+pub fn expiry(shown: &CertifiedKey) -> Result<SystemTime> {
     let certificate = x509_cert::Certificate::from_der(shown.end_entity_cert()?)?;
     Ok(certificate.tbs_certificate().validity().not_after.to_system_time())
 }

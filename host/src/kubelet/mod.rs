@@ -18,16 +18,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::Router;
 use rustls::ServerConfig;
-use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+pub use access::Authorities;
+pub use api::{Api, Reach};
+pub use certificate::{certified, expiry};
 pub use metrics_api::{SERVER_NAME as METRICS_SERVER_NAME, registered as registered_metrics_api};
 
-use self::access::Access;
 use self::certificate::Serving;
-use self::stats::Stats;
 use crate::config::{NodeMode, ServingCertificate};
 use crate::server::{self, Endpoint, Ports, SelfSigned};
 use crate::sync::Tenant;
@@ -35,12 +34,7 @@ use crate::sync::Tenant;
 /// The kubelet of all of one tenant's nodes.
 pub struct Kubelet {
     tenant: Arc<Tenant>,
-    access: Access,
-    stats: Stats,
-    streams: TaskTracker,
-    stream_places: Arc<Semaphore>,
-    /// Ends the streams, which outlive the requests that opened them.
-    stopped: CancellationToken,
+    api: Arc<Api>,
     ports: Arc<Ports>,
     /// The tenant's own port, which admission and the metrics API use.
     first: SocketAddr,
@@ -68,11 +62,7 @@ impl Kubelet {
         let certificate = Arc::new(Serving::new(&settings.certificate, base_dir, self_signed.clone()).await?);
         let client_ca_file = settings.client_ca_file.as_ref().map(|file| base_dir.join(file));
         Ok(Arc::new(Self {
-            access: Access::new(tenant.clone(), client_ca_file).await?,
-            stats: Stats::new(tenant.clone()),
-            streams: TaskTracker::new(),
-            stream_places: Arc::new(Semaphore::new(settings.max_streams.into())),
-            stopped: CancellationToken::new(),
+            api: Api::new(tenant.clone(), client_ca_file.map_or(Authorities::Published, Authorities::File)).await?,
             tls: server::tls_config(certificate.clone())?,
             tenant,
             ports,
@@ -84,8 +74,8 @@ impl Kubelet {
 
     /// What is served on the tenant's own port.
     pub fn router(self: &Arc<Self>) -> Router {
-        let node = self.node_on_first_port().map(|node| api::router(self.clone(), &node));
-        metrics_api::router(self.clone()).merge(node.unwrap_or_default())
+        let node = self.node_on_first_port().map(|node| self.api.router(&node, Reach::OwnPods));
+        metrics_api::router(self.api.clone()).merge(node.unwrap_or_default())
     }
 
     /// Serves a node, on the port that it had before if that can be had.
@@ -102,13 +92,13 @@ impl Kubelet {
             Some(endpoint) => endpoint,
             None => self.ports.open(api_server).await?,
         };
-        let serving = server::serve(listener, self.tls.clone(), api::router(self.clone(), node));
+        let serving = server::serve(listener, self.tls.clone(), self.api.router(node, Reach::OwnPods));
         Ok(NodePort { address, _server: Some(AbortOnDropHandle::new(tokio::spawn(serving.in_current_span()))) })
     }
 
     /// Keeps the certificate current, for ever. Dropping the future ends all streams.
     pub async fn run(&self) {
-        let _streams = self.stopped.drop_guard_ref();
+        let _streams = self.api.stopped.drop_guard_ref();
         self.certificate.keep(&self.tenant, self.first.ip()).await;
         std::future::pending().await
     }

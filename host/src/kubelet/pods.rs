@@ -10,7 +10,7 @@ use crate::cluster::{Entry, Tag};
 use crate::model::{Json, Key, Side, kind};
 use crate::sync::Tenant;
 
-/// A tenant's pod, and the host pod that carries this tenant's markers and that pod's UID.
+/// A tenant's pod, and the host pod that is the copy of that very pod.
 pub struct Pair {
     pub tenant: Value,
     pub host: Value,
@@ -18,8 +18,9 @@ pub struct Pair {
 
 impl Pair {
     pub fn of(tenant: &Tenant, pod: &Entry) -> Option<Self> {
-        let copy = tenant.copy_of(&pod.key).filter(|copy| tenant.owner_of(copy).is_some_and(|of| of.uid == pod.uid))?;
-        Some(Self { tenant: pod.value(), host: copy.value() })
+        let (original, copy) = (pod.value(), tenant.cached(Side::Host, &tenant.pipeline().names.copy(&pod.key))?);
+        let is_marked = tenant.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.uid == pod.uid);
+        (is_marked || tenant.inherits(&original, &copy)).then(|| Self { tenant: original, host: copy.value() })
     }
 
     /// Containers that a policy or the host injected are not the tenant's to see or enter.
@@ -29,14 +30,21 @@ impl Pair {
     }
 }
 
-pub fn bound_to(tenant: &Tenant, node: &str) -> Vec<Arc<Entry>> {
-    let mut pods = tenant.cache(Side::Tenant, &kind::POD).find(&Tag::OnNode(node));
+/// Without a node: all of the tenant's.
+pub fn bound_to(tenant: &Tenant, node: Option<&str>) -> Vec<Arc<Entry>> {
+    let cache = tenant.cache(Side::Tenant, &kind::POD);
+    let mut pods = node.map_or_else(|| cache.list(""), |node| cache.find(&Tag::OnNode(node)));
     pods.sort_by(|a, b| a.key.cmp(&b.key));
     pods
 }
 
-pub fn on_node(tenant: &Tenant, node: &str) -> Vec<Pair> {
+pub fn on_node(tenant: &Tenant, node: Option<&str>) -> Vec<Pair> {
     bound_to(tenant, node).iter().filter_map(|pod| Pair::of(tenant, pod)).collect()
+}
+
+pub fn node_of(tenant: &Tenant, target: &Target) -> Option<String> {
+    let pod = tenant.cached(Side::Tenant, &Key::new(&kind::POD, target.namespace, target.pod))?;
+    pod.value()["spec"]["nodeName"].as_str().map(str::to_owned)
 }
 
 /// Rights are given by node, so a pod of another node is as unknown as a stranger's.

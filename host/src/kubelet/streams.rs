@@ -11,7 +11,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 
-use super::Kubelet;
+use super::Api;
 use super::pods::Pair;
 use super::refusal::Refusal;
 use super::route::Stream;
@@ -36,7 +36,7 @@ const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 const ERROR_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn forward(
-    kubelet: &Kubelet,
+    kubelet: &Api,
     stream: Stream,
     pod: &Pair,
     container: Option<&str>,

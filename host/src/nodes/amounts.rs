@@ -1,6 +1,6 @@
 //! Arithmetic on lists of resources: what nodes have, pods ask for and quotas allow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Sum;
 
 use podferry_sdk::Quantity;
@@ -60,6 +60,22 @@ impl Amounts {
         self.adjust(limits, i128::min)
     }
 
+    /// The part of `self` that falls to the node `name`: an even one, but that none gets more than it has.
+    pub fn share(&self, name: &str, nodes: &BTreeMap<String, Self>) -> Self {
+        let share = |(resource, total): (&String, &i128)| {
+            let unit = if resource == "cpu" { 1 } else { 1000 };
+            let sizes = nodes.iter().filter_map(|(node, has)| Some((*has.0.get(resource)?, node)));
+            let (sizes, mut left) = (BTreeSet::from_iter(sizes), *total);
+            let mut shares = sizes.iter().zip((1..=sizes.len() as i128).rev()).map(|((size, node), takers)| {
+                let given = (*size).min((left / unit + takers - 1) / takers * unit);
+                left -= given;
+                (*node, given)
+            });
+            Some((resource.clone(), shares.find(|(node, _)| *node == name)?.1))
+        };
+        Self(self.0.iter().filter_map(share).collect())
+    }
+
     pub fn minus(self, taken: &Self) -> Self {
         self.adjust(taken, |own, taken| own.saturating_sub(taken).max(0))
     }
@@ -110,6 +126,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_quota_is_shared_evenly_in_whole_pods_and_a_small_node_leaves_the_rest_to_others() {
+        let sizes = [("a", "8"), ("b", "8"), ("c", "1")];
+        let nodes = sizes.map(|(name, cpu)| (name.to_owned(), Amounts::read(&json!({"cpu": cpu, "pods": "110"}))));
+        let (quota, nodes) = (Amounts::read(&json!({"cpu": "6", "pods": "10"})), BTreeMap::from(nodes));
+        assert_eq!(
+            ["a", "b", "c"].map(|name| quota.share(name, &nodes).to_json()),
+            [("2500m", "4"), ("2500m", "3"), ("1", "3")].map(|(cpu, pods)| json!({"cpu": cpu, "pods": pods}))
+        );
+    }
 
     #[test]
     fn a_pod_takes_its_peak_with_sidecars_and_overhead() {

@@ -1,14 +1,14 @@
 //! The Nodes that the tenant sees, and which of them a pod belongs on.
 
-mod amounts;
-mod changes;
+pub mod amounts;
+pub mod changes;
 mod controller;
 mod host;
-mod lease;
+pub mod lease;
 mod lifetime;
 mod placement;
 mod preflight;
-mod shape;
+pub mod shape;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -26,6 +26,14 @@ use crate::kubelet::Kubelet;
 use crate::model::{Json, Key, Side, kind};
 use crate::policy::Hook;
 use crate::sync::{Failure, Queue, Tenant};
+
+/// What the life cycle of pods asks about nodes.
+pub trait Placer: Sync {
+    fn placement(&self, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement;
+
+    /// Makes sure that a Node is there to bind a pod to, until the result is dropped.
+    fn hold(&self, name: &str) -> impl Future<Output = Result<impl Send, Failure>> + Send;
+}
 
 pub struct Nodes {
     tenant: Arc<Tenant>,
@@ -46,7 +54,7 @@ struct Slot {
 }
 
 /// Keeps a Node from being removed.
-pub struct Hold(Arc<Slot>);
+struct Hold(Arc<Slot>);
 
 impl Drop for Hold {
     fn drop(&mut self) {
@@ -64,7 +72,13 @@ impl Nodes {
         Ok(Arc::new(nodes))
     }
 
-    pub fn placement(&self, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement {
+    fn slot(&self, name: &str) -> Arc<Slot> {
+        self.slots.lock().entry(name.to_owned()).or_default().clone()
+    }
+}
+
+impl Placer for Nodes {
+    fn placement(&self, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement {
         let node = |name: &str| {
             let node = Key::global(&kind::NODE, name);
             // Only a pod that is not on the host yet can be waiting for its Node to change.
@@ -86,8 +100,7 @@ impl Nodes {
         placement
     }
 
-    /// Makes sure that a Node is there to bind a pod to, until the hold is dropped.
-    pub async fn hold(&self, name: &str) -> Result<Hold, Failure> {
+    async fn hold(&self, name: &str) -> Result<impl Send, Failure> {
         let hold = Hold(self.slot(name));
         hold.0.holds.fetch_add(1, Ordering::SeqCst);
         let mut state = hold.0.state.lock().await;
@@ -99,9 +112,5 @@ impl Nodes {
         let is_there = self.existing(name, &state).is_some_and(|node| !node.is_terminating());
         drop(state);
         is_there.then_some(hold).ok_or_else(|| Failure::Waiting(format!("the node {name} is not registered yet")))
-    }
-
-    fn slot(&self, name: &str) -> Arc<Slot> {
-        self.slots.lock().entry(name.to_owned()).or_default().clone()
     }
 }

@@ -11,7 +11,7 @@ use crate::translate::markers;
 
 pub const FINALIZER: &str = "podferry.io/host-claim";
 /// Kubernetes' own, which stays while a pod of the tenant uses the claim.
-const IN_USE: &str = "kubernetes.io/pvc-protection";
+pub const IN_USE: &str = "kubernetes.io/pvc-protection";
 /// No such driver runs anywhere; a volume must have some source.
 const DRIVER: &str = "podferry.io";
 /// On a stand-in: the host volume that it stands for.
@@ -134,12 +134,16 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
             place.name
         ))),
         (Step::ReportLost, _) if tenant.host.cluster.get(&place).await?.is_some() => Err(Failure::stale()),
-        (Step::ReportLost, _) => Err(Failure::Refused(format!(
-            "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
-            place.name
-        ))),
+        (Step::ReportLost, _) => Err(lost(&place)),
         (Step::Nothing | Step::Sync, _) => Ok(()),
     }
+}
+
+pub fn lost(place: &Key) -> Failure {
+    Failure::Refused(format!(
+        "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
+        place.name
+    ))
 }
 
 fn is_of(copy: &crate::cluster::Entry, uid: &str) -> bool {

@@ -8,8 +8,25 @@ use super::{Pass, status, update};
 use crate::cluster::Patch;
 use crate::model::{Json, Key, Side, digest_json, kind};
 use crate::policy::Hook;
-use crate::sync::{Failure, Reader, unseen_by_guard};
+use crate::sync::{Failure, Reader, Tenant, unseen_by_guard};
 use crate::translate::{Applied, Record, Translation, tokens};
+
+/// The marker for a host pod that another syncer made, whose labels and annotations count as `sent`.
+/// It names no chain, so the pod stays as it is until its tenant changes it.
+pub fn inherited_marker(tenant: &Tenant, pod: &Value, sent: &Value, host: &Value) -> Applied {
+    let generation = |pod: &Value| pod["metadata"]["generation"].as_i64();
+    let generations = Vec::from_iter(generation(pod).zip(generation(host)));
+    Applied { sent: update::asked(pod, sent), source: source(tenant, pod), generations, ..Applied::default() }
+}
+
+/// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
+fn source(tenant: &Tenant, pod: &Value) -> String {
+    let namespace = tenant.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, pod.namespace()));
+    let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
+    let spec: Vec<_> = pod["spec"].fields().filter(|(field, _)| *field != "nodeName").collect();
+    let metadata = &pod["metadata"];
+    digest_json(&(&metadata["labels"], &metadata["annotations"], spec, &namespace["metadata"]["labels"]))
+}
 
 impl Pass<'_> {
     pub(super) async fn create(&mut self) -> Result<(), Failure> {
@@ -56,8 +73,9 @@ impl Pass<'_> {
 
     pub(super) async fn update(&mut self) -> Result<(), Failure> {
         let gates = match status::gates_to_send(&self.pod, &self.host) {
-            Some(patch) => self.patch_host("status", patch).await,
-            None => Ok(()),
+            // A policy may have kept the gates from the host.
+            Some(patch) if !self.host["spec"]["readinessGates"].is_null() => self.patch_host("status", patch).await,
+            _ => Ok(()),
         };
         self.carry_changes().await.and(gates)
     }
@@ -145,13 +163,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
     fn source(&self) -> String {
-        let namespace = self.tenant.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, &self.key.namespace));
-        let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
-        let spec: Vec<_> = self.pod["spec"].fields().filter(|(field, _)| *field != "nodeName").collect();
-        let metadata = &self.pod["metadata"];
-        digest_json(&(&metadata["labels"], &metadata["annotations"], spec, &namespace["metadata"]["labels"]))
+        source(self.tenant, &self.pod)
     }
 
     fn generation(&self) -> Option<i64> {

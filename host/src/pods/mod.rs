@@ -11,10 +11,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+pub use self::down::inherited_marker;
+
 use self::decide::{Action, Pod, decide};
 use crate::cluster::{Deletion, Entry};
 use crate::model::{Json, Key, Side};
-use crate::nodes::Nodes;
+use crate::nodes::Placer;
 use crate::sync::{Failure, Tenant};
 
 /// One look at one pod.
@@ -28,7 +30,7 @@ struct Pass<'a> {
     copy: Option<Arc<Entry>>,
 }
 
-pub async fn reconcile(tenant: &Tenant, nodes: &Nodes, key: &Key) -> Result<(), Failure> {
+pub async fn reconcile(tenant: &Tenant, nodes: &impl Placer, key: &Key) -> Result<(), Failure> {
     let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
     let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::value).unwrap_or_default();
     let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy };
@@ -53,7 +55,7 @@ pub async fn reconcile(tenant: &Tenant, nodes: &Nodes, key: &Key) -> Result<(), 
 }
 
 impl Pass<'_> {
-    async fn perform(&mut self, action: Action, nodes: &Nodes) -> Result<(), Failure> {
+    async fn perform(&mut self, action: Action, nodes: &impl Placer) -> Result<(), Failure> {
         match action {
             Action::Bind(node) => self.bind(&node, nodes).await,
             Action::AwaitNode(node) => Err(Failure::Waiting(format!("the node {node} is not one of this cluster's"))),
@@ -73,7 +75,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn bind(&self, node: &str, nodes: &Nodes) -> Result<(), Failure> {
+    async fn bind(&self, node: &str, nodes: &impl Placer) -> Result<(), Failure> {
         let _held = nodes.hold(node).await?;
         let binding = json!({
             "metadata": {"name": self.key.name, "uid": self.pod.uid()},

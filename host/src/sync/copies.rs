@@ -111,6 +111,11 @@ impl Tenant {
         self.cached(Side::Host, &place).filter(|entry| self.owner_of(entry).is_some_and(|owner| owner.key == *key))
     }
 
+    /// Whether a host object is the copy that an earlier syncer made of `original`, and has no markers yet.
+    pub fn inherits(&self, original: &Value, host: &Entry) -> bool {
+        host.owner.is_none() && self.pipeline().names.scheme.is_inherited(original, &host.value())
+    }
+
     /// Deletes a host object of this tenant, unless it has changed since it was looked at, or is a claim.
     pub async fn remove(&self, entry: &Entry) -> Result<(), Failure> {
         if entry.key.kind == kind::CLAIM {

@@ -115,6 +115,7 @@ impl Tenant {
         match (original, copy) {
             // A host controller made it for the tenant, under the very name that its copy would have.
             (Some(original), Some(copy)) if copy.owner.is_none() && markers::is_imported(&original) => Supply::Ready,
+            (Some(original), Some(copy)) if self.inherits(&original, copy) => Supply::Ready,
             (_, Some(_)) if owner.is_none() => Supply::Taken,
             (None, _) => Supply::Missing("was not found"),
             (Some(original), _) if !self.pipeline().settings.sync.selects(&source.kind, &original) => {

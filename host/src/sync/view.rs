@@ -155,6 +155,9 @@ impl Tenant {
     }
 
     fn dns(&self, settings: &Settings) -> Dns {
+        if let Some(address) = settings.dns.address {
+            return Dns::Ready { address: address.to_string() };
+        }
         let (namespace, name) = settings.dns.service.split_once('/').unwrap_or_default();
         let key = Key::new(&kind::SERVICE, namespace, name);
         let service = self.syncs(&kind::SERVICE).then(|| self.cached(Side::Tenant, &key)).flatten();

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 pub use changes::{FieldChange, changes, item_names};
 pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
 pub use markers::{Applied, Owner};
-pub use names::Names;
+pub use names::{Names, Scheme};
 use recorder::Recorder;
 pub use recorder::{Import, Need, Record};
 pub use step::Step;
@@ -91,7 +91,7 @@ impl Pipeline {
         config_maps: &FromConfigMaps,
     ) -> anyhow::Result<Self> {
         Ok(Self {
-            names: Names { tenant: config.name.clone(), host_namespace: host_namespace.to_owned() },
+            names: Names::new(&config.name, host_namespace),
             settings: config.settings.clone(),
             chain: Chain::load(runtime, config, config_maps)?,
         })
@@ -143,14 +143,15 @@ impl Pipeline {
             return translation;
         }
         let of_companion = Owner { is_companion: true, ..owner.clone() };
-        let stamped = emitted.into_iter().map(|(place, draft)| (place.clone(), of_companion.stamp(draft, &place)));
-        record.companions = stamped.collect();
+        let stamp =
+            |(place, draft): (Key, _)| (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place));
+        record.companions = emitted.into_iter().map(stamp).collect();
         translation.object = translation.object.and_then(|draft| {
             if *kind == kind::NAMESPACE {
                 return Err(Halt::Skip("a Namespace has no copy".to_owned()));
             }
             check(kind, &draft, &changes)?;
-            Ok(owner.stamp(draft, &self.names.copy(&owner.key)))
+            Ok(self.names.stamp(&owner, object, draft, &self.names.copy(&owner.key)))
         });
         translation
     }

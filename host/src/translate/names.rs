@@ -1,7 +1,11 @@
 //! Host names. Running clusters hold objects under these names, so the scheme must never change.
 
+use std::fmt::Debug;
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use super::Owner;
 use crate::guard;
 use crate::model::{Json, Key, Kind, digest};
 
@@ -12,18 +16,52 @@ const MAX_LENGTH: usize = 63;
 pub struct Names {
     pub tenant: String,
     pub host_namespace: String,
+    pub scheme: Arc<dyn Scheme>,
+}
+
+/// How copies are named, and what they carry beside podferry's markers.
+pub trait Scheme: Debug + Send + Sync {
+    fn copy_name(&self, names: &Names, key: &Key) -> String;
+
+    /// Adds to a host object that has its markers. `original` is the tenant's object for a copy, and else null.
+    fn mark(&self, _owner: &Owner, _original: &Value, _object: &mut Value) {}
+
+    /// Whether a host object without markers is the copy that an earlier syncer made of `original`.
+    fn is_inherited(&self, _original: &Value, _host: &Value) -> bool {
+        false
+    }
+}
+
+#[derive(Debug)]
+struct OwnScheme;
+
+impl Scheme for OwnScheme {
+    fn copy_name(&self, Names { tenant, host_namespace, .. }: &Names, key: &Key) -> String {
+        if key.namespace.is_empty() {
+            // Tenants in different host namespaces may share a name, and this kind has no namespace to part them.
+            return label(&key.name, tenant, &digest([tenant, "", &key.name, host_namespace]));
+        }
+        label(&key.name, &key.namespace, &digest([tenant, &key.namespace, &key.name]))
+    }
 }
 
 impl Names {
+    /// In podferry's own scheme.
+    pub fn new(tenant: &str, host_namespace: &str) -> Self {
+        Self { tenant: tenant.to_owned(), host_namespace: host_namespace.to_owned(), scheme: Arc::new(OwnScheme) }
+    }
+
     /// Where the copy of a tenant object is.
     pub fn copy(&self, key: &Key) -> Key {
-        if key.namespace.is_empty() {
-            // Tenants in different host namespaces may share a name, and this kind has no namespace to part them.
-            let hash = digest([&self.tenant, "", &key.name, &self.host_namespace]);
-            return Key::global(&key.kind, &label(&key.name, &self.tenant, &hash));
-        }
-        let hash = digest([&self.tenant, &key.namespace, &key.name]);
-        Key::new(&key.kind, &self.host_namespace, &label(&key.name, &key.namespace, &hash))
+        let namespace = if key.namespace.is_empty() { "" } else { &self.host_namespace };
+        Key { kind: key.kind.clone(), namespace: namespace.to_owned(), name: self.scheme.copy_name(self, key) }
+    }
+
+    /// Makes a draft into the host object at `place`. `original` is the tenant's object for a copy, and else null.
+    pub fn stamp(&self, owner: &Owner, original: &Value, draft: Value, place: &Key) -> Value {
+        let mut object = owner.stamp(draft, place);
+        self.scheme.mark(owner, original, &mut object);
+        object
     }
 
     /// Where a companion is. The UID keeps a successor of the same name from inheriting it.
@@ -71,7 +109,7 @@ mod tests {
     use crate::model::kind::{POD, PRIORITY_CLASS, SECRET};
 
     fn names(tenant: &str, host_namespace: &str) -> Names {
-        Names { tenant: tenant.into(), host_namespace: host_namespace.into() }
+        Names::new(tenant, host_namespace)
     }
 
     fn host_name(namespace: &str, name: &str) -> String {

@@ -168,7 +168,9 @@ impl<'a> Offline<'a> {
             cluster: PLACEHOLDER_UID.to_owned(),
             host_version: HOST_VERSION.to_owned(),
             host_ranges: Arc::default(),
-            dns: Dns::Ready { address: DNS_ADDRESS.to_owned() },
+            dns: Dns::Ready {
+                address: pipeline.settings.dns.address.map_or(DNS_ADDRESS.to_owned(), |ip| ip.to_string()),
+            },
             api_server: api_server.or_else(|| Some(ApiAddress::through_service(API_ADDRESS.to_owned()))),
             fenced: false,
             synced: pipeline.kinds().into_iter().collect(),

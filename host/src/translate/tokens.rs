@@ -31,5 +31,6 @@ pub(super) const PURPOSE: &str = "tokens";
 
 /// That Secret, with `data` as its content.
 pub fn secret(names: &Names, pod: &Owner, data: Value) -> Value {
-    Owner { is_companion: true, ..pod.clone() }.stamp(json!({"type": "Opaque", "data": data}), &secret_key(names, pod))
+    let owner = Owner { is_companion: true, ..pod.clone() };
+    names.stamp(&owner, &Value::Null, json!({"type": "Opaque", "data": data}), &secret_key(names, pod))
 }

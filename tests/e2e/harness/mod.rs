@@ -2,6 +2,7 @@
 
 mod cluster;
 mod https;
+mod image;
 mod podferry;
 mod proxy;
 mod quiet;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 pub use cluster::{Cluster, Created};
 pub use https::{Https, kubelet_port};
+pub use image::podferry_image;
 pub use podferry::{ADDRESS, Podferry, page};
 pub use proxy::{Fault, Proxy};
 pub use quiet::assert_no_writes;

@@ -121,5 +121,5 @@ impl Member {
 }
 
 fn lease_key(config: &TenantConfig, host: &Cluster) -> Result<Key> {
-    Ok(election::lease_key(&Names { tenant: config.name.clone(), host_namespace: host_namespace(config, host)? }))
+    Ok(election::lease_key(&Names::new(&config.name, &host_namespace(config, host)?)))
 }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 pub use registration::{SERVER_NAME, keep as keep_registered, registered, withdraw};
 
 use self::query::{Query, Resource};
-use super::Kubelet;
+use super::Api;
 use super::pods::{self, Pair};
 use super::refusal::Refusal;
 use super::stats::{Detail, summary};
@@ -29,7 +29,7 @@ const GROUP: &str = "metrics.k8s.io";
 const VERSION: &str = "v1beta1";
 const API_VERSION: &str = "metrics.k8s.io/v1beta1";
 
-pub fn router(kubelet: Arc<Kubelet>) -> Router {
+pub fn router(kubelet: Arc<Api>) -> Router {
     if !kubelet.tenant.pipeline().settings.kubelet.metrics_api {
         return Router::new();
     }
@@ -38,12 +38,12 @@ pub fn router(kubelet: Arc<Kubelet>) -> Router {
     paths.into_iter().fold(Router::new(), |router, path| router.route(path, get(respond))).with_state(kubelet)
 }
 
-async fn respond(State(kubelet): State<Arc<Kubelet>>, request: Request) -> Response {
+async fn respond(State(kubelet): State<Arc<Api>>, request: Request) -> Response {
     let answer = answer(&kubelet, &request.into_parts().0).await;
     answer.map_or_else(Refusal::into_status, |object| axum::Json(object).into_response())
 }
 
-async fn answer(kubelet: &Kubelet, request: &Parts) -> Result<Value, Refusal> {
+async fn answer(kubelet: &Api, request: &Parts) -> Result<Value, Refusal> {
     let user = kubelet.access.authenticate_delegated(request).await?;
     // Without schemas, the tenant's API server would log an error every minute.
     match request.uri.path() {
@@ -75,7 +75,7 @@ async fn answer(kubelet: &Kubelet, request: &Parts) -> Result<Value, Refusal> {
     }
 }
 
-async fn of_pods(kubelet: &Kubelet, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
+async fn of_pods(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
     let pods = kubelet.tenant.cache(Side::Tenant, &kind::POD).list(query.namespace);
     let pairs = pods.iter().filter_map(|pod| Pair::of(&kubelet.tenant, pod));
     let pairs: Vec<_> =
@@ -85,12 +85,12 @@ async fn of_pods(kubelet: &Kubelet, query: &Query<'_>) -> Result<Vec<Value>, Ref
     Ok(pairs.iter().filter_map(|pod| objects::pod_metrics(&pod.tenant, by_uid.get(pod.tenant.uid())?)).collect())
 }
 
-async fn of_nodes(kubelet: &Kubelet, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
+async fn of_nodes(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
     let tenant = &kubelet.tenant;
     let nodes = tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
     let nodes: Vec<_> =
         nodes.filter(|node| node.label(markers::TENANT) == Some(&tenant.name) && query.selects(node)).collect();
-    let pairs: Vec<_> = nodes.iter().flat_map(|node| pods::on_node(tenant, node.name())).collect();
+    let pairs: Vec<_> = nodes.iter().flat_map(|node| pods::on_node(tenant, Some(node.name()))).collect();
     let node_of: HashMap<_, _> =
         pairs.iter().map(|pod| (pod.tenant.uid(), pod.tenant["spec"]["nodeName"].text())).collect();
     let mut by_node = HashMap::<_, Vec<_>>::new();

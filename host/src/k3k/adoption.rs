@@ -1,0 +1,112 @@
+//! Puts podferry's markers on the copies that k3k made. From then on they are synced like any other.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::leftovers::FINALIZER_ENDING;
+use super::scheme::{AGENT, K3kScheme};
+use crate::cluster::{Change, Entry, Listener, Patch};
+use crate::model::{Json, Key, Kind, Side, kind};
+use crate::pods;
+use crate::sync::{Failure, Lane, Tenant};
+use crate::translate::{Owner, PLACEHOLDER_UID, Scheme, markers};
+
+/// What k3k's kubelet copies.
+static KINDS: [&Kind; 7] =
+    [&kind::POD, &kind::CONFIG_MAP, &kind::SECRET, &kind::SERVICE, &kind::CLAIM, &kind::INGRESS, &kind::PRIORITY_CLASS];
+
+/// Queues what bears k3k's traces whenever it changes, which the engine would take for a stranger's.
+pub fn follow(tenant: &Arc<Tenant>, scheme: &Arc<K3kScheme>) -> Vec<Listener> {
+    let listen = |side, kind| {
+        let (this, scheme) = (Arc::downgrade(tenant), scheme.clone());
+        tenant.cache(side, kind).listen(move |change| match (this.upgrade(), change) {
+            (Some(tenant), Change::Object { old, new }) => {
+                new.or(*old).into_iter().for_each(|entry| notice(&tenant, &scheme, side, entry));
+            }
+            (Some(tenant), Change::Listed) => revisit(&tenant, &scheme),
+            (None, _) => {}
+        })
+    };
+    KINDS.iter().flat_map(|kind| [Side::Tenant, Side::Host].map(|side| listen(side, kind))).collect()
+}
+
+pub fn revisit(tenant: &Tenant, scheme: &K3kScheme) {
+    for (side, kind) in KINDS.iter().flat_map(|kind| [(Side::Tenant, kind), (Side::Host, kind)]) {
+        tenant.cache(side, kind).list("").iter().for_each(|entry| notice(tenant, scheme, side, entry));
+    }
+}
+
+fn notice(tenant: &Tenant, scheme: &K3kScheme, side: Side, entry: &Entry) {
+    let key = match side {
+        Side::Tenant => entry.json.contains(FINALIZER_ENDING).then(|| entry.key.clone()),
+        Side::Host => unmarked_source(scheme, entry),
+    };
+    key.iter().for_each(|key| tenant.queue.add(key, Lane::Bulk));
+}
+
+/// The tenant object that k3k copied here, while the copy lacks podferry's markers.
+pub fn unmarked_source(scheme: &K3kScheme, copy: &Entry) -> Option<Key> {
+    copy.owner.is_none().then(|| scheme.source_of(&copy.key.kind, &copy.value())).flatten()
+}
+
+/// Marks k3k's copy of a tenant object. That of a forerunner, or of nothing, gets a UID that no object has,
+/// and so the fate of any orphan.
+pub async fn adopt(tenant: &Tenant, scheme: &K3kScheme, key: &Key) -> Result<(), Failure> {
+    let place = tenant.pipeline().names.copy(key);
+    let is_k3ks = |copy: &Arc<Entry>| unmarked_source(scheme, copy).as_ref() == Some(key);
+    let Some(copy) = tenant.cached(Side::Host, &place).filter(is_k3ks) else { return Ok(()) };
+    if key.kind == kind::SERVICE {
+        check_pods_are_labelled(tenant, scheme, &key.namespace)?;
+    }
+    // Not from the cache: a wrong verdict here would delete a running pod.
+    let host = copy.value();
+    let original = tenant.cluster.get(key).await?.filter(|original| scheme.is_inherited(original, &host));
+    // Clusters of one name in different namespaces share these names, so it may be a namesake's.
+    if original.is_none() && key.namespace.is_empty() {
+        return Ok(());
+    }
+
+    let uid = original.as_ref().map_or(PLACEHOLDER_UID, Json::uid).to_owned();
+    let (name, cluster) = (tenant.name.clone(), tenant.id.clone());
+    let owner = Owner { tenant: name, cluster, key: key.clone(), uid, is_companion: false };
+    let mut patch = owner.stamp(json!({}), &place);
+    if let Some(pod) = original.as_ref().filter(|_| key.kind == kind::POD) {
+        json_patch::merge(&mut patch, &pod_marks(tenant, pod, &host).await);
+    }
+    patch.set(&["metadata", "resourceVersion"], copy.version.to_string());
+    tenant.host.cluster.patch(&place, &copy.uid, "", Patch::Merge(patch)).await?;
+    match original {
+        Some(_) => tracing::info!(uid = owner.uid, host = place.name, "adopted"),
+        None => tracing::info!(host = place.name, "found a copy whose tenant object is gone"),
+    }
+    Ok(())
+}
+
+/// A Service's selector is about to be narrowed to labels that k3k's pods lack.
+fn check_pods_are_labelled(tenant: &Tenant, scheme: &K3kScheme, namespace: &str) -> Result<(), Failure> {
+    let pods = tenant.cache(Side::Host, &kind::POD).list("");
+    let mut sources = pods.iter().filter_map(|pod| unmarked_source(scheme, pod));
+    match sources.find(|pod| pod.namespace == namespace) {
+        Some(pod) => Err(Failure::Waiting(format!("waiting for {pod} to be adopted"))),
+        None => Ok(()),
+    }
+}
+
+/// The labels that selectors need, and the marker that keeps the pod as it is.
+async fn pod_marks(tenant: &Tenant, pod: &Value, host: &Value) -> Value {
+    let input = pod.clone();
+    let translation = tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::POD, &input, around));
+    // A pod that would be refused today keeps running all the same.
+    let desired = translation.await.object.unwrap_or_default();
+    let (mut marks, mut sent) = (json!({}), pod.clone());
+    for (key, value) in desired["metadata"]["labels"].fields() {
+        if markers::is_reserved(key) || pod.label(key).is_some() {
+            marks.set(&["metadata", "labels", key], value.clone());
+            sent.set(&["metadata", "labels", key], value.clone());
+        }
+    }
+    marks.set(&["metadata", "labels", AGENT], pod["spec"]["nodeName"].text());
+    pods::inherited_marker(tenant, pod, &sent, host).write_to(&mut marks);
+    marks
+}

@@ -1,0 +1,160 @@
+//! What k3k's kubelet leaves beside its copies: finalizers, pseudo volumes and token Secrets.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::adoption::unmarked_source;
+use super::agent::Complaint;
+use super::scheme::{API_VERSION, K3kScheme};
+use crate::cluster::{Deletion, Entry, Patch};
+use crate::model::{Json, Key, Side, kind};
+use crate::objects::claims;
+use crate::sync::{Failure, Tenant};
+use crate::translate::markers;
+
+pub const FINALIZER_ENDING: &str = ".k3k.io/finalizer";
+const FINALIZER_KINDS: [&str; 6] = ["configmap", "secret", "service", "ingress", "pvc", "priorityclass"];
+const PSEUDO_VOLUME: &str = "pod.k3k.io/pseudoPV";
+const SWEEP_EVERY: Duration = Duration::from_secs(10);
+
+fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
+    object["metadata"]["finalizers"].items().iter().map(Json::text)
+}
+
+/// Returns whether there was one to release.
+pub async fn release_finalizer(tenant: &Tenant, key: &Key) -> Result<bool, Failure> {
+    let is_k3ks = |name: &str| name.strip_suffix(FINALIZER_ENDING).is_some_and(|of| FINALIZER_KINDS.contains(&of));
+    let original = tenant.cached(Side::Tenant, key).filter(|original| original.json.contains(FINALIZER_ENDING));
+    let Some(object) = original.map(|it| it.value()).filter(|it| finalizers(it).any(is_k3ks)) else { return Ok(false) };
+    // A host claim goes only if its tenant's is seen going, so one of the two finalizers must stay until then.
+    let is_live_copy = |copy: Arc<Entry>| {
+        copy.owner.as_ref().is_some_and(|owner| owner.uid == object.uid()) && !copy.value().is_terminating()
+    };
+    if key.kind == kind::CLAIM
+        && !finalizers(&object).any(|name| name == claims::FINALIZER)
+        && tenant.copy_of(key).is_some_and(is_live_copy)
+    {
+        return Ok(false);
+    }
+    let others: Vec<_> = finalizers(&object).filter(|name| !is_k3ks(name)).collect();
+    tenant.patch_unchanged(&key.kind, &object, json!({"metadata": {"finalizers": others}})).await?;
+    Ok(true)
+}
+
+/// k3k's stand-in for a claim, or for a forerunner of it. Claims in other namespaces may have the same name.
+async fn pseudo_volume(tenant: &Tenant, claim: &Key) -> Result<Option<Value>, Failure> {
+    let volume = tenant.cluster.get(&Key::global(&kind::VOLUME, &claim.name)).await?;
+    Ok(volume.filter(|volume| {
+        let named = &volume["spec"]["claimRef"];
+        volume.label(PSEUDO_VOLUME) == Some("true")
+            && named["namespace"] == claim.namespace
+            && named["name"] == claim.name
+    }))
+}
+
+/// Deletes a pseudo volume with the claim that it names.
+pub async fn tend_pseudo_volume(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
+    let is_leaving = |claim: &Value| claim.is_terminating() && !finalizers(claim).any(|name| name == claims::IN_USE);
+    if tenant.cached(Side::Tenant, key).is_some_and(|claim| !is_leaving(&claim.value())) {
+        return Ok(());
+    }
+    let Some(volume) = pseudo_volume(tenant, key).await?.filter(|it| !it.is_terminating()) else { return Ok(()) };
+    let named = tenant.cluster.get(key).await?.filter(|claim| volume["spec"]["claimRef"]["uid"] == claim.uid());
+    if named.is_none_or(|claim| is_leaving(&claim)) {
+        tenant.cluster.delete(&Key::of(&kind::VOLUME, &volume), Deletion::of(volume.uid())).await?;
+    }
+    Ok(())
+}
+
+/// A claim with a pseudo volume has had a copy, and must not get an empty one in its place.
+pub async fn check_not_lost(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
+    let place = tenant.pipeline().names.copy(key);
+    let claim = tenant.cached(Side::Tenant, key).map(|claim| claim.value()).unwrap_or_default();
+    if claim["spec"]["volumeName"] != key.name || claim.is_terminating() || tenant.cached(Side::Host, &place).is_some()
+    {
+        return Ok(());
+    }
+    if pseudo_volume(tenant, key).await?.is_none_or(|volume| volume["spec"]["claimRef"]["uid"] != claim.uid()) {
+        return Ok(());
+    }
+    Err(match tenant.host.cluster.get(&place).await? {
+        Some(_) => Failure::stale(),
+        None => claims::lost(&place),
+    })
+}
+
+/// k3k's controller deletes the tenant pod, by name, of any terminating host pod that the Cluster controls.
+/// An orphan must not take its successor with it.
+pub async fn disown_orphan(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
+    let uid = tenant.cached(Side::Tenant, key).map(|pod| pod.uid.clone());
+    let is_orphan = |copy: &Arc<Entry>| copy.owner.as_ref().map(|owner| &owner.uid) != uid.as_ref();
+    let Some(copy) = tenant.copy_of(key).filter(is_orphan) else { return Ok(()) };
+    let mut owners = copy.value().unset(&["metadata", "ownerReferences"]).unwrap_or_default();
+    let is_cluster = |owner: &&mut Value| owner["apiVersion"] == API_VERSION && owner["controller"] == true;
+    let Some(cluster) = owners.items_mut("").iter_mut().find(is_cluster) else { return Ok(()) };
+    cluster["controller"] = json!(false);
+    tenant.confirm_orphan(&copy).await?;
+    let patch = json!({"metadata": {"ownerReferences": owners}});
+    match tenant.host.cluster.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await {
+        Err(error) if !error.is_not_found() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Whether a key is that of a Secret in which k3k gave pods a token. Most have no tenant object.
+pub fn is_token(tenant: &Tenant, scheme: &K3kScheme, key: &Key) -> bool {
+    if key.kind != kind::SECRET || !key.name.starts_with("k3k-") {
+        return false;
+    }
+    let copy = tenant.cached(Side::Host, &tenant.pipeline().names.copy(key));
+    let original = tenant.cached(Side::Tenant, key);
+    copy.is_none_or(|copy| unmarked_source(scheme, &copy).is_some())
+        && original.is_none_or(|secret| secret.value()["type"] == "kubernetes.io/service-account-token")
+}
+
+/// The leader's rounds, for ever.
+pub async fn sweep(tenant: &Tenant, scheme: &K3kScheme) {
+    let (mut complaint, mut unused) = (Complaint::default(), BTreeSet::new());
+    loop {
+        let outcome = collect_tokens(tenant, scheme, &mut unused).await.and(claim_earlier_copies(tenant).await);
+        if let Some(failure) = outcome.err().filter(|failure| !failure.is_fleeting()) {
+            complaint.make(format!("cannot clear up after k3k: {failure}"));
+        }
+        tokio::time::sleep(SWEEP_EVERY).await;
+    }
+}
+
+/// Deletes the token Secrets that no host pod has named in two rounds: a node that still runs k3k's image
+/// writes the Secret before the pod.
+async fn collect_tokens(tenant: &Tenant, scheme: &K3kScheme, unused: &mut BTreeSet<u64>) -> Result<(), Failure> {
+    let (before, pods) = (std::mem::take(unused), tenant.cache(Side::Host, &kind::POD).list(""));
+    for secret in tenant.cache(Side::Host, &kind::SECRET).list("") {
+        if !unmarked_source(scheme, &secret).is_some_and(|source| is_token(tenant, scheme, &source))
+            || pods.iter().any(|pod| pod.json.contains(&secret.key.name))
+        {
+            continue;
+        }
+        unused.insert(secret.version);
+        if before.contains(&secret.version) {
+            let deletion = Deletion { version: Some(secret.version), ..Deletion::of(&secret.uid) };
+            tenant.host.cluster.delete(&secret.key, deletion).await?;
+        }
+    }
+    Ok(())
+}
+
+/// A Cluster with ephemeral storage starts empty after its server restarts. What the host holds for its earlier
+/// life is the same Cluster's, and is dealt with as orphans are.
+async fn claim_earlier_copies(tenant: &Tenant) -> Result<(), Failure> {
+    let kinds = tenant.kinds();
+    for copy in kinds.iter().flat_map(|kind| tenant.cache(Side::Host, kind).list("")).collect::<Vec<_>>() {
+        if !copy.key.namespace.is_empty() && tenant.is_of_earlier_identity(&copy) {
+            let patch = json!({"metadata": {"annotations": {markers::CLUSTER: tenant.id}}});
+            tenant.host.cluster.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await?;
+        }
+    }
+    Ok(())
+}
