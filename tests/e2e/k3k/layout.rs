@@ -1,4 +1,4 @@
-//! What k3k's controller and its own kubelet make for the Cluster `c1`, written out by hand.
+//! What k3k's controller and its own kubelet make for the Cluster `c1`.
 
 use std::fs;
 

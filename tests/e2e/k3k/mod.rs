@@ -1,4 +1,4 @@
-//! podferry in the place of k3k's kubelet. k3k itself does not run: its objects are laid out by hand.
+//! podferry in the place of k3k's kubelet. k3k itself does not run: the test lays out its objects.
 
 mod layout;
 mod supervisor;
@@ -73,7 +73,19 @@ fn lay_out_workloads(k3k: &K3k) -> [Value; 2] {
             "claimRef": {"namespace": "default", "name": "data", "uid": bound["metadata"]["uid"]},
         },
     });
-    tenant.create(&object("v1", "PersistentVolume", "data", volume));
+    tenant.create(&object("v1", "PersistentVolume", "data", volume.clone()));
+
+    let lost = json!({"metadata": {"name": "lost"}, "spec": {"volumeName": "lost"}});
+    let lost = k3k.guarded("pvc", &merged(claim, lost));
+    let named = json!({"spec": {"claimRef": {"name": "lost", "uid": lost["metadata"]["uid"]}}});
+    tenant.create(&object("v1", "PersistentVolume", "lost", merged(volume, named)));
+    let usual = json!({"value": 0, "globalDefault": true});
+    k3k.guarded("priorityclass", &object("scheduling.k8s.io/v1", "PriorityClass", "usual", usual));
+    let of_earlier_life = json!({"metadata": {
+        "labels": {"podferry.io/tenant": "c1", "podferry.io/namespace": "default"},
+        "annotations": {"podferry.io/name": "earlier", "podferry.io/uid": "1", "podferry.io/cluster": "2"},
+    }});
+    k3k.copy(&merged(config_map("earlier", json!({})), of_earlier_life));
 
     let volumes = |name: fn(&str) -> String| {
         vec![
@@ -211,10 +223,15 @@ fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
         service["spec"]["selector"].as_object().unwrap().iter().map(|(key, value)| format!("{key}={}", text(value)));
     let selected = host.kubectl(&["get", "pods", "-oname", "-l", &selector.collect::<Vec<_>>().join(",")]);
     assert_eq!(selected.lines().count(), 3, "{selected}");
-    for object in ["configmap/settings", "service/web", "pvc/data", "secret/k3k-default-token"] {
+    for object in ["configmap/settings", "service/web", "pvc/data", "pvc/lost", "secret/k3k-default-token", "pc/usual"]
+    {
         tenant.wait(object, |object| !object["metadata"]["finalizers"].to_string().contains("k3k.io"));
     }
-    host.wait(&on_host("configmap/orphan"), |copy| !exists(copy));
+    for orphan in ["configmap/orphan", "configmap/earlier"] {
+        host.wait(&on_host(orphan), |copy| !exists(copy));
+    }
+    tenant.wait_for_event("lost", "SyncRefused", "not replaced by an empty one");
+    assert!(!exists(&host.get(&on_host("pvc/lost"))));
     tenant.patch("configmap/settings", &json!({"data": {"colour": "green"}}));
     host.wait(&on_host("configmap/settings"), |copy| copy["data"]["colour"] == "green");
 
@@ -283,6 +300,16 @@ fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
     for gone in ["pod/old-a", "pvc/data", "service/web"].map(on_host).iter().chain(&tokens) {
         host.wait(gone, |object| !exists(object));
     }
+
+    step("a PriorityClass is copied once the Cluster says so, and a new claim gets a volume");
+    host.patch("clusters.k3k.io/c1", &json!({"spec": {"sync": {"priorityClasses": {"enabled": true}}}}));
+    let class = format!("pc/usual-c1-{}", hex::encode("usual+c1"));
+    assert_eq!(host.wait(&class, exists)["metadata"]["annotations"]["priorityclass.k3k.io/globalDefault"], "true");
+    tenant.delete("pc/usual");
+    host.wait(&class, |class| !exists(class));
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}});
+    tenant.create(&object("v1", "PersistentVolumeClaim", "disk", json!({"spec": spec})));
+    tenant.run(&pod("scheduled", json!({"volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "disk"}}]})));
 
     step("the quota has capped the Node, and the certificate has been renewed");
     tenant.wait("node/lab-node", |node| node["status"]["capacity"]["pods"] == "40");
