@@ -96,7 +96,7 @@ impl Process {
         let kubelet = kubelet::Api::new(tenant.clone(), Authorities::Given(certificate.client_ca.clone())).await?;
         // The tenant cannot read the Cluster's UID, and every process knows it.
         let admission = Admission::new(tenant.clone(), &agent.scheme.cluster_uid);
-        let reach = if launch.mirror_host_nodes { Reach::NamedPods } else { Reach::AllPods };
+        let reach = if launch.mirror_host_nodes { Reach::Named } else { Reach::All };
         let router = admission.router().merge(kubelet.router(&launch.agent_hostname, reach));
         let tls = server::tls_config(certificate.shown.clone())?;
         let duties = Arc::new(Duties::new(&agent));

@@ -34,11 +34,11 @@ pub struct Api {
 /// Which pods a node answers for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
-    OwnPods,
+    Own,
     /// Also any other that a request names.
-    NamedPods,
+    Named,
     /// Lists and stats too hold every pod, for nodes that share one address.
-    AllPods,
+    All,
 }
 
 impl Api {
@@ -66,12 +66,12 @@ async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Re
     let route = Route::parse(&request.method, request.uri.path())?;
     // Rights are given by node, so a caller needs those for the node that the pod is on.
     let pods_node = match &route {
-        Route::Stream(_, target) if reach != Reach::OwnPods => pods::node_of(tenant, target),
+        Route::Stream(_, target) if reach != Reach::Own => pods::node_of(tenant, target),
         _ => None,
     };
     let node = pods_node.as_deref().unwrap_or(node);
     access.authorize(&user, route.rights(node)).await?;
-    let listed = (reach != Reach::AllPods).then_some(node);
+    let listed = (reach != Reach::All).then_some(node);
 
     let summary = async |detail| {
         let pods = stats.of(&pods::on_node(tenant, listed), detail).await?;

@@ -74,7 +74,7 @@ impl Kubelet {
 
     /// What is served on the tenant's own port.
     pub fn router(self: &Arc<Self>) -> Router {
-        let node = self.node_on_first_port().map(|node| self.api.router(&node, Reach::OwnPods));
+        let node = self.node_on_first_port().map(|node| self.api.router(&node, Reach::Own));
         metrics_api::router(self.api.clone()).merge(node.unwrap_or_default())
     }
 
@@ -92,7 +92,7 @@ impl Kubelet {
             Some(endpoint) => endpoint,
             None => self.ports.open(api_server).await?,
         };
-        let serving = server::serve(listener, self.tls.clone(), self.api.router(node, Reach::OwnPods));
+        let serving = server::serve(listener, self.tls.clone(), self.api.router(node, Reach::Own));
         Ok(NodePort { address, _server: Some(AbortOnDropHandle::new(tokio::spawn(serving.in_current_span()))) })
     }
 
