@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use self::layout::{K3k, KUBELET, host_name, on_host};
 use crate::harness::*;
+use crate::probe;
 
 /// The second is no host node, so its pods run elsewhere than the tenant shows.
 const NODES: [&str; 2] = ["lab-node", "other"];
@@ -24,11 +25,13 @@ fn config_map(name: &str, data: Value) -> Value {
     object("v1", "ConfigMap", name, json!({"data": data}))
 }
 
-fn own_config(team: &str) -> Value {
-    let rule = json!({"name": "team", "jq": format!(".metadata.labels.team = {team:?}")});
-    let config =
-        json!({"policies": [{"use": "builtin:defaults"}, {"use": "builtin:rules", "settings": {"rules": [rule]}}]});
-    json!({"config.yaml": config.to_string()})
+fn own_config(greeting: &str) -> Value {
+    let probe = json!({"use": "configmap://podferry/probe.wasm", "settings": {"greeting": greeting}});
+    json!({"config.yaml": json!({"policies": [{"use": "builtin:defaults"}, probe]}).to_string()})
+}
+
+fn greets(pod: &Value, greeting: &str) -> bool {
+    holds(pod, &json!({"name": "GREETING", "value": greeting}))
 }
 
 /// What k3k's own kubelet has made, and both of its Leases. Returns the running host pods.
@@ -125,7 +128,6 @@ fn assert_untouched(k3k: &K3k, before: &[Value]) {
         let now = k3k.tenant.host.get(&on_host(pod));
         let identity = |pod: &Value| json!([pod["metadata"]["uid"], pod["spec"], container_id(pod)]);
         assert_eq!(identity(&now), identity(before));
-        assert_eq!(now["metadata"]["labels"]["team"], Value::Null);
         assert_eq!(container_id(&k3k.tenant.wait(pod, is_ready)), container_id(before));
     }
 }
@@ -138,7 +140,8 @@ fn leader(cluster: &Cluster) -> String {
 fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
     let k3k = K3k::start();
     let (tenant, host, system) = (&k3k.tenant, &k3k.tenant.host, &k3k.tenant.in_namespace("kube-system"));
-    host.create(&config_map("podferry", own_config("blue")));
+    host.kubectl(&["create", "configmap", "podferry", &format!("--from-file=probe.wasm={}", probe::wasm().display())]);
+    host.patch("configmap/podferry", &json!({"data": own_config("blue")}));
     let before = lay_out_workloads(&k3k);
     let old_service = host.get(&on_host("service/web"));
 
@@ -185,15 +188,13 @@ fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
     step("a new pod has k3k's name, markers and addresses, and the admin's policy");
     let copy = host.get(&on_host("pod/new"));
     let (metadata, spec) = (&copy["metadata"], &copy["spec"]);
-    assert_eq!(
-        ["k3k.io/clusterName", "k3k.io/agentName", "team"].map(|key| &metadata["labels"][key]),
-        ["c1", "other", "blue"]
-    );
+    assert_eq!(["k3k.io/clusterName", "k3k.io/agentName"].map(|key| &metadata["labels"][key]), ["c1", "other"]);
     assert_eq!(["k3k.io/name", "k3k.io/namespace"].map(|key| &metadata["annotations"][key]), ["new", "default"]);
     assert_eq!(
         [&metadata["ownerReferences"][0]["uid"], &metadata["ownerReferences"][0]["controller"]],
         [&k3k.cluster_uid, &json!(true)]
     );
+    assert!(greets(&copy, "blue"));
     assert_eq!(spec["dnsConfig"]["nameservers"], json!([k3k.address_of("k3k-c1-kube-dns")]));
     assert!(holds(spec, &json!({"name": "KUBERNETES_SERVICE_HOST", "value": k3k.address_of("k3k-c1-service")})));
 
@@ -267,7 +268,7 @@ fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
         json!({"nodeName": follower, "volumes": [{"name": "a", "secret": {"secretName": "fresh"}}]}),
     ));
     let copy = host.get(&on_host("pod/later"));
-    assert_eq!([&copy["spec"]["nodeSelector"], &copy["metadata"]["labels"]["team"]], [&selector, &json!("green")]);
+    assert_eq!((&copy["spec"]["nodeSelector"], greets(&copy, "green")), (&selector, true));
     assert_eq!(format!("PriorityClass/{}", text(&copy["spec"]["priorityClassName"])), class.name);
     host.patch("configmap/podferry", &json!({"data": own_config("green")}));
 
