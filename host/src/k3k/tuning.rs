@@ -63,7 +63,9 @@ impl Tuning {
             if let Err(error) = newest.await {
                 complaint.make(format!("rejected the new config, and kept the last good one: {error:#}"));
                 // The Cluster is followed all the same. If the fault is there, it has just been told.
-                let _ = self.take(agent, tenant, given, self.in_use.own.clone(), &mut rejected).await;
+                if given != self.in_use.given {
+                    let _ = self.take(agent, tenant, given, self.in_use.own.clone(), &mut rejected).await;
+                }
             }
         }
     }
