@@ -38,25 +38,25 @@ impl<P: Policy> check_settings::Guest for Component<P> {
 
 impl<P: Policy> admit::Guest for Component<P> {
     fn admit(request: &host::Request) -> Verdict {
-        call(request, P::admit)
+        call::<P>(request, P::admit)
     }
 }
 
 impl<P: Policy> to_host::Guest for Component<P> {
     fn to_host(request: &host::Request) -> Verdict {
-        call(request, P::to_host)
+        call::<P>(request, P::to_host)
     }
 }
 
 impl<P: Policy> to_tenant::Guest for Component<P> {
     fn to_tenant(request: &host::Request) -> Verdict {
-        call(request, P::to_tenant)
+        call::<P>(request, P::to_tenant)
     }
 }
 
-fn call<S>(request: &host::Request, hook: Hook<S>) -> Verdict {
+fn call<P: Policy>(request: &host::Request, hook: Hook<P::Settings>) -> Verdict {
     log_panics();
-    match policy::run(request, hook) {
+    match policy::run::<P>(request, hook) {
         Ok(None) => Verdict::Unchanged,
         Ok(Some(draft)) => Verdict::Changed(draft),
         Err(Stop::Skip(why)) => Verdict::Skip(why),

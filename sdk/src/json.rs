@@ -90,11 +90,11 @@ pub trait Json: sealed::Sealed {
 
 impl Json for Value {
     fn at(&self, path: &str) -> &Value {
-        path.split('.').fold(self, |value, key| &value[key])
+        keys(path).fold(self, |value, key| &value[key])
     }
 
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
-        path.split('.').try_fold(self, |value, key| value.get_mut(key)).filter(|value| !value.is_null())
+        keys(path).try_fold(self, |value, key| value.get_mut(key)).filter(|value| !value.is_null())
     }
 
     fn text(&self, path: &str) -> Option<&str> {
@@ -212,13 +212,18 @@ impl Json for Value {
 
 /// Splits a pattern into the path of its first list and what follows.
 fn split_at_list(pattern: &str) -> Option<(&str, &str)> {
-    let (list, rest) = pattern.split_once('[')?;
+    let (list, rest) = pattern.split_once(['['])?;
     Some((list, rest.trim_start_matches([']', '.'])))
+}
+
+/// A pattern of one `char` would set up `memchr`, which for keys this short costs more than it saves.
+fn keys(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['.'])
 }
 
 /// The place at `path`, made if need be.
 fn slot<'a>(value: &'a mut Value, path: &str) -> &'a mut Value {
-    path.split('.').fold(value, child)
+    keys(path).fold(value, child)
 }
 
 fn child<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {

@@ -40,7 +40,8 @@
 //!
 //! Objects are plain [`Value`]s, so fields that a policy has never heard of survive it. Edit them through [`Json`],
 //! which is safe on input of any shape; assigning through `value["a"]["b"]` is not. The `k8s-openapi` feature adds
-//! the module `typed`, for those who prefer structs.
+//! the module `typed`, for those who prefer structs. The default feature `allocator` sets a global allocator that
+//! suits a short-lived instance; turn it off to bring your own.
 
 #![deny(missing_docs)]
 
@@ -57,9 +58,12 @@ pub mod typed;
 #[doc(hidden)]
 pub mod guest;
 
+#[cfg(all(feature = "allocator", any(target_arch = "wasm32", test)))]
+mod arena;
 mod json;
 mod log;
 mod manifest;
+mod outline;
 mod policy;
 mod quantity;
 mod request;

@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::outline::Aside;
 use crate::request::Host;
 use crate::{Manifest, Request, Value, settings};
 
@@ -16,6 +17,12 @@ pub trait Policy {
     /// Its doc comments become the schema's descriptions. Settings that do not deserialize, or that have a key which
     /// the type lacks, are refused when the policy is loaded.
     type Settings: DeserializeOwned + JsonSchema;
+
+    /// Fields of the draft that no hook reads or sets, such as `["spec.containers"]`. A path cannot enter a list.
+    ///
+    /// Hooks see the draft without them, and they pass through as they were. Parsing and writing the draft is most of
+    /// what a call costs, so naming the large ones makes a policy several times quicker.
+    const IGNORES: &'static [&'static str] = &[];
 
     /// Names the policy, its hooks and what they may touch.
     fn manifest() -> Manifest;
@@ -88,15 +95,15 @@ pub(crate) fn check_settings<P: Policy>(text: &str) -> Result<(), String> {
 }
 
 /// Runs a hook, and returns the new draft if it differs from the old.
-pub(crate) fn run<S>(host: &dyn Host, hook: Hook<S>) -> Outcome<Option<String>> {
+pub(crate) fn run<P: Policy>(host: &dyn Host, hook: Hook<P::Settings>) -> Outcome<Option<String>> {
     let before = host.draft();
-    let mut draft = parse(&before);
+    let (mut draft, aside) = Aside::split(&before, P::IGNORES);
     let request = Request::new(host);
     hook(&request, &mut draft)?;
 
-    let after = serialize(&draft);
+    let after = aside.join(&draft);
     // Texts of one length may differ only in the order of their keys; no other case is worth a second parse.
-    let unchanged = after == before || (after.len() == before.len() && parse(&before) == draft);
+    let unchanged = after == before || (after.len() == before.len() && parse(&before) == parse(&after));
     if cfg!(target_arch = "wasm32") {
         // The instance is thrown away after this call, which is quicker than freeing each value.
         std::mem::forget((draft, request));

@@ -1,11 +1,10 @@
 use std::cell::OnceCell;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::facts::Facts;
 use crate::policy::{parse, serialize};
-use crate::{Json, NoSettings, Value, settings};
+use crate::{Json, NoSettings, Value, outline, settings};
 
 /// One of the two clusters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,18 +66,6 @@ pub(crate) trait Host {
     fn warn(&self, message: &str);
 }
 
-/// The part of the original that most policies need, which is far quicker to parse than all of it.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Head {
-    #[serde(default)]
-    api_version: Value,
-    #[serde(default)]
-    kind: Value,
-    #[serde(default)]
-    metadata: Value,
-}
-
 /// One call of one hook: what a policy may know and ask for. `S` is the type of its settings.
 ///
 /// Each document is fetched and parsed when it is first used. A call that breaks a rule stated here fails the object.
@@ -107,9 +94,10 @@ impl<'a, S> Request<'a, S> {
 
     fn head(&self) -> &(String, Value) {
         self.head.get_or_init(|| {
-            let head: Head = serde_json::from_str(&self.host.original()).expect("podferry passes an object");
-            let kind = [&head.api_version, &head.kind].map(|part| part.as_str().unwrap_or_default()).join("/");
-            (kind, head.metadata)
+            // Most policies need no more, and with sorted keys these come before the bulk of an object.
+            let mut head = outline::pick(&self.host.original(), &["apiVersion", "kind", "metadata"]);
+            let kind = ["apiVersion", "kind"].map(|part| head.text(part).unwrap_or_default()).join("/");
+            (kind, head["metadata"].take())
         })
     }
 

@@ -35,6 +35,7 @@ podferry_sdk::export!(Metadata);
 
 impl Policy for Metadata {
     type Settings = Settings;
+    const IGNORES: &[&str] = &["spec", "status", "data", "binaryData"];
 
     fn manifest() -> Manifest {
         manifest!("metadata").to_host([kind::ANY]).to_tenant([kind::ANY]).reads(Side::Tenant, [kind::NAMESPACE])

@@ -9,6 +9,7 @@ podferry_sdk::export!(PinNode);
 
 impl Policy for PinNode {
     type Settings = NoSettings;
+    const IGNORES: &[&str] = &["metadata", "spec.containers", "spec.initContainers", "spec.volumes"];
 
     fn manifest() -> Manifest {
         manifest!("pin-node").admit([kind::POD]).reads(Side::Tenant, [kind::NODE])

@@ -22,6 +22,7 @@ podferry_sdk::export!(Scheduling);
 
 impl Policy for Scheduling {
     type Settings = Settings;
+    const IGNORES: &[&str] = &["spec.containers", "spec.initContainers", "spec.volumes"];
 
     fn manifest() -> Manifest {
         manifest!("scheduling").to_host([kind::POD]).reads(Side::Tenant, [kind::NAMESPACE])

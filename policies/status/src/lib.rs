@@ -32,6 +32,7 @@ podferry_sdk::export!(Status);
 
 impl Policy for Status {
     type Settings = NoSettings;
+    const IGNORES: &[&str] = &["spec.volumes"];
 
     fn manifest() -> Manifest {
         manifest!("status").to_tenant([kind::POD])

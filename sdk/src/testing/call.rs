@@ -45,7 +45,7 @@ impl<'a> Call<'a> {
             call.require(declared, &kind::of(&call.original));
         }
 
-        let outcome = policy::run(&call, hook);
+        let outcome = policy::run::<P>(&call, hook);
         let mut run = call.run.into_inner();
         match outcome {
             Ok(Some(draft)) => (run.draft, run.changed) = (policy::parse(&draft), true),
