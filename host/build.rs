@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
+
 const TARGET: &str = "wasm32-unknown-unknown";
 
 fn main() -> ExitCode {
@@ -63,9 +65,11 @@ fn build() -> Result<(), Box<dyn std::error::Error>> {
 
     let entries = names.iter().map(|name| {
         let file = format!("{TARGET}/policy/podferry_policy_{}.wasm", name.replace('-', "_"));
-        format!("({name:?}, include_bytes!({:?})),", target_dir.join(file))
+        let file = target_dir.join(file);
+        let digest = Sha256::digest(fs::read(&file)?);
+        Ok(format!("({name:?}, \"{digest:x}\", include_bytes!({file:?})),"))
     });
-    Ok(fs::write(out.join("builtin.rs"), format!("&[{}]", entries.collect::<String>()))?)
+    Ok(fs::write(out.join("builtin.rs"), format!("&[{}]", entries.collect::<std::io::Result<String>>()?))?)
 }
 
 fn files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {

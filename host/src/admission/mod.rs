@@ -8,18 +8,23 @@ mod review;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
 use axum::{Json, Router};
+use http::StatusCode;
 use serde_json::{Value, json};
-
 use sha2::{Digest, Sha256};
 
 pub use self::registration::key as registration_key;
+use crate::model::{Json as _, Without};
 use crate::sync::Tenant;
 
 /// A review holds an object twice, and an API server takes objects of up to 3 MiB.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
+
+const REVIEW: Without =
+    Without(&[("request", Without(&[("object", Without::MANAGED_FIELDS), ("oldObject", Without::MANAGED_FIELDS)]))]);
 
 pub struct Admission {
     tenant: Arc<Tenant>,
@@ -44,7 +49,8 @@ impl Admission {
     }
 }
 
-async fn answer(State(tenant): State<Arc<Tenant>>, Json(review): Json<Value>) -> Json<Value> {
-    let response = review::respond(&tenant, &review["request"]).await;
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+async fn answer(State(tenant): State<Arc<Tenant>>, body: Bytes) -> Result<Json<Value>, (StatusCode, String)> {
+    let mut review = REVIEW.parse(&body).map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
+    let response = review::respond(&tenant, review.unset(&["request"]).unwrap_or_default()).await;
+    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::connect::Credentials;
 use crate::model::kind::Resource;
-use crate::model::{Json, Key, Kind, Side};
+use crate::model::{Json, Key, Kind, Side, to_text};
 use crate::telemetry;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
@@ -33,6 +33,15 @@ pub struct Api {
 pub enum Patch {
     Merge(Value),
     Strategic(Value),
+}
+
+impl Patch {
+    pub(super) fn content_type(&self) -> &'static str {
+        match self {
+            Self::Merge(_) => "application/merge-patch+json",
+            Self::Strategic(_) => "application/strategic-merge-patch+json",
+        }
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -119,11 +128,8 @@ impl Api {
     }
 
     pub async fn patch(&self, path: &str, patch: &Patch) -> Result<Value, ApiError> {
-        let (content_type, body) = match patch {
-            Patch::Merge(body) => ("application/merge-patch+json", body),
-            Patch::Strategic(body) => ("application/strategic-merge-patch+json", body),
-        };
-        self.decode(&self.fetch(Method::PATCH, path, content_type, Some(body)).await?)
+        let (Patch::Merge(body) | Patch::Strategic(body)) = patch;
+        self.decode(&self.fetch(Method::PATCH, path, patch.content_type(), Some(body)).await?)
     }
 
     pub async fn fetch(
@@ -150,7 +156,7 @@ impl Api {
     ) -> Result<Body, ApiError> {
         let request = Request::builder().method(method).uri(path);
         let request = request.header(CONTENT_TYPE, content_type).header(ACCEPT, "application/json");
-        let body = body.map_or_else(Body::empty, |body| body.to_string().into_bytes().into());
+        let body = body.map_or_else(Body::empty, |body| to_text(body).into_bytes().into());
         let (head, body) = self.send(request.body(body).map_err(|error| self.unreachable(&error))?).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
@@ -161,10 +167,11 @@ impl Api {
     }
 
     pub(super) fn decode<'a, T: serde::Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<T, ApiError> {
-        serde_json::from_slice(bytes).map_err(|error| ApiError::Unreachable {
-            side: self.side,
-            cause: format!("its answer is no API's: {error}"),
-        })
+        serde_json::from_slice(bytes).map_err(|error| self.garbled(&error))
+    }
+
+    pub(super) fn garbled(&self, error: &dyn std::error::Error) -> ApiError {
+        ApiError::Unreachable { side: self.side, cause: format!("its answer is no API's: {error}") }
     }
 
     pub(super) fn unreachable(&self, error: &(dyn std::error::Error + 'static)) -> ApiError {

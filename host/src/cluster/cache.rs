@@ -1,14 +1,13 @@
 //! The objects of one kind, as a watch and podferry's own requests last saw them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{Entry, Tag};
-use crate::model::{Key, Kind, Side};
+use crate::model::{Json, Key, Kind, Received, Side};
 
 /// What one watch covers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +56,8 @@ pub struct Cache {
 #[derive(Default)]
 struct Content {
     entries: BTreeMap<Key, Arc<Entry>>,
-    index: HashMap<u64, BTreeMap<usize, Arc<Entry>>>,
+    /// By tag, and then by the entry's address.
+    index: BTreeMap<(u64, usize), Arc<Entry>>,
     /// The watch has delivered everything up to this resource version.
     watched: u64,
     /// Entries that came from podferry's own requests since the latest list began.
@@ -106,16 +106,16 @@ impl Cache {
     }
 
     pub fn find(&self, tag: &Tag) -> Vec<Arc<Entry>> {
-        self.content.read().index.get(&tag.id()).map(|found| found.values().cloned().collect()).unwrap_or_default()
+        self.content.read().tagged(tag).cloned().collect()
     }
 
     pub fn has(&self, tag: &Tag) -> bool {
-        self.content.read().index.contains_key(&tag.id())
+        self.content.read().tagged(tag).next().is_some()
     }
 
     /// Takes the answer to a request, unless the watch is already past it: the object may be gone by now.
-    pub(super) fn put_ahead(&self, object: Value) {
-        let entry = self.entry(object);
+    pub(super) fn put_ahead(&self, object: Received) {
+        let Some(entry) = self.entry(object) else { return };
         self.change(|content| {
             let change = if entry.version > content.watched { content.put(entry)? } else { return None };
             content.ahead.extend(change.1.iter().map(|entry| entry.key.clone()));
@@ -123,11 +123,11 @@ impl Cache {
         });
     }
 
-    pub(super) fn put_watched(&self, object: Value) {
-        let (key, version) = (Key::of(&self.scope.kind, &object), super::entry::version(&object));
+    pub(super) fn put_watched(&self, object: Received) {
+        let (key, version) = (Key::of(&self.scope.kind, &object.fields), object.fields.version().unwrap_or_default());
         // The echo of podferry's own write is the usual case, and needs no new entry.
         let is_known = self.get(&key).is_some_and(|known| known.version >= version);
-        let entry = (!is_known).then(|| self.entry(object));
+        let entry = (!is_known).then(|| self.entry(object)).flatten();
         self.change(|content| {
             content.watched = version;
             content.ahead.remove(&key);
@@ -135,8 +135,8 @@ impl Cache {
         });
     }
 
-    pub(super) fn remove_watched(&self, object: Value) {
-        let last = self.entry(object);
+    pub(super) fn remove_watched(&self, object: Received) {
+        let Some(last) = self.entry(object) else { return };
         self.change(|content| {
             content.watched = last.version;
             if content.entries.get(&last.key)?.version > last.version {
@@ -151,10 +151,13 @@ impl Cache {
         self.content.write().ahead.clear();
     }
 
-    pub(super) fn entry(&self, object: Value) -> Arc<Entry> {
-        let entry = Entry::new(self.side, &self.scope, object);
+    /// None for an object whose spec is nested too deeply to parse.
+    pub(super) fn entry(&self, object: Received) -> Option<Arc<Entry>> {
+        let known = self.get(&Key::of(&self.scope.kind, &object.fields));
+        let entry = Entry::new(self.side, &self.scope, object, known.as_deref());
+        let entry = entry.inspect_err(|error| tracing::warn!("an object is ignored: {error}")).ok()?;
         // A relist then holds no second copy of what has not changed.
-        self.get(&entry.key).filter(|known| known.json == entry.json).unwrap_or_else(|| Arc::new(entry))
+        Some(known.filter(|known| known.has_content_of(&entry)).unwrap_or_else(|| Arc::new(entry)))
     }
 
     /// Replaces the content with a complete list, and announces what the watch had missed.
@@ -210,6 +213,11 @@ impl Cache {
 type Difference = (Option<Arc<Entry>>, Option<Arc<Entry>>);
 
 impl Content {
+    fn tagged(&self, tag: &Tag) -> impl Iterator<Item = &Arc<Entry>> {
+        let id = tag.id();
+        self.index.range((id, 0)..=(id, usize::MAX)).map(|(_, entry)| entry)
+    }
+
     fn put(&mut self, entry: Arc<Entry>) -> Option<Difference> {
         if self.entries.get(&entry.key).is_some_and(|known| known.version >= entry.version) {
             return None;
@@ -221,7 +229,7 @@ impl Content {
 
     fn insert(&mut self, entry: &Arc<Entry>) {
         for tag in &entry.tags {
-            self.index.entry(*tag).or_default().insert(Arc::as_ptr(entry).addr(), entry.clone());
+            self.index.insert((*tag, Arc::as_ptr(entry).addr()), entry.clone());
         }
         self.entries.insert(entry.key.clone(), entry.clone());
     }
@@ -230,12 +238,7 @@ impl Content {
         let entry = self.entries.remove(key)?;
         self.ahead.remove(key);
         for tag in &entry.tags {
-            if let Some(tagged) = self.index.get_mut(tag) {
-                tagged.remove(&Arc::as_ptr(&entry).addr());
-                if tagged.is_empty() {
-                    self.index.remove(tag);
-                }
-            }
+            self.index.remove(&(*tag, Arc::as_ptr(&entry).addr()));
         }
         Some(entry)
     }
@@ -248,8 +251,9 @@ mod tests {
     use super::*;
     use crate::model::kind::{POD, SECRET};
 
-    fn pod(name: &str, version: u64) -> Value {
-        json!({"metadata": {"namespace": "n", "name": name, "resourceVersion": version.to_string()}})
+    fn pod(name: &str, version: u64) -> Received<'static> {
+        let fields = json!({"metadata": {"namespace": "n", "name": name, "resourceVersion": version.to_string()}});
+        Received { fields, spec: None }
     }
 
     fn listed(pods: &[(&str, u64)], version: u64) -> Cache {
@@ -259,7 +263,8 @@ mod tests {
     }
 
     fn relist(cache: &Cache, pods: &[(&str, u64)], version: u64) {
-        cache.finish_list(pods.iter().map(|&(name, version)| cache.entry(pod(name, version))).collect(), version);
+        cache
+            .finish_list(pods.iter().filter_map(|&(name, version)| cache.entry(pod(name, version))).collect(), version);
     }
 
     fn content(cache: &Cache) -> String {
@@ -311,10 +316,34 @@ mod tests {
     }
 
     #[test]
+    fn a_pods_entry_follows_its_status_spec_and_markers_whichever_changes() {
+        let cache = Cache::new(Side::Host, Scope::new(&POD, "n"));
+        let volume = |name| json!([{"name": "v", "secret": {"secretName": name}}]);
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"volumes": volume("one")}});
+        let marks = json!({"labels": {"podferry.io/tenant": "t"}, "annotations": {"podferry.io/name": "a"}});
+        let applied = json!({"podferry.io/applied": r#"{"needs": [["v1/Secret", "hidden"]]}"#});
+        for (version, (change, names)) in (1..).zip([
+            (json!({"metadata": {"namespace": "n", "name": "a"}}), ""),
+            (json!({"metadata": marks}), "one"),
+            (json!({"status": {"phase": "Running"}}), "one"),
+            (json!({"spec": {"volumes": volume("two")}}), "two"),
+            (json!({"metadata": {"annotations": applied}}), "hidden two"),
+        ]) {
+            json_patch::merge(&mut pod, &change);
+            pod["metadata"]["resourceVersion"] = format!("{version}").into();
+            cache.put_ahead(serde_json::from_str(&format!("{pod:#}")).unwrap());
+            let entry = cache.list("").remove(0);
+            assert_eq!((&*entry.text(), entry.value()), (&*pod.to_string(), pod.clone()));
+            assert_eq!(entry.names.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>().join(" "), names);
+        }
+    }
+
+    #[test]
     fn a_secrets_values_are_not_kept() {
         let cache = Cache::new(Side::Tenant, Scope::new(&SECRET, ""));
         let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
-        let entry = cache.entry(json!({"metadata": {"annotations": annotations}, "data": {"password": "hunter2"}}));
-        assert!(entry.is_redacted && entry.json.contains("password") && !entry.json.contains("hunter2"));
+        let secret = json!({"metadata": {"annotations": annotations}, "data": {"password": "hunter2"}});
+        let entry = cache.entry(Received { fields: secret, spec: None }).unwrap();
+        assert!(entry.is_redacted && entry.text().contains("password") && !entry.text().contains("hunter2"));
     }
 }

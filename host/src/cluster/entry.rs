@@ -1,6 +1,6 @@
 //! An object in a cache: compact JSON, with the few fields that are looked up beside it.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 
@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::Scope;
 use crate::guard;
-use crate::model::{Json, Key, Kind, Side, kind};
-use crate::translate::{Applied, Owner};
+use crate::model::{Json, Key, Kind, Outline, Received, Side, Without, kind, to_text};
+use crate::translate::{Applied, Owner, markers};
 
 /// Something that objects can be found by.
 #[derive(Hash)]
@@ -35,11 +35,15 @@ impl Tag<'_> {
         Self::Network(IpNet::new_assert(address, if address.is_ipv4() { 16 } else { 48 }).trunc())
     }
 
-    /// Keyed at random, so that nobody can make two tags collide.
     pub(super) fn id(&self) -> u64 {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        HASHER.hash_one(self)
+        hash(self)
     }
+}
+
+/// Keyed at random, so that nobody can make two values collide.
+fn hash(value: impl Hash) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(value)
 }
 
 #[derive(Debug)]
@@ -48,30 +52,55 @@ pub struct Entry {
     pub uid: String,
     /// The resource version.
     pub version: u64,
-    /// Without `managedFields`.
-    pub json: Arc<str>,
+    /// Without `managedFields`, and for a pod without its spec.
+    json: Arc<str>,
+    pod_spec: Option<Arc<PodSpec>>,
     /// A Secret whose values were left out.
     pub is_redacted: bool,
     /// On the host: what the markers say.
     pub owner: Option<Owner>,
     /// On the host: the host objects that this one names, if it is marked.
-    pub names: Box<[(Kind, String)]>,
+    pub names: Arc<[(Kind, String)]>,
     pub(super) tags: Box<[u64]>,
 }
 
+/// Parsed once, and shared by all states of a pod that have it.
+#[derive(Debug, PartialEq)]
+struct PodSpec {
+    /// A hash of all that this and the entry's `names` were made from.
+    origin: u64,
+    whole: Arc<str>,
+    without_bulk: Box<str>,
+}
+
 impl Entry {
-    pub(super) fn new(side: Side, scope: &Scope, mut object: Value) -> Self {
-        let key = Key::of(&scope.kind, &object);
+    /// `earlier` is another state of the same object.
+    pub(super) fn new(
+        side: Side,
+        scope: &Scope,
+        received: Received,
+        earlier: Option<&Self>,
+    ) -> serde_json::Result<Self> {
+        let (key, spec) = (Key::of(&scope.kind, &received.fields), received.spec.filter(|_| scope.kind == kind::POD));
+        let owner = (side == Side::Host).then(|| Owner::read(&key.kind, &received.fields)).flatten();
+        let origin = hash((spec, received.fields.annotation(markers::APPLIED), owner.is_some()));
+        let known = earlier.and_then(|it| Some((it.pod_spec.clone().filter(|spec| spec.origin == origin)?, &it.names)));
+        let (mut object, pod_spec, names) = match known {
+            Some((spec, names)) => (spec.outline(received.fields), Some(spec), names.clone()),
+            None => {
+                let object = received.whole()?;
+                let names = if owner.is_some() { named_by(&key.kind, &object) } else { Arc::default() };
+                let pod_spec = spec.map(|_| PodSpec::new(origin, &object["spec"])).transpose()?;
+                (object.into(), pod_spec.map(Arc::new), names)
+            }
+        };
         // The items of a list come without their type.
         key.write_to(&mut object);
-        object.unset(&["metadata", "managedFields"]);
         let is_redacted = scope.kind == kind::SECRET && !scope.with_secret_data;
         if is_redacted {
             redact(&mut object);
         }
 
-        let owner = Owner::read(&key.kind, &object).filter(|_| side == Side::Host);
-        let names = if owner.is_some() { named_by(&key.kind, &object) } else { Box::default() };
         let mut tags: Vec<u64> = names.iter().map(|(kind, name)| Tag::Names(kind, name).id()).collect();
         tags.extend(owner.iter().map(|owner| Tag::OwnedBy(&owner.tenant, &owner.key).id()));
         if key.kind == kind::POD {
@@ -84,22 +113,56 @@ impl Entry {
                 tags.extend(addresses(&object).map(|address| Tag::Address(&owner.tenant, address).id()));
             }
         }
-        if let Some(importer) = object.annotation(crate::translate::markers::IMPORTED_FOR) {
+        if let Some(importer) = object.annotation(markers::IMPORTED_FOR) {
             tags.push(Tag::ImportedFor(importer).id());
         }
 
-        let (uid, version, json) = (object.uid().to_owned(), version(&object), object.to_string().into());
-        Self { key, uid, version, json, is_redacted, owner, names, tags: tags.into() }
+        if pod_spec.is_some() {
+            object.unset(&["spec"]);
+        }
+        let (uid, version, json) =
+            (object.uid().to_owned(), object.version().unwrap_or_default(), to_text(&*object).into());
+        Ok(Self { key, uid, version, json, pod_spec, is_redacted, owner, names, tags: tags.into() })
     }
 
     pub fn value(&self) -> Value {
+        let spec = self.pod_spec.as_ref().map(|spec| &*spec.whole);
+        Received { fields: self.fields(), spec }.whole().unwrap_or_default()
+    }
+
+    /// For a pod: all but its containers and volumes, at a fraction of the cost.
+    pub fn outline(&self) -> Outline {
+        self.pod_spec.as_ref().map_or_else(|| self.fields().into(), |spec| spec.outline(self.fields()))
+    }
+
+    pub fn text(&self) -> Arc<str> {
+        if self.pod_spec.is_some() { self.outline().to_text().into() } else { self.json.clone() }
+    }
+
+    /// Whether its JSON has this text anywhere: a quick way to rule objects out.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.json.contains(text) || self.pod_spec.as_ref().is_some_and(|spec| spec.whole.contains(text))
+    }
+
+    pub(super) fn has_content_of(&self, other: &Self) -> bool {
+        self.json == other.json && self.pod_spec == other.pod_spec
+    }
+
+    fn fields(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 }
 
-/// Resource versions of one kind are integers that only grow, which Kubernetes guarantees for comparison.
-pub(super) fn version(object: &Value) -> u64 {
-    object["metadata"]["resourceVersion"].text().parse().unwrap_or_default()
+impl PodSpec {
+    fn new(origin: u64, spec: &Value) -> serde_json::Result<Self> {
+        let whole = to_text(spec);
+        Ok(Self { origin, without_bulk: to_text(&Without::BULK.parse(whole.as_bytes())?).into(), whole: whole.into() })
+    }
+
+    fn outline(&self, mut fields: Value) -> Outline {
+        fields.set(&["spec"], serde_json::from_str::<Value>(&self.without_bulk).unwrap_or_default());
+        Outline::new(fields, Some(self.whole.clone()))
+    }
 }
 
 fn redact(secret: &mut Value) {
@@ -109,7 +172,7 @@ fn redact(secret: &mut Value) {
     }
 }
 
-fn named_by(kind: &Kind, object: &Value) -> Box<[(Kind, String)]> {
+fn named_by(kind: &Kind, object: &Value) -> Arc<[(Kind, String)]> {
     let references = guard::references(kind.as_str(), object).into_iter();
     let mut names = Applied::read(object).needs;
     names.extend(references.filter_map(|reference| Some((Kind::parse(&reference.kind).ok()?, reference.name))));
@@ -120,6 +183,6 @@ fn named_by(kind: &Kind, object: &Value) -> Box<[(Kind, String)]> {
 
 /// The addresses that are a pod's alone: not its node's, and not given back.
 fn addresses(pod: &Value) -> impl Iterator<Item = IpAddr> {
-    let holds = pod["spec"]["hostNetwork"] != true && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed");
+    let holds = pod["spec"]["hostNetwork"] != true && !pod.is_finished();
     pod["status"]["podIPs"].items().iter().filter(move |_| holds).filter_map(|entry| entry["ip"].text().parse().ok())
 }

@@ -11,6 +11,7 @@ mod watch;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use bytes::Bytes;
 use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -23,7 +24,9 @@ pub use entry::{Entry, Tag};
 
 use self::throttle::Throttle;
 use crate::config::RateLimit;
-use crate::model::{Json, Key, Kind};
+use crate::model::{Json, Key, Kind, Received, kind};
+
+const JSON: &str = "application/json";
 
 /// Whatever a request returns is put in the caches at once, so they are never older than podferry's own writes.
 pub struct Cluster {
@@ -84,8 +87,8 @@ impl Cluster {
     /// Asks the API server itself.
     pub async fn get(&self, key: &Key) -> Result<Option<Value>, ApiError> {
         let path = self.api.object_path(key, "").await?;
-        match self.api.request(Method::GET, &path, None).await {
-            Ok(object) => Ok(Some(self.remember(&key.kind, object))),
+        match self.api.fetch(Method::GET, &path, JSON, None).await {
+            Ok(answer) => self.remember(&key.kind, &answer).map(Some),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
@@ -98,24 +101,31 @@ impl Cluster {
 
     pub async fn create(&self, kind: &Kind, object: &Value) -> Result<Value, ApiError> {
         let path = self.api.collection_path(kind, object.namespace()).await?;
-        self.turn().await;
-        Ok(self.remember(kind, self.api.request(Method::POST, &path, Some(object)).await?))
+        self.remember(kind, &self.write(Method::POST, &path, JSON, object).await?)
     }
 
     /// Writes an object or a subresource of it, if its resource version is still the latest.
     pub async fn replace(&self, kind: &Kind, subresource: &str, object: &Value) -> Result<Value, ApiError> {
         let path = self.api.object_path(&Key::of(kind, object), subresource).await?;
-        self.turn().await;
-        Ok(self.remember(kind, self.api.request(Method::PUT, &path, Some(object)).await?))
+        self.remember(kind, &self.write(Method::PUT, &path, JSON, object).await?)
+    }
+
+    /// The same for a pod's status. The API server keeps the spec that it has, so none is sent, and none returned.
+    pub async fn replace_pod_status(&self, mut pod: Value) -> Result<Value, ApiError> {
+        pod.unset(&["spec"]);
+        let path = self.api.object_path(&Key::of(&kind::POD, &pod), "status").await?;
+        let answer = self.write(Method::PUT, &path, JSON, &pod).await?;
+        let stored: Received = self.api.decode(&answer)?;
+        self.put_ahead(&kind::POD, &stored);
+        Ok(stored.fields)
     }
 
     /// Patches the object with this UID, and no successor of it.
-    pub async fn patch(&self, key: &Key, uid: &str, subresource: &str, mut patch: Patch) -> Result<Value, ApiError> {
-        let (Patch::Merge(body) | Patch::Strategic(body)) = &mut patch;
+    pub async fn patch(&self, key: &Key, uid: &str, subresource: &str, patch: Patch) -> Result<Value, ApiError> {
+        let (content_type, Patch::Merge(mut body) | Patch::Strategic(mut body)) = (patch.content_type(), patch);
         body.set(&["metadata", "uid"], uid);
         let path = self.api.object_path(key, subresource).await?;
-        self.turn().await;
-        Ok(self.remember(&key.kind, self.api.patch(&path, &patch).await?))
+        self.remember(&key.kind, &self.write(Method::PATCH, &path, content_type, &body).await?)
     }
 
     /// Posts to a subresource that acts and stores nothing of its own, such as `binding` or `token`.
@@ -130,11 +140,13 @@ impl Cluster {
             "preconditions": {"uid": deletion.uid, "resourceVersion": version},
             "gracePeriodSeconds": deletion.grace_seconds,
         });
-        self.turn().await;
-        match self.api.request(Method::DELETE, &self.api.object_path(key, "").await?, Some(&options)).await {
+        match self.write(Method::DELETE, &self.api.object_path(key, "").await?, JSON, &options).await {
             // A graceful deletion answers with the object, and the others with a Status or its last state.
-            Ok(answer) if answer.is_terminating() && deletion.grace_seconds != Some(0) => {
-                self.remember(&key.kind, answer);
+            Ok(answer) if deletion.grace_seconds != Some(0) => {
+                let object: Received = self.api.decode(&answer)?;
+                if object.fields.is_terminating() {
+                    self.put_ahead(&key.kind, &object);
+                }
                 Ok(())
             }
             Err(error) if !error.is_not_found() => Err(error),
@@ -142,25 +154,27 @@ impl Cluster {
         }
     }
 
-    async fn turn(&self) {
+    async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Bytes, ApiError> {
         if let Some(throttle) = &self.throttle {
             throttle.turn().await;
         }
+        self.api.fetch(method, path, content_type, Some(body)).await
     }
 
-    fn remember(&self, kind: &Kind, object: Value) -> Value {
+    fn remember(&self, kind: &Kind, answer: &[u8]) -> Result<Value, ApiError> {
+        let object: Received = self.api.decode(answer)?;
+        self.put_ahead(kind, &object);
+        object.whole().map_err(|error| self.api.garbled(&error))
+    }
+
+    fn put_ahead(&self, kind: &Kind, object: &Received) {
+        let namespace = object.fields.namespace();
         let covers = |scope: &Scope| {
-            scope.kind == *kind
-                && (scope.namespace.is_empty()
-                    || object.namespace().is_empty()
-                    || scope.namespace == object.namespace())
+            scope.kind == *kind && (scope.namespace.is_empty() || namespace.is_empty() || scope.namespace == namespace)
         };
         let caches: Vec<_> =
             self.caches.lock().iter().filter(|(scope, _)| covers(scope)).map(|(_, to)| to.cache.clone()).collect();
-        for cache in caches {
-            cache.put_ahead(object.clone());
-        }
-        object
+        caches.iter().for_each(|cache| cache.put_ahead(object.clone()));
     }
 }
 

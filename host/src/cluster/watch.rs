@@ -18,16 +18,14 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::api::escape;
-use super::entry::version;
-use super::{Api, ApiError, Cache};
-use crate::model::{Json, kind};
+use super::{Api, ApiError, Cache, JSON};
+use crate::model::{Json, Received, kind};
 
 const PAGE_SIZE: u32 = 250;
 /// An API server sends a bookmark every minute, so a longer silence means a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
 const MIN_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
-const JSON: &str = "application/json";
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -37,11 +35,10 @@ struct Page<'a> {
 }
 
 #[derive(Deserialize)]
-struct Event<'a> {
+struct Event<'a, T> {
     #[serde(rename = "type")]
     verb: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: T,
 }
 
 /// Runs for ever. After any error it lists again, which is right even if the cluster was restored meanwhile.
@@ -84,7 +81,7 @@ async fn list(api: &Api, cache: &Cache, path: &str) -> Result<u64, ApiError> {
     loop {
         let bytes = api.fetch(Method::GET, &format!("{path}?limit={PAGE_SIZE}&continue={token}"), JSON, None).await?;
         let Page { metadata, items } = api.decode(&bytes)?;
-        entries.extend(items.into_iter().flatten().filter_map(parse).map(|object| cache.entry(object)));
+        entries.extend(items.into_iter().flatten().filter_map(|object| cache.entry(parse(object)?)));
         token = escape(metadata["continue"].text());
         if token.is_empty() {
             let version = metadata["resourceVersion"].text().parse().unwrap_or_default();
@@ -103,13 +100,19 @@ async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<
     let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new(), 1024);
     while let Ok(Some(line)) = timeout(SILENCE, lines.next()).await {
         let line = line.map_err(|error| api.unreachable(&error))?;
-        let Event { verb, object } = api.decode(line.as_bytes())?;
-        let Some(object) = parse(object) else { continue };
+        let Event { verb, object } = match serde_json::from_str::<Event<Received>>(&line) {
+            Ok(event) => event,
+            Err(_) => {
+                let Event { verb, object } = api.decode(line.as_bytes())?;
+                let Some(object) = parse(object) else { continue };
+                Event { verb, object }
+            }
+        };
         if verb == "ERROR" {
-            let code = object["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-            return Err(ApiError::from_status(api.side, code, &object, None));
+            let code = object.fields["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
+            return Err(ApiError::from_status(api.side, code, &object.fields, None));
         }
-        *since = version(&object);
+        *since = object.fields.version().unwrap_or_default();
         match verb {
             "ADDED" | "MODIFIED" => cache.put_watched(object),
             "DELETED" => cache.remove_watched(object),
@@ -120,6 +123,6 @@ async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<
 }
 
 /// One object that is nested too deeply to parse must not hold up its whole kind.
-fn parse(object: &RawValue) -> Option<Value> {
+fn parse(object: &RawValue) -> Option<Received<'_>> {
     serde_json::from_str(object.get()).inspect_err(|error| tracing::warn!("an object is ignored: {error}")).ok()
 }

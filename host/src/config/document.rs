@@ -121,7 +121,9 @@ impl Config {
         let has_kubeconfig = self.overrides.kubeconfig.is_some();
         if let Some(name) = self.overrides.tenant_name.as_ref().filter(|_| !known.is_empty()) {
             known.retain(|tenant| tenant.name == *name);
-            ensure!(has_kubeconfig || !known.is_empty(), "the config has no tenant {name}; it lists {names}");
+            // One whose Secret has gone can still be cleaned up.
+            let is_described = has_kubeconfig || self.fleet.is_some() && self.overrides.host_namespace.is_some();
+            ensure!(is_described || !known.is_empty(), "the config has no tenant {name}; it lists {names}");
         }
         ensure!(
             known.len() <= 1 || !has_kubeconfig,

@@ -208,5 +208,5 @@ async fn fetch(host: &Cluster, place: &Key, key: &str) -> Result<(Vec<u8>, Optio
     let wasm = map["binaryData"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
     let wasm = wasm
         .with_context(|| format!("its binaryData has no {key}; make it with kubectl create configmap --from-file"))?;
-    Ok((wasm, map["metadata"]["resourceVersion"].text().parse().ok()))
+    Ok((wasm, map.version()))
 }

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::model::{Key, Side, kind};
+use crate::model::{Json, Key, Side, kind};
 use crate::nodes::Nodes;
 use crate::sync::{Failure, Lane, Tenant, kubernetes_service};
 use crate::{objects, pods, telemetry};
@@ -41,7 +41,7 @@ impl Reconciler for Nodes {
 pub async fn run(tenant: &Arc<Tenant>, reconciler: &Arc<impl Reconciler>, stop: &CancellationToken) -> Result<()> {
     // Without an answer every pod counts as inherited, which costs a read for each and is as safe.
     let now = stop.run_until_cancelled(tenant.cluster.api.request(Method::GET, "/api/v1/pods?limit=1", None)).await;
-    if let Some(version) = now.and_then(|list| list.ok()?["metadata"]["resourceVersion"].as_str()?.parse().ok()) {
+    if let Some(version) = now.and_then(|list| list.ok()?.version()) {
         tenant.inherited.store(version, Ordering::Relaxed);
     }
     let mut workers = JoinSet::new();

@@ -39,7 +39,7 @@ pub fn revisit(tenant: &Tenant, scheme: &K3kScheme) {
 
 fn notice(tenant: &Tenant, scheme: &K3kScheme, side: Side, entry: &Entry) {
     let key = match side {
-        Side::Tenant => entry.json.contains(FINALIZER_ENDING).then(|| entry.key.clone()),
+        Side::Tenant => entry.mentions(FINALIZER_ENDING).then(|| entry.key.clone()),
         Side::Host => unmarked_source(scheme, entry),
     };
     key.iter().for_each(|key| tenant.queue.add(key, Lane::Bulk));

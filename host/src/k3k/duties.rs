@@ -164,7 +164,7 @@ async fn share_in_namespace(tenant: &Tenant, key: &Key, is_leader: bool) -> Resu
     let Some(namespace) = tenant.cached(Side::Tenant, key) else {
         return if is_leader { objects::reconcile(tenant, key).await } else { Ok(()) };
     };
-    let Translation { object, mut record } = tenant.to_host(key, &namespace.value()).await;
+    let Translation { object, mut record } = tenant.to_host(key, &namespace.value().into()).await;
     if let Err(halt @ (Halt::Wait(_) | Halt::Deny(_) | Halt::Fault(_))) = object {
         return Err(halt.into());
     }

@@ -27,7 +27,7 @@ fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
 /// Returns whether there was one to release.
 pub async fn release_finalizer(tenant: &Tenant, key: &Key) -> Result<bool, Failure> {
     let is_k3ks = |name: &str| name.strip_suffix(FINALIZER_ENDING).is_some_and(|of| FINALIZER_KINDS.contains(&of));
-    let original = tenant.cached(Side::Tenant, key).filter(|original| original.json.contains(FINALIZER_ENDING));
+    let original = tenant.cached(Side::Tenant, key).filter(|original| original.mentions(FINALIZER_ENDING));
     let Some(object) = original.map(|it| it.value()).filter(|it| finalizers(it).any(is_k3ks)) else { return Ok(false) };
     // A host claim goes only if its tenant's is seen going, so one of the two finalizers must stay until then.
     let is_live_copy = |copy: Arc<Entry>| {
@@ -133,7 +133,7 @@ async fn collect_tokens(tenant: &Tenant, scheme: &K3kScheme, unused: &mut BTreeS
     let (before, pods) = (std::mem::take(unused), tenant.cache(Side::Host, &kind::POD).list(""));
     for secret in tenant.cache(Side::Host, &kind::SECRET).list("") {
         if !unmarked_source(scheme, &secret).is_some_and(|source| is_token(tenant, scheme, &source))
-            || pods.iter().any(|pod| pod.json.contains(&secret.key.name))
+            || pods.iter().any(|pod| pod.mentions(&secret.key.name))
         {
             continue;
         }

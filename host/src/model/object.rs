@@ -89,6 +89,10 @@ pub trait Json {
     fn label(&self, key: &str) -> Option<&str>;
     fn annotation(&self, key: &str) -> Option<&str>;
     fn is_terminating(&self) -> bool;
+    /// Resource versions of one kind are integers that only grow, which Kubernetes guarantees for comparison.
+    fn version(&self) -> Option<u64>;
+    /// For a pod: whether it has ended for good.
+    fn is_finished(&self) -> bool;
 }
 
 impl Json for Value {
@@ -151,5 +155,13 @@ impl Json for Value {
 
     fn is_terminating(&self) -> bool {
         !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    fn version(&self) -> Option<u64> {
+        self["metadata"]["resourceVersion"].text().parse().ok()
+    }
+
+    fn is_finished(&self) -> bool {
+        matches!(self["status"]["phase"].text(), "Succeeded" | "Failed")
     }
 }

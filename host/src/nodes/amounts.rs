@@ -28,7 +28,7 @@ impl Amounts {
 
     /// What a scheduler sets aside for a pod.
     pub fn requested_by(pod: &Value) -> Self {
-        if matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed") {
+        if pod.is_finished() {
             return Self::default();
         }
         let (spec, requests) = (&pod["spec"], |holder: &Value| Self::read(&holder["resources"]["requests"]));

@@ -84,7 +84,7 @@ async fn sync(tenant: &Tenant, original: &Entry) -> Result<(), Failure> {
         object = bring_up(tenant, key, object, copy).await?;
     }
     // For the versions just written: what a webhook made of a write is not written again.
-    let version = |object: &Value| object["metadata"]["resourceVersion"].text().parse::<u64>().unwrap_or_default();
+    let version = |object: &Value| object.version().unwrap_or_default();
     let versions = (version(&object), copy.as_ref().map(version));
     readers.iter().for_each(|reader| tenant.memo.finish(reader, versions));
     Ok(())
@@ -92,7 +92,7 @@ async fn sync(tenant: &Tenant, original: &Entry) -> Result<(), Failure> {
 
 /// Returns the copy, or none if a policy skips the object.
 async fn send_down(tenant: &Tenant, key: &Key, object: &Value) -> Result<Option<Value>, Failure> {
-    let Translation { object: desired, record } = tenant.to_host(key, object).await;
+    let Translation { object: desired, record } = tenant.to_host(key, &object.clone().into()).await;
     let desired = match desired {
         Ok(desired) => Some(desired),
         Err(Halt::Skip(why)) => {
@@ -138,7 +138,8 @@ async fn remove_copy(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
 
 /// Writes what the chain makes of the copy's status, labels and annotations. Returns the tenant's object.
 async fn bring_up(tenant: &Tenant, key: &Key, mut object: Value, copy: &Value) -> Result<Value, Failure> {
-    let Translation { object: merged, record } = tenant.to_tenant(key, &object, copy.clone()).await;
+    let Translation { object: merged, record } =
+        tenant.to_tenant(key, &object.clone().into(), copy.clone().into()).await;
     let merged = match merged {
         Err(Halt::Skip(_)) => return Ok(object),
         merged => merged?,
@@ -166,7 +167,7 @@ async fn share_in_namespace(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
         tenant.forget(key);
         return tenant.prune(key, None, |_| false).await;
     };
-    let Translation { object, mut record } = tenant.to_host(key, &namespace.value()).await;
+    let Translation { object, mut record } = tenant.to_host(key, &namespace.value().into()).await;
     if let Err(halt @ (Halt::Wait(_) | Halt::Deny(_) | Halt::Fault(_))) = object {
         return Err(halt.into());
     }

@@ -207,7 +207,7 @@ async fn readdress(tenant: &Tenant, mut service: Value, wanted: Value) -> Result
 async fn check_address_is_free(tenant: &Tenant, namespace: &str, address: &str) -> Result<(), Failure> {
     let services = tenant.cache(Side::Tenant, &kind::SERVICE).list("");
     let quoted = format!("\"{address}\"");
-    let mut suspects = services.iter().filter(|other| other.json.contains(&quoted));
+    let mut suspects = services.iter().filter(|other| other.mentions(&quoted));
     if let Some(other) = suspects.find(|other| cluster_ip(&other.value()) == Some(address)) {
         return Err(Failure::Waiting(format!("the host's address {address} is still held by {}", other.key)));
     }

@@ -51,10 +51,8 @@ async fn keep_objects(tenant: &Tenant) {
     }
     for kind in CLASSES.into_iter().chain(NAMED) {
         tenant.cache(Side::Tenant, kind).settled().await;
-        listeners.push(listen(
-            tenant.cache(Side::Tenant, kind),
-            Box::new(|entry| entry.json.contains(markers::IMPORTED_FOR)),
-        ));
+        listeners
+            .push(listen(tenant.cache(Side::Tenant, kind), Box::new(|entry| entry.mentions(markers::IMPORTED_FOR))));
     }
 
     let mut told = BTreeSet::new();

@@ -129,9 +129,7 @@ async fn standing(tenant: &Tenant, original: &Entry) -> Standing {
     match tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind, &input, around)).await.object {
         Err(Halt::Skip(why)) => Standing::Stays(why),
         Err(halt) => Standing::Waits(halt.to_string()),
-        Ok(_) if key.kind == kind::POD && matches!(object["status"]["phase"].text(), "Succeeded" | "Failed") => {
-            stays("it has ended")
-        }
+        Ok(_) if key.kind == kind::POD && object.is_finished() => stays("it has ended"),
         Ok(_) => Standing::Waits(
             last_warning(tenant, original).await.unwrap_or_else(|| silent_cause(key, &object).to_owned()),
         ),

@@ -29,7 +29,7 @@ impl Pod {
         Self {
             tenant_uid: tenant_uid.to_owned(),
             started: !status["startTime"].is_null() || !matches!(status["phase"].text(), "" | "Pending"),
-            finished: is_finished(pod),
+            finished: pod.is_finished(),
             deleting: pod.is_terminating().then(|| pod["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap_or(0)),
             grace: pod["spec"]["terminationGracePeriodSeconds"].as_i64().unwrap_or(DEFAULT_GRACE),
         }
@@ -41,10 +41,6 @@ impl Pod {
         let had_started = departed.is_some_and(|last| last.tenant_uid == self.tenant_uid && last.started);
         Self { started: self.started || had_started, ..self }
     }
-}
-
-pub fn is_finished(pod: &Value) -> bool {
-    matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,12 +1,13 @@
 //! Writes to the host pod: its creation, and the tenant's later changes.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
 use super::{Pass, status, update};
 use crate::cluster::Patch;
-use crate::model::{Json, Key, Side, digest_json, kind};
+use crate::model::{Json, Key, Outline, Side, digest_json, field_texts, kind};
 use crate::policy::Hook;
 use crate::sync::{Failure, Reader, Tenant, unseen_by_guard};
 use crate::translate::{Applied, Record, Translation, tokens};
@@ -16,14 +17,20 @@ use crate::translate::{Applied, Record, Translation, tokens};
 pub fn inherited_marker(tenant: &Tenant, pod: &Value, sent: &Value, host: &Value) -> Applied {
     let generation = |pod: &Value| pod["metadata"]["generation"].as_i64();
     let generations = Vec::from_iter(generation(pod).zip(generation(host)));
-    Applied { sent: update::asked(pod, sent), source: source(tenant, pod), generations, ..Applied::default() }
+    Applied {
+        sent: update::asked(pod, sent),
+        source: source(tenant, &pod.clone().into()),
+        generations,
+        ..Applied::default()
+    }
 }
 
 /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
-fn source(tenant: &Tenant, pod: &Value) -> String {
+fn source(tenant: &Tenant, pod: &Outline) -> String {
     let namespace = tenant.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, pod.namespace()));
     let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
-    let spec: Vec<_> = pod["spec"].fields().filter(|(field, _)| *field != "nodeName").collect();
+    let spec = pod.spec_text();
+    let spec: Vec<_> = field_texts(&spec).into_iter().filter(|(field, _)| field != "nodeName").collect();
     let metadata = &pod["metadata"];
     digest_json(&(&metadata["labels"], &metadata["annotations"], spec, &namespace["metadata"]["labels"]))
 }
@@ -31,14 +38,14 @@ fn source(tenant: &Tenant, pod: &Value) -> String {
 impl Pass<'_> {
     pub(super) async fn create(&mut self) -> Result<(), Failure> {
         // The leader before may have run this pod and said so, in a write that the cache does not show yet.
-        let version = &self.pod["metadata"]["resourceVersion"];
-        if version.text().parse().is_ok_and(|version: u64| version <= self.tenant.inherited.load(Ordering::Relaxed)) {
+        let version = self.pod.version();
+        if version.is_some_and(|version| version <= self.tenant.inherited.load(Ordering::Relaxed)) {
             let live = self.tenant.cluster.get(self.key).await?;
-            live.filter(|live| live["metadata"]["resourceVersion"] == *version).ok_or_else(Failure::stale)?;
+            live.filter(|live| live.version() == version).ok_or_else(Failure::stale)?;
         }
         let Err(failure) = self.try_create().await else { return Ok(()) };
         if !failure.is_fleeting() {
-            let message = self.tenant.pipeline().names.unname(self.key, &self.pod, &failure.to_string());
+            let message = self.tenant.pipeline().names.unname(self.key, &self.pod.whole(), &failure.to_string());
             // The failure itself is what must be reported and retried.
             let _ = self.write_status(status::provider_failed(&self.pod, &message, failure.is_final())).await;
         }
@@ -46,8 +53,8 @@ impl Pass<'_> {
     }
 
     async fn try_create(&mut self) -> Result<(), Failure> {
-        let mut source = self.source();
-        let Translation { object, record } = self.tenant.to_host(self.key, &self.pod).await;
+        let (mut source, pod) = (self.source(), Arc::new(self.pod.whole()));
+        let Translation { object, record } = self.tenant.to_host(self.key, &pod).await;
         let mut desired = object?;
         self.prepare(&desired, &record).await?;
 
@@ -55,10 +62,13 @@ impl Pass<'_> {
         if desired.unset(&["spec", "ephemeralContainers"]).is_some() {
             source.clear();
         }
-        let mut applied = self.marker(&desired, &record, &source, &Applied::default());
+        let mut applied = self.marker(&pod, &desired, &record, &source, &Applied::default());
         applied.generations.extend(self.generation().map(|generation| (generation, 1)));
         applied.write_to(&mut desired);
-        let created = self.tenant.create_on_host(&kind::POD, &desired).await?;
+        // Side by side, which saves two round trips. The Secret is there long before a kubelet looks for it.
+        let (tokens, created) =
+            tokio::join!(self.supply_tokens(&record.tokens), self.tenant.create_on_host(&kind::POD, &desired));
+        let created = created?;
         tracing::info!(uid = self.pod.uid(), host = created.name(), "created on the host");
         self.tenant.release_needs(self.key);
         self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
@@ -68,7 +78,7 @@ impl Pass<'_> {
             let message = format!("the host does not know or has removed: {}", dropped.join(", "));
             self.tenant.warn(&self.pod, "FieldDropped", &message).await;
         }
-        Ok(())
+        tokens
     }
 
     pub(super) async fn update(&mut self) -> Result<(), Failure> {
@@ -86,13 +96,15 @@ impl Pass<'_> {
             return Ok(());
         }
         let last = Applied::read(&self.host);
-        let Translation { object, record } = self.tenant.to_host(self.key, &self.pod).await;
+        let pod = Arc::new(self.pod.whole());
+        let Translation { object, record } = self.tenant.to_host(self.key, &pod).await;
 
         // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
         if source != last.source || record.chain == last.chain {
             let desired = object?;
             self.prepare(&desired, &record).await?;
-            self.send(&desired, self.marker(&desired, &record, &source, &last), last).await?;
+            self.supply_tokens(&record.tokens).await?;
+            self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
             self.tenant.release_needs(self.key);
             let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
             self.tenant.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
@@ -132,16 +144,15 @@ impl Pass<'_> {
         refusal
     }
 
-    /// Puts on the host what the pod will look for there.
+    /// Puts on the host what the pod will look for there, but for its tokens.
     async fn prepare(&self, desired: &Value, record: &Record) -> Result<(), Failure> {
         self.tenant.provide(&self.pod, desired, &record.needs).await?;
-        self.tenant.apply_companions(&record.companions).await?;
-        self.supply_tokens(&record.tokens).await
+        self.tenant.apply_companions(&record.companions).await
     }
 
-    fn marker(&self, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
+    fn marker(&self, pod: &Value, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
         let pipeline = self.tenant.pipeline();
-        let mut next = Applied { sent: update::asked(&self.pod, desired), source: source.to_owned(), ..last.clone() };
+        let mut next = Applied { sent: update::asked(pod, desired), source: source.to_owned(), ..last.clone() };
         next.chain.clone_from(&record.chain);
 
         // Nothing is taken away: the running pod still uses what it was created with.
@@ -158,8 +169,8 @@ impl Pass<'_> {
 
     async fn patch_host(&mut self, subresource: &str, patch: Value) -> Result<(), Failure> {
         let place = Key::of(&kind::POD, &self.host);
-        self.host =
-            self.tenant.host.cluster.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch)).await?;
+        let patched = self.tenant.host.cluster.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch));
+        self.host = patched.await?.into();
         Ok(())
     }
 

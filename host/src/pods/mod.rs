@@ -9,13 +9,13 @@ mod update;
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub use self::down::inherited_marker;
 
 use self::decide::{Action, Pod, decide};
 use crate::cluster::{Deletion, Entry};
-use crate::model::{Json, Key, Side};
+use crate::model::{Json, Key, Outline, Side};
 use crate::nodes::Placer;
 use crate::sync::{Failure, Tenant};
 
@@ -24,22 +24,22 @@ struct Pass<'a> {
     tenant: &'a Tenant,
     key: &'a Key,
     /// The tenant's pod, or null.
-    pod: Value,
+    pod: Outline,
     /// The host's pod, or null.
-    host: Value,
+    host: Outline,
     copy: Option<Arc<Entry>>,
 }
 
 pub async fn reconcile(tenant: &Tenant, nodes: &impl Placer, key: &Key) -> Result<(), Failure> {
     let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
-    let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::value).unwrap_or_default();
+    let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
     let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy };
 
-    let departed = pass.departed().map(|last| Pod::new(&last, pass.pod.uid()));
+    let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.pod.uid()));
     let pod = original.map(|original| Pod::new(&pass.pod, &original.uid).knowing(departed.as_ref()));
     let host = pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, &owner.uid));
     let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.pod.uid());
-    let placement = nodes.placement(key, &pass.pod, is_same.then_some(&pass.host));
+    let placement = nodes.placement(key, &pass.pod, is_same.then_some(&*pass.host));
 
     // A failed action holds up no other: status flows while an update is refused, and the reverse.
     let mut outcome = Ok(());

@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::decide::is_finished;
 use crate::model::{Json, timestamp};
 use crate::translate::Applied;
 
@@ -23,8 +22,8 @@ const HOSTS_OWN: [&str; 8] = [
     "PodResizeInProgress",
 ];
 
-/// The host pod with each `observedGeneration` as the tenant counts.
-pub fn in_tenant_generations(host: &Value, pod: &Value) -> Value {
+/// Gives each `observedGeneration` of the host pod as the tenant counts.
+pub fn to_tenant_generations(host: &mut Value, pod: &Value) {
     let pairs = Applied::read(host).generations;
     let latest = host["metadata"]["generation"].as_i64().unwrap_or(1);
     // Deletion counts as a generation on each side, and writes no marker.
@@ -36,16 +35,14 @@ pub fn in_tenant_generations(host: &Value, pod: &Value) -> Value {
             holder.set(&["observedGeneration"], generation);
         }
     };
-    let mut host = host.clone();
     host.get_mut("status").map(renumber);
     host.items_mut("/status/conditions").iter_mut().for_each(renumber);
-    host
 }
 
 /// The pod with what the chain may change taken from `merged`. A pod that has ended stays as it ended.
 pub fn accept(pod: &Value, merged: &Value) -> Value {
     let mut next = pod.clone();
-    if is_finished(pod) && merged["status"]["phase"] != pod["status"]["phase"] {
+    if pod.is_finished() && merged["status"]["phase"] != pod["status"]["phase"] {
         return next;
     }
     next.set(&["status"], merged["status"].clone());
@@ -71,7 +68,7 @@ pub fn provider_failed(pod: &Value, message: &str, is_final: bool) -> Value {
 /// The pod after its host pod went without a final status, as a kubelet reports containers that it cannot find.
 pub fn ended(pod: &Value, now: Timestamp) -> Value {
     let mut next = pod.clone();
-    if is_finished(pod) {
+    if pod.is_finished() {
         return next;
     }
     next.set(&["status", "phase"], "Failed");
@@ -106,7 +103,7 @@ pub fn ended(pod: &Value, now: Timestamp) -> Value {
 /// The same, for a pod that nobody had asked to end.
 pub fn lost(pod: &Value, now: Timestamp) -> Value {
     let mut next = ended(pod, now);
-    if !is_finished(pod) {
+    if !pod.is_finished() {
         next.set(&["status", "reason"], "NotFound");
         next.set(&["status", "message"], "The pod is gone from the host");
     }
@@ -195,7 +192,8 @@ mod tests {
         Applied { generations: vec![(4, 1), (7, 3)], ..Applied::default() }.write_to(&mut host);
         let wanted =
             json!({"observedGeneration": 4, "conditions": [{"observedGeneration": 4}, {"observedGeneration": 7}]});
-        assert_eq!(in_tenant_generations(&host, &json!({}))["status"], wanted);
+        to_tenant_generations(&mut host, &json!({}));
+        assert_eq!(host["status"], wanted);
     }
 
     #[test]

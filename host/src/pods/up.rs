@@ -1,20 +1,24 @@
 //! Writes to the tenant pod: its status, and its end.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Pass, status};
 use crate::cluster::Entry;
-use crate::model::{Json, Side, kind};
+use crate::model::{Json, Outline, Side, kind};
 use crate::policy::Hook;
 use crate::sync::Failure;
 use crate::translate::{Halt, Owner};
+
+const RELEASED: &str = "released";
 
 impl Pass<'_> {
     pub(super) async fn mirror_status(&mut self) -> Result<(), Failure> {
         let reader = (self.key.clone(), Hook::ToTenant);
         if !self.tenant.memo.is_current(&reader, self.versions()) {
-            let merged = self.merged_with(&self.host).await?;
+            let merged = self.merged_with(self.host.clone()).await?;
             self.write_status(merged).await?;
             // For the version just written, so that a field which the tenant does not store causes no loop.
             self.tenant.memo.finish(&reader, self.versions());
@@ -29,6 +33,11 @@ impl Pass<'_> {
     }
 
     pub(super) async fn release(&mut self) -> Result<(), Failure> {
+        // The removal of its companions brings another pass, often before the watch shows that the pod has gone.
+        let reader = (self.key.clone(), Hook::ToTenant);
+        if self.tenant.memo.is_current(&reader, (RELEASED, self.pod.uid())) {
+            return Ok(());
+        }
         if self.departed().is_none() {
             self.confirm_no_host_pod().await?;
         }
@@ -44,39 +53,43 @@ impl Pass<'_> {
         if self.pod["metadata"]["deletionGracePeriodSeconds"] != 0 || self.pod["metadata"]["finalizers"].is_null() {
             self.delete(Side::Tenant, 0).await?;
         }
-        cleaned
-    }
-
-    pub(super) async fn write_status(&mut self, next: Value) -> Result<(), Failure> {
-        if next != self.pod {
-            self.pod = self.tenant.cluster.replace(&kind::POD, "status", &next).await?;
+        cleaned?;
+        if self.pod["metadata"]["finalizers"].is_null() {
+            self.tenant.memo.finish(&reader, (RELEASED, self.pod.uid()));
         }
         Ok(())
     }
 
-    async fn merged_with(&self, host: &Value) -> Result<Value, Failure> {
-        let host = status::in_tenant_generations(host, &self.pod);
+    pub(super) async fn write_status(&mut self, next: Value) -> Result<(), Failure> {
+        if next != *self.pod {
+            let mut stored = self.tenant.cluster.replace_pod_status(next).await?;
+            stored.set(&["spec"], self.pod["spec"].take());
+            *self.pod = stored;
+        }
+        Ok(())
+    }
+
+    async fn merged_with(&self, mut host: Outline) -> Result<Value, Failure> {
+        status::to_tenant_generations(&mut host, &self.pod);
         match self.tenant.to_tenant(self.key, &self.pod, host).await.object {
             Ok(merged) => Ok(status::accept(&self.pod, &merged)),
-            Err(Halt::Skip(_)) => Ok(self.pod.clone()),
+            Err(Halt::Skip(_)) => Ok(Value::clone(&self.pod)),
             Err(halt) => Err(halt.into()),
         }
     }
 
     /// The pod with the last status that its host pod had. An end never waits on a policy.
     async fn with_last_status(&self) -> Value {
-        match self.departed().filter(|_| !super::decide::is_finished(&self.pod)) {
-            Some(last) => self.merged_with(&last).await.unwrap_or_else(|_| self.pod.clone()),
-            None => self.pod.clone(),
+        match self.departed().filter(|_| !self.pod.is_finished()) {
+            Some(last) => self.merged_with(last.outline()).await.unwrap_or_else(|_| Value::clone(&self.pod)),
+            None => Value::clone(&self.pod),
         }
     }
 
     /// The last state of this very pod's host pod, if the watch saw it go.
-    pub(super) fn departed(&self) -> Option<Value> {
+    pub(super) fn departed(&self) -> Option<Arc<Entry>> {
         let last = self.tenant.departed.lock().get(self.key).cloned();
         last.filter(|last| last.owner.as_ref().is_some_and(|owner| owner.uid == self.pod.uid()))
-            .as_deref()
-            .map(Entry::value)
     }
 
     async fn confirm_no_host_pod(&self) -> Result<(), Failure> {

@@ -117,6 +117,9 @@ pub fn note_generation(applied: &mut Applied, tenant: i64, host: i64) {
 
 /// The paths of what was sent and is not in the stored object: an older host drops fields in silence.
 pub fn dropped_fields(sent: &Value, stored: &Value, path: &str) -> Vec<String> {
+    if sent == stored {
+        return Vec::new();
+    }
     if stored.is_null() {
         let was_empty = crate::sync::patch::covers(stored, sent);
         return if was_empty { Vec::new() } else { vec![path.to_owned()] };

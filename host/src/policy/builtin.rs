@@ -1,6 +1,7 @@
 //! The policies that the build script compiled from `policies/`.
 
-static MODULES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+/// Each with its name and its SHA-256.
+static MODULES: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
 /// The members of `builtin:defaults`, in the order they run.
 pub const DEFAULTS: &[&str] = &[
@@ -25,9 +26,14 @@ pub const DEFAULTS: &[&str] = &[
 ];
 
 pub fn module(name: &str) -> Option<&'static [u8]> {
-    MODULES.iter().find_map(|&(listed, module)| (listed == name).then_some(module))
+    MODULES.iter().find_map(|&(listed, _, module)| (listed == name).then_some(module))
+}
+
+/// If these very bytes are a built-in policy's. Hashing them would read megabytes that a cached policy never needs.
+pub fn digest(wasm: &[u8]) -> Option<&'static str> {
+    MODULES.iter().find_map(|&(_, digest, module)| std::ptr::eq(module, wasm).then_some(digest))
 }
 
 pub fn names() -> Vec<&'static str> {
-    MODULES.iter().map(|&(name, _)| name).collect()
+    MODULES.iter().map(|&(name, ..)| name).collect()
 }

@@ -88,6 +88,7 @@ fn link(runtime: &Runtime, wasm: &[u8], settings: &Value, entry: &PolicyEntry) -
     let policy = runtime.load(wasm)?;
     let settings = if settings.is_null() { json!({}).to_string() } else { settings.to_string() };
     policy.check_settings(&settings).context("settings")?;
+    policy.rest();
     Ok(Link {
         policy,
         settings: settings.into(),

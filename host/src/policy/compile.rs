@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use rustix::mm::{Advice, madvise};
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
@@ -16,7 +17,29 @@ use super::engine;
 const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
-pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: Option<&Path>) -> Result<Component> {
+pub(super) struct Code {
+    pub component: Component,
+    is_mapped_from_file: bool,
+}
+
+impl Code {
+    /// Unmaps the machine code until it next runs. What a load runs is half of it, and many policies are never called.
+    pub fn rest(&self) {
+        let (text, page) = (self.component.text(), rustix::param::page_size());
+        if self.is_mapped_from_file && text.as_ptr().addr().is_multiple_of(page) {
+            // SAFETY: wasmtime never writes to code that it has mapped, so these pages come back from the file as they are.
+            #[allow(unsafe_code)]
+            let _ = unsafe { madvise(text.as_ptr().cast_mut().cast(), text.len() / page * page, UNMAP) };
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+const UNMAP: Advice = Advice::LinuxDontNeed;
+#[cfg(not(target_os = "linux"))]
+const UNMAP: Advice = Advice::DontNeed;
+
+pub(super) fn code(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: Option<&Path>) -> Result<Code> {
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
     let name = format!("{digest}-{:x}", settings.finish());
@@ -24,15 +47,15 @@ pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: O
     let shipped = shipped_dir().filter(|dir| is_private(dir)).map(|dir| dir.join(&name));
 
     // A file that is missing, cut short or from another wasmtime is simply compiled again.
-    if let Some(component) = shipped.iter().chain(&file).find_map(|file| load_cached(engine, file)) {
-        return Ok(component);
+    if let Some(cached) = shipped.iter().chain(&file).find_map(|file| load_cached(engine, file)) {
+        return Ok(cached);
     }
     let code = compile(wasm)?;
     if let Some(file) = &file {
         match store(file, &code) {
             Ok(()) => {
-                if let Some(component) = load_cached(engine, file) {
-                    return Ok(component);
+                if let Some(cached) = load_cached(engine, file) {
+                    return Ok(cached);
                 }
             }
             Err(error) => tracing::debug!("cannot cache compiled code in {}: {error}", file.display()),
@@ -40,7 +63,11 @@ pub(super) fn component(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: O
     }
     // SAFETY: wasmtime made these bytes just now.
     #[allow(unsafe_code)]
-    unsafe { Component::deserialize(engine, code) }.map_err(|error| anyhow!("cannot be loaded: {error:#}"))
+    let component = unsafe { Component::deserialize(engine, code) };
+    Ok(Code {
+        component: component.map_err(|error| anyhow!("cannot be loaded: {error:#}"))?,
+        is_mapped_from_file: false,
+    })
 }
 
 fn compile(wasm: &[u8]) -> Result<Vec<u8>> {
@@ -69,10 +96,11 @@ fn invalid(error: wasmtime::Error) -> anyhow::Error {
     anyhow!("is not valid WebAssembly: {}", error.root_cause())
 }
 
-fn load_cached(engine: &Engine, file: &Path) -> Option<Component> {
+fn load_cached(engine: &Engine, file: &Path) -> Option<Code> {
     // SAFETY: only this user or root can write to the folder, and `store` never changes a file in place.
     #[allow(unsafe_code)]
-    unsafe { Component::deserialize_file(engine, file) }.ok()
+    let component = unsafe { Component::deserialize_file(engine, file) };
+    Some(Code { component: component.ok()?, is_mapped_from_file: true })
 }
 
 fn store(file: &Path, code: &[u8]) -> io::Result<()> {

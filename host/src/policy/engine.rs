@@ -12,7 +12,7 @@ use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAlloc
 
 use super::bindings::podferry::policy::host;
 use super::request::Sandbox;
-use super::{Policy, compile};
+use super::{Policy, builtin, compile};
 
 /// About as many instructions. Unlike a deadline, it runs out at the same point on a busy machine.
 pub(super) const FUEL: u64 = 500_000_000;
@@ -50,13 +50,13 @@ impl Runtime {
 
     /// Loads a component, or a core module built with the SDK.
     pub fn load(&self, wasm: &[u8]) -> Result<Arc<Policy>> {
-        let digest = hex::encode(Sha256::digest(wasm));
+        let digest = builtin::digest(wasm).map_or_else(|| hex::encode(Sha256::digest(wasm)), str::to_owned);
         let mut loaded = self.loaded.lock();
         if let Some(policy) = loaded.get(&digest).and_then(Weak::upgrade) {
             return Ok(policy);
         }
-        let component = compile::component(&self.engine, wasm, &digest, self.private_cache())?;
-        let policy = Arc::new(Policy::new(&self.linker, &component, digest.clone())?);
+        let code = compile::code(&self.engine, wasm, &digest, self.private_cache())?;
+        let policy = Arc::new(Policy::new(&self.linker, code, digest.clone())?);
         loaded.retain(|_, policy| policy.strong_count() > 0);
         loaded.insert(digest, Arc::downgrade(&policy));
         Ok(policy)
@@ -72,7 +72,8 @@ pub(super) fn config() -> Config {
 }
 
 fn pool() -> PoolingAllocationConfig {
-    let slots = Runtime::CONCURRENT_CALLS as u32 + 2;
+    // A slot that last held the same policy needs no new mappings, so there are enough for a bundle and more.
+    let slots = 32;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_memories(slots)

@@ -48,7 +48,7 @@ async fn await_reads(tenant: &Tenant, pipeline: &Pipeline) {
 
 fn is_meant_for_the_host(tenant: &Tenant, original: &Entry) -> bool {
     let (pipeline, key, object) = (tenant.pipeline(), &original.key, original.value());
-    let is_over = object.is_terminating() || matches!(object["status"]["phase"].text(), "Succeeded" | "Failed");
+    let is_over = object.is_terminating() || object.is_finished();
     (tenant.copy_of(key).is_some() || !pipeline.settings.sync.is_on_demand(&key.kind))
         && pipeline.settings.sync.selects(&key.kind, &object)
         && !(is_over || markers::is_imported(&object) || *key == kubernetes_service())

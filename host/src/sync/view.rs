@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Reader, Tenant};
 use crate::cluster::{Cache, Entry, Scope, State, Tag};
 use crate::config::Settings;
-use crate::model::{Json, Key, Kind, Side, kind};
+use crate::model::{Json, Key, Kind, Outline, Side, kind};
 use crate::policy::Hook;
 use crate::translate::{ApiAddress, Dns, Halt, NotReady, Pipeline, Record, Step, Surroundings, Translation, World};
 
@@ -49,12 +49,12 @@ impl View {
 
 impl World for View {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
-        Ok(self.open(side, key)?.get(key).map(|entry| entry.json.clone()))
+        Ok(self.open(side, key)?.get(key).map(|entry| entry.text()))
     }
 
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
         let cache = self.open(side, &Key::new(kind, namespace, ""))?;
-        Ok(cache.list(namespace).iter().map(|entry| entry.json.clone()).collect())
+        Ok(cache.list(namespace).iter().map(|entry| entry.text()).collect())
     }
 
     fn is_near_pods(&self, address: IpAddr) -> bool {
@@ -92,7 +92,7 @@ impl Tenant {
     }
 
     /// The host's copy of an object. The policies' warnings become events on the object.
-    pub async fn to_host(&self, key: &Key, object: &Value) -> Translation {
+    pub async fn to_host(&self, key: &Key, object: &Arc<Value>) -> Translation {
         let (kind, input) = (key.kind.clone(), object.clone());
         let reader = (key.clone(), Hook::ToHost);
         let translation =
@@ -101,11 +101,11 @@ impl Tenant {
     }
 
     /// The tenant's object, given its copy.
-    pub async fn to_tenant(&self, key: &Key, object: &Value, copy: Value) -> Translation {
+    pub async fn to_tenant(&self, key: &Key, object: &Outline, copy: Outline) -> Translation {
         let (kind, input) = (key.kind.clone(), object.clone());
         let reader = (key.clone(), Hook::ToTenant);
         let translation =
-            self.translate(Some(&reader), move |pipeline, around| pipeline.to_tenant(&kind, &input, &copy, around));
+            self.translate(Some(&reader), move |pipeline, around| pipeline.to_tenant(&kind, &input, copy, around));
         self.pass_on_warnings(object, translation.await).await
     }
 

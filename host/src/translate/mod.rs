@@ -13,6 +13,7 @@ mod step;
 pub mod tokens;
 pub mod workloads;
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ pub use tokens::TokenSpec;
 
 use crate::config::{Mode, Settings, TenantConfig};
 use crate::guard;
-use crate::model::{Json, Key, Kind, kind};
+use crate::model::{Json, Key, Kind, Outline, Without, kind, to_text};
 use crate::policy::source::FromConfigMaps;
 use crate::policy::{Call, Chain, Hook, Link, Runtime};
 
@@ -71,11 +72,24 @@ struct Change<'a> {
     after: Arc<str>,
 }
 
-/// What a hook gets beside the draft and the tenant's object.
-enum Extra<'a> {
-    None,
-    Counterpart(&'a Value),
-    Admission(&'a Value),
+/// What a hook gets beside the tenant's object. Unless it is a draft, the object is the first draft too.
+enum Extra {
+    Draft(String),
+    Counterpart(String),
+    Admission(String),
+}
+
+/// A pass through the chain, whose result is still text.
+struct Ran {
+    outcome: Result<(), Halt>,
+    record: Record,
+}
+
+impl Ran {
+    fn with_result(self, changes: &[Change], without: Without, unchanged: impl FnOnce() -> Value) -> Translation {
+        let result = || changes.last().map_or_else(|| Ok(unchanged()), |last| parse(last.link, &last.after, without));
+        Translation { object: self.outcome.and_then(|()| result()), record: self.record }
+    }
 }
 
 impl Pipeline {
@@ -125,7 +139,8 @@ impl Pipeline {
             };
         }
         let (draft, dropped) = first_draft(object);
-        let (mut translation, changes) = self.run(Hook::ToHost, &owner, draft, object, Extra::None, around);
+        let (ran, changes) = self.run(&owner, object, to_text(object), Extra::Draft(to_text(&draft)), around);
+        let mut translation = ran.with_result(&changes, Without::NOTHING, || draft);
         let record = &mut translation.record;
         if !dropped.is_empty() {
             record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
@@ -156,20 +171,21 @@ impl Pipeline {
         translation
     }
 
-    /// The tenant's object as it should be, given its copy on the host.
-    pub fn to_tenant(&self, kind: &Kind, object: &Value, copy: &Value, around: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &around.cluster);
-        let mut copy = copy.clone();
+    /// The tenant's object as it should be, given its copy on the host. Its `spec` is not to be relied on.
+    pub fn to_tenant(&self, kind: &Kind, object: &Outline, mut copy: Outline, around: &Surroundings) -> Translation {
+        let (owner, whole) = (self.owner(kind, object, &around.cluster), LazyCell::new(|| object.whole()));
         if let Some(status) = copy.get_mut("status") {
-            rewrite_messages(status, &|text| self.names.unname(&owner.key, object, text));
+            rewrite_messages(status, &|text| self.names.unname(&owner.key, &whole, text));
         }
-        self.run(Hook::ToTenant, &owner, object.clone(), object, Extra::Counterpart(&copy), around).0
+        let (ran, changes) = self.run(&owner, object, object.to_text(), Extra::Counterpart(copy.to_text()), around);
+        ran.with_result(&changes, Without::SPEC, || Value::clone(object))
     }
 
     /// The object as the tenant's API server should store it.
     pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, around: &Surroundings) -> Translation {
         let owner = self.owner(kind, object, &around.cluster);
-        self.run(Hook::Admit, &owner, object.clone(), object, Extra::Admission(admission), around).0
+        let (ran, changes) = self.run(&owner, object, to_text(object), Extra::Admission(to_text(admission)), around);
+        ran.with_result(&changes, Without::NOTHING, || object.clone())
     }
 
     /// What happens to a new object: admission, and then the way to the host.
@@ -187,15 +203,21 @@ impl Pipeline {
         translation
     }
 
+    /// `text` is that of `original`.
     fn run(
         &self,
-        hook: Hook,
         owner: &Owner,
-        draft: Value,
         original: &Value,
+        text: String,
         extra: Extra,
         around: &Surroundings,
-    ) -> (Translation, Vec<Change<'_>>) {
+    ) -> (Ran, Vec<Change<'_>>) {
+        let text = Arc::<str>::from(text);
+        let (hook, draft, counterpart, admission) = match extra {
+            Extra::Draft(draft) => (Hook::ToHost, draft.into(), None, None),
+            Extra::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
+            Extra::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
+        };
         let (kind, labels) = (&owner.key.kind, &original["metadata"]["labels"]);
         let mut links = self.chain.links.iter().filter(|link| {
             link.policy.manifest.handles(hook, kind) && link.scope.has_object(kind, owner.namespace(), labels)
@@ -208,10 +230,10 @@ impl Pipeline {
         });
         let mut call = Call {
             hook,
-            draft: draft.to_string().into(),
-            original: original.to_string().into(),
-            counterpart: if let Extra::Counterpart(copy) = extra { Some(copy.to_string().into()) } else { None },
-            admission: if let Extra::Admission(review) = extra { Some(review.to_string().into()) } else { None },
+            draft,
+            original: text,
+            counterpart,
+            admission,
             settings: "{}".into(),
             facts: facts::render(&self.names, &self.settings, around, owner.namespace()).into(),
             services: recorder.clone(),
@@ -227,9 +249,8 @@ impl Pipeline {
             }
             Ok(())
         });
-        let object = outcome.and_then(|()| changes.last().map_or(Ok(draft), |last| parse(last.link, &last.after)));
         let record = Record { steps, chain: self.chain.digest.clone(), ..std::mem::take(&mut *recorder.record.lock()) };
-        (Translation { object, record }, changes)
+        (Ran { outcome, record }, changes)
     }
 
     /// The host objects that a translation may name.
@@ -258,7 +279,7 @@ impl Pipeline {
         let mut privileged = Vec::new();
         for Change { link, before, after } in changes {
             if let Some(allow) = &link.allow {
-                privileged.push((allow, parse(link, before)?, parse(link, after)?));
+                privileged.push((allow, parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?));
             }
         }
         let authored: Vec<_> =

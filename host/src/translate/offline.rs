@@ -185,7 +185,7 @@ impl<'a> Offline<'a> {
 
     /// Brings back what happened to an object's copy.
     pub fn bring_back(&self, kind: &Kind, object: &Value, copy: &Value) -> Translation {
-        self.pipeline.to_tenant(kind, object, copy, &self.around)
+        self.pipeline.to_tenant(kind, &object.clone().into(), copy.clone().into(), &self.around)
     }
 
     /// Everything that `run` would put on the host for these inputs.

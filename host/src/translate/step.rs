@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::recorder::Recorder;
 use super::{FieldChange, Halt, changes};
 use crate::config::Mode;
-use crate::model::{Key, Side, kind};
+use crate::model::{Key, Side, Without, kind};
 use crate::policy::{Call, Hook, Link, Manifest, Verdict};
 use crate::telemetry;
 
@@ -80,7 +81,8 @@ fn ask(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>,
         Verdict::Unchanged => Ok(None),
         // Checked here, so that the next policy is not blamed for it.
         Verdict::Changed(draft) if draft.trim_start().starts_with('{') => {
-            parse::<IgnoredAny>(link, &draft).map(|_| Some(draft.into()))
+            serde_json::from_str::<IgnoredAny>(&draft).map_err(|error| garbage(link, &error))?;
+            Ok(Some(draft.into()))
         }
         Verdict::Changed(_) => Err(Halt::Fault(format!("policy {name} failed: it returned no JSON object"))),
         Verdict::Skip(why) => Err(Halt::Skip(format!("skipped by policy {name}: {}", clip(&why)))),
@@ -93,7 +95,10 @@ fn clip(text: &str) -> &str {
     &text[..text.floor_char_boundary(1000)]
 }
 
-pub(super) fn parse<T: DeserializeOwned>(link: &Link, draft: &str) -> Result<T, Halt> {
-    let name = link.policy.name();
-    serde_json::from_str(draft).map_err(|error| Halt::Fault(format!("policy {name} failed: invalid JSON: {error}")))
+pub(super) fn parse(link: &Link, draft: &str, without: Without) -> Result<Value, Halt> {
+    without.parse(draft.as_bytes()).map_err(|error| garbage(link, &error))
+}
+
+fn garbage(link: &Link, error: &serde_json::Error) -> Halt {
+    Halt::Fault(format!("policy {} failed: invalid JSON: {error}", link.policy.name()))
 }

@@ -31,6 +31,7 @@ podferry_sdk::export!(References);
 
 impl Policy for References {
     type Settings = NoSettings;
+    const IGNORES: &[&str] = &["metadata"];
 
     fn manifest() -> Manifest {
         manifest!("references").to_host([kind::POD])

@@ -14,6 +14,7 @@ podferry_sdk::export!(ServiceLinks);
 
 impl Policy for ServiceLinks {
     type Settings = NoSettings;
+    const IGNORES: &[&str] = &["metadata", "spec.volumes"];
 
     fn manifest() -> Manifest {
         manifest!("service-links")

@@ -13,7 +13,7 @@ podferry_sdk::export!(Tokens);
 
 impl Policy for Tokens {
     type Settings = NoSettings;
-    const IGNORES: &[&str] = &["spec.containers", "spec.initContainers"];
+    const IGNORES: &[&str] = &["metadata", "spec.containers", "spec.initContainers"];
 
     fn manifest() -> Manifest {
         manifest!("tokens").to_host([kind::POD])
