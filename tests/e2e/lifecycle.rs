@@ -24,6 +24,10 @@ fn pods_end_as_they_would_under_a_kubelet() {
 
     step("a deleted pod stays while its container runs, and a shorter period is passed on");
     tenant.run(&merged(lingering("slow"), json!({"metadata": {"finalizers": ["example.com/hold"]}})));
+    let stored: Value = tenant.kubectl(&["get", "pod/slow", "-ojson", "--show-managed-fields"]).parse().unwrap();
+    let owners = items(&stored["metadata"]["managedFields"]).iter().filter(|it| exists(&it["fieldsV1"]["f:spec"]));
+    let owners: Vec<_> = owners.map(|owner| &owner["manager"]).collect();
+    assert_eq!(owners, ["kubectl-create"], "a status that is written without the spec takes that from nobody");
     tenant.delete("pod/slow");
     tenant.wait_for_copy("pod/slow", |copy| grace(copy) == 600);
     tenant.kubectl(&["delete", "pod/slow", "--grace-period=500", "--wait=false"]);

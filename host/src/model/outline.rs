@@ -77,7 +77,9 @@ impl Received<'_> {
     pub fn whole(self) -> serde_json::Result<Value> {
         let Self { mut fields, spec } = self;
         if let Some(spec) = spec {
-            fields.set(&["spec"], serde_json::from_str::<Value>(spec)?);
+            // One level down, as in its object, so that what is parsed here can be parsed again as a whole.
+            let [spec]: [Value; 1] = serde_json::from_str(&["[", spec, "]"].concat())?;
+            fields.set(&["spec"], spec);
         }
         Ok(fields)
     }
@@ -197,6 +199,7 @@ mod tests {
     fn what_is_no_object_or_nested_too_deeply_is_an_error() {
         let deep = format!(r#"{{"status":{}{}}}"#, "[".repeat(127), "]".repeat(127));
         assert!(serde_json::from_str::<Value>(&deep).is_err());
+        assert!(serde_json::from_str::<Received>(&deep.replace("status", "spec")).unwrap().whole().is_err());
         for text in ["[]", r#"{"metadata": 1}"#, "{} {}", &deep] {
             assert!(Without::SPEC.parse(text.as_bytes()).is_err(), "{text}");
         }
