@@ -35,8 +35,7 @@ enum Format {
 pub(super) fn load(files: &[PathBuf], flags: &TenantFlags) -> Result<(Pipeline, Vec<Input>), Exit> {
     let documents = manifests::read(files).map_err(|error| Exit::Usage(error.into()))?;
     let inputs = offline::inputs(documents).map_err(Exit::Usage)?;
-    let whole = flags.load(None)?;
-    let config = super::only(whole.listed().and_then(|listed| whole.choose(listed)).map_err(Exit::Usage)?)?;
+    let config = super::only(flags.load(None)?.choose_listed().map_err(Exit::Usage)?)?;
     let namespace = config.host_namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE);
     Ok((Pipeline::new(&super::runtime()?, &config, namespace).map_err(Exit::Usage)?, inputs))
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{FleetSettings, Overrides, TenantConfig, TenantSecret, check_label, parse, required, typed};
+use super::{FleetSettings, Overrides, TenantConfig, TenantSecret, check_label, parse, required, typed, without_nulls};
 use crate::model::Json;
 
 const DEFAULT_TENANT: &str = "default";
@@ -67,7 +67,7 @@ impl Config {
         origin: Option<Origin>,
     ) -> Result<Arc<Self>> {
         let listed: Option<Vec<TenantEntry>> = typed(shared.unset(&["tenants"]).unwrap_or_default(), "tenants")?;
-        let fleet = shared.unset(&["fleet"]).map(|fleet| merged(&json!({}), &fleet)).unwrap_or_default();
+        let fleet = shared.unset(&["fleet"]).map(|fleet| without_nulls(&fleet)).unwrap_or_default();
         let fleet: Option<FleetSettings> = typed(fleet, "fleet")?;
         if let Some(namespace) = fleet.as_ref().and_then(|fleet| fleet.namespace.as_ref()) {
             check_label("fleet.namespace:", namespace)?;
@@ -76,7 +76,7 @@ impl Config {
         if let Some(twin) = listed.iter().flatten().find(|entry| !names.insert(&entry.name)) {
             bail!("tenants: {} is listed twice", twin.name);
         }
-        let (overrides, base_dir, shared) = (overrides.clone(), base_dir.to_owned(), merged(&json!({}), &shared));
+        let (overrides, base_dir, shared) = (overrides.clone(), base_dir.to_owned(), without_nulls(&shared));
         let config = Arc::new(Self { origin, fleet, overrides, base_dir, shared, listed });
         config.unlisted()?;
         config.listed()?;
@@ -132,8 +132,14 @@ impl Config {
         Ok(if known.is_empty() { vec![self.unlisted()?] } else { known })
     }
 
+    /// The same among the tenants under `tenants`.
+    pub fn choose_listed(self: &Arc<Self>) -> Result<Vec<TenantConfig>> {
+        self.choose(self.listed()?)
+    }
+
     fn tenant(self: &Arc<Self>, entry: &TenantEntry, path: &str) -> Result<TenantConfig> {
-        let mut document = merged(&self.shared, &entry.settings);
+        let mut document = self.shared.clone();
+        json_patch::merge(&mut document, &entry.settings);
         let mut settings = typed(document.clone(), path)?;
         if let Some(own) = entry.settings.get("policies") {
             let chain = required::keep(&self.shared["policies"], own).with_context(|| format!("{path}.policies"))?;
@@ -154,11 +160,4 @@ impl Config {
         tenant.validate()?;
         Ok(tenant)
     }
-}
-
-/// Merging also drops the keys that were left without a value.
-fn merged(base: &Value, changes: &Value) -> Value {
-    let mut merged = base.clone();
-    json_patch::merge(&mut merged, changes);
-    merged
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::model::{Json, Selector};
 
@@ -49,8 +49,7 @@ impl TenantSecret {
         let kubeconfig = crate::manifests::decode(&kubeconfig).map_err(anyhow::Error::msg);
         let kubeconfig = kubeconfig.with_context(|| settings.key.clone())?;
 
-        let mut entry = json!({});
-        json_patch::merge(&mut entry, &super::parse(&bytes(ENTRY_KEY).unwrap_or_default()).context(ENTRY_KEY)?);
+        let mut entry = super::without_nulls(&super::parse(&bytes(ENTRY_KEY).unwrap_or_default()).context(ENTRY_KEY)?);
         ensure!(entry["kubeconfig"].is_null(), "{ENTRY_KEY}: kubeconfig: leave it out; the Secret holds it");
         let name = entry.get("name").cloned().unwrap_or_else(|| secret.name().into());
         for key in ["name", "hostNamespace"] {

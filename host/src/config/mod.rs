@@ -68,8 +68,7 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
 
 /// The tenant that a document describes, which is in no file.
 pub fn resolve(document: Value, base_dir: &Path, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-    let config = Config::of(document, base_dir, overrides, None)?;
-    config.choose(config.listed()?)
+    Config::of(document, base_dir, overrides, None)?.choose_listed()
 }
 
 impl TenantConfig {
@@ -98,6 +97,13 @@ impl TenantConfig {
     }
 }
 
+/// A key that was left without a value means the default, and must not erase one.
+pub fn without_nulls(document: &Value) -> Value {
+    let mut kept = json!({});
+    json_patch::merge(&mut kept, document);
+    kept
+}
+
 pub fn check_label(what: &str, text: &str) -> Result<()> {
     let valid = (1..=63).contains(&text.len())
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
@@ -120,8 +126,7 @@ mod tests {
     use super::*;
 
     fn tenants(text: &str, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
-        let config = Config::of(parse(text.as_bytes())?, Path::new("/etc/podferry"), overrides, None)?;
-        config.choose(config.listed()?)
+        resolve(parse(text.as_bytes())?, Path::new("/etc/podferry"), overrides)
     }
 
     const TWO: &str = "

@@ -31,7 +31,7 @@ impl TenantConfig {
         let (whole, mut config) = (self.whole.with_text(text)?, self.clone());
         let new = match &self.secret {
             Some(secret) => Some(whole.tenant_in(secret)?),
-            None => whole.choose(whole.listed()?)?.into_iter().find(|tenant| tenant.name == self.name),
+            None => whole.choose_listed()?.into_iter().find(|tenant| tenant.name == self.name),
         };
         // A fleet ends a tenant that has gone, and starts one again that cannot follow.
         let is_fleet = self.whole.is_fleet();

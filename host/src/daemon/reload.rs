@@ -127,11 +127,7 @@ impl Reloader {
             (kinds, left_out) = preflight::permitted_kinds(&pipeline, &tenant.cluster, &tenant.host.cluster).await?;
             left_out.iter().for_each(|warning| tracing::warn!("{warning}"));
         }
-        for side in [Side::Tenant, Side::Host] {
-            for kind in pipeline.chain.kinds(|manifest| manifest.reads(side)).union(&kinds) {
-                tenant.cache(side, kind).settled().await;
-            }
-        }
+        tenant.settle_caches_for(&pipeline, &kinds).await;
         *self.current.lock() = (pipeline.clone(), stamp.clone());
         tenant.replace_pipeline(pipeline.clone(), kinds);
         if !needs_restart.is_empty() {

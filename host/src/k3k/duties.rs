@@ -52,10 +52,10 @@ impl Duties {
     }
 
     fn whose_pod(&self, tenant: &Tenant, key: &Key) -> Whose {
-        let pod = tenant.cached(Side::Tenant, key).map(|pod| pod.value()).unwrap_or_default();
+        let pod = tenant.cached(Side::Tenant, key).map(|pod| pod.outline()).unwrap_or_default();
         let bound_to = pod["spec"]["nodeName"].text();
         let last = || tenant.copy_of(key).or_else(|| tenant.departed.lock().get(key).cloned());
-        let last = bound_to.is_empty().then(last).flatten().map(|last| last.value()).unwrap_or_default();
+        let last = bound_to.is_empty().then(last).flatten().map(|last| last.outline()).unwrap_or_default();
         whose(&self.node, bound_to, last.label(AGENT).unwrap_or_default())
     }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::config::PolicyEntry;
+use crate::config::{PolicyEntry, without_nulls};
 use crate::model::Json;
 
 /// The kinds under a Cluster's `sync` that stay watched when they are off, so that deletions still reach
@@ -119,13 +119,6 @@ fn last_policy(given: &Given) -> Value {
 fn selector(labels: &Value, more: Option<&str>) -> Option<String> {
     let terms = labels.fields().map(|(key, value)| format!("{key}={}", value.text()));
     Some(terms.chain(more.map(str::to_owned)).collect::<Vec<_>>().join(",")).filter(|text| !text.is_empty())
-}
-
-/// A key that was left without a value means the default, and must not erase one.
-fn without_nulls(document: &Value) -> Value {
-    let mut kept = json!({});
-    json_patch::merge(&mut kept, document);
-    kept
 }
 
 #[cfg(test)]

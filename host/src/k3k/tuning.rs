@@ -15,7 +15,7 @@ use super::settings::{self, Given};
 use super::{POLL, rights};
 use crate::config::{self, Overrides, TenantConfig};
 use crate::daemon::reload;
-use crate::model::{Side, kind};
+use crate::model::kind;
 use crate::policy::Runtime;
 use crate::sync::Tenant;
 use crate::translate::Pipeline;
@@ -112,11 +112,7 @@ impl Inputs {
 
 async fn install(tenant: &Tenant, pipeline: Pipeline) -> Result<()> {
     let kinds = rights::permitted_kinds(&pipeline, &tenant.cluster, &tenant.host.cluster).await?;
-    for side in [Side::Tenant, Side::Host] {
-        for kind in pipeline.chain.kinds(|manifest| manifest.reads(side)).union(&kinds) {
-            tenant.cache(side, kind).settled().await;
-        }
-    }
+    tenant.settle_caches_for(&pipeline, &kinds).await;
     let chain = pipeline.chain.digest.clone();
     tenant.replace_pipeline(Arc::new(pipeline), kinds);
     tracing::info!(chain, "reloaded");

@@ -44,7 +44,7 @@ pub fn on_node(tenant: &Tenant, node: Option<&str>) -> Vec<Pair> {
 
 pub fn node_of(tenant: &Tenant, target: &Target) -> Option<String> {
     let pod = tenant.cached(Side::Tenant, &Key::new(&kind::POD, target.namespace, target.pod))?;
-    pod.value()["spec"]["nodeName"].as_str().map(str::to_owned)
+    pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)
 }
 
 /// Rights are given by node, so a pod of another node is as unknown as a stranger's.

@@ -75,7 +75,7 @@ impl HostView {
             NodeMode::OnDemand => {
                 let pods = self.tenant.cache(Side::Host, &kind::POD).list("");
                 let own = pods.iter().filter(|pod| self.tenant.owner_of(pod).is_some());
-                own.filter_map(|pod| pod.value()["spec"]["nodeName"].as_str().map(str::to_owned)).collect()
+                own.filter_map(|pod| pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)).collect()
             }
         }
     }

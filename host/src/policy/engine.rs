@@ -73,7 +73,7 @@ pub(super) fn config() -> Config {
 
 fn pool() -> PoolingAllocationConfig {
     // A slot that last held the same policy needs no new mappings, so there are enough for a bundle and more.
-    let slots = 32;
+    let slots = Runtime::CONCURRENT_CALLS as u32 * 4;
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_memories(slots)

@@ -111,6 +111,15 @@ impl Tenant {
         self.pipeline.read().clone()
     }
 
+    /// Waits for the caches that another pipeline would read or sync.
+    pub async fn settle_caches_for(&self, pipeline: &Pipeline, kinds: &BTreeSet<Kind>) {
+        for side in [Side::Tenant, Side::Host] {
+            for kind in pipeline.chain.kinds(|manifest| manifest.reads(side)).union(kinds) {
+                self.cache(side, kind).settled().await;
+            }
+        }
+    }
+
     /// Translates with another pipeline from now on. A translation that is under way ends with the one it began with.
     pub fn replace_pipeline(&self, pipeline: Arc<Pipeline>, kinds: BTreeSet<Kind>) {
         *self.pipeline.write() = pipeline;
