@@ -1,6 +1,6 @@
 //! What podferry knows of the tenant and the host.
 
-use crate::{Json, Value};
+use crate::{Json, Value, marker};
 
 /// The facts of one [request](crate::Request::facts).
 #[derive(Clone, Debug)]
@@ -58,8 +58,27 @@ pub enum AllowList {
     IngressClasses,
     /// Address ranges that the tenant's NetworkPolicies may open.
     NetworkCidrs,
-    /// The keys of the host's own taints that pods may tolerate.
+    /// The keys of the taints that pods may tolerate.
     Tolerations,
+    /// The host's StorageClasses.
+    StorageClasses,
+    /// The keys of the tenant's annotations that cross to the host, beside a few harmless ones.
+    Annotations,
+}
+
+impl AllowList {
+    fn key(self) -> &'static str {
+        match self {
+            Self::RuntimeClasses => "runtimeClasses",
+            Self::PriorityClasses => "priorityClasses",
+            Self::SchedulerNames => "schedulerNames",
+            Self::IngressClasses => "ingressClasses",
+            Self::NetworkCidrs => "networkCidrs",
+            Self::Tolerations => "tolerations",
+            Self::StorageClasses => "storageClasses",
+            Self::Annotations => "annotations",
+        }
+    }
 }
 
 impl Facts {
@@ -148,19 +167,29 @@ impl Facts {
 
     /// The entries of an allow-list. A trailing `*` stands for any ending.
     pub fn allowed(&self, list: AllowList) -> Vec<&str> {
-        self.0["allowed"].texts(match list {
-            AllowList::RuntimeClasses => "runtimeClasses",
-            AllowList::PriorityClasses => "priorityClasses",
-            AllowList::SchedulerNames => "schedulerNames",
-            AllowList::IngressClasses => "ingressClasses",
-            AllowList::NetworkCidrs => "networkCidrs",
-            AllowList::Tolerations => "tolerations",
-        })
+        self.0["allowed"].texts(list.key())
     }
 
     /// Whether an allow-list covers `name`.
     pub fn allows(&self, list: AllowList, name: &str) -> bool {
         covers(&self.allowed(list), name)
+    }
+
+    /// In `to_host`, the class to give a claim or an Ingress that names none, where the host's own default might not be
+    /// open to the tenant.
+    pub fn default_class(&self, list: AllowList) -> Option<&str> {
+        self.0["defaults"].text(list.key())
+    }
+
+    /// The domains that the tenant may publish hosts in. `*` stands for all.
+    pub fn ingress_domains(&self) -> Vec<&str> {
+        self.0.texts("ingressDomains")
+    }
+
+    /// The key under which the copies of the tenant's objects have its label `key`.
+    pub fn label_key(&self, key: &str) -> String {
+        let alias = marker::label_alias(key).filter(|_| self.0.at("host.keepsLabels") != true);
+        alias.unwrap_or_else(|| key.to_owned())
     }
 
     /// Whether the guard lets a pod tolerate the taint with this key. The empty key stands for every taint.

@@ -45,6 +45,7 @@
 
 #![deny(missing_docs)]
 
+pub mod annotation;
 pub mod facts;
 pub mod kind;
 pub mod marker;

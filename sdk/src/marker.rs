@@ -38,6 +38,27 @@ pub fn namespace_label(key: &str) -> String {
     derived_key("ns", key)
 }
 
+/// The keys with a prefix that name an application, or that Kubernetes' workload controllers set.
+const PLAIN_LABELS: [&str; 8] = [
+    "app.kubernetes.io/component",
+    "app.kubernetes.io/name",
+    "app.kubernetes.io/version",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-completion-index",
+    "batch.kubernetes.io/job-name",
+    "statefulset.kubernetes.io/pod-name",
+];
+
+/// The key that a tenant's label has on the host, unless it keeps its own.
+///
+/// Host tools take labels as orders, so most keys with a prefix are renamed. The answer depends on no setting: a
+/// selector must go on matching running pods when the admin's list changes. A policy asks
+/// [`Facts::label_key`](crate::facts::Facts::label_key), which knows the modes that rename nothing.
+pub fn label_alias(key: &str) -> Option<String> {
+    (key.contains('/') && !is_reserved(key) && !PLAIN_LABELS.contains(&key)).then(|| derived_key("label", key))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -54,5 +75,14 @@ mod tests {
     #[test]
     fn derived_keys_never_change() {
         assert_eq!(namespace_label("team"), "policy.podferry.io/ns.team-15bb8784c14e9f41");
+        assert_eq!(label_alias("example.com/team").unwrap(), "policy.podferry.io/label.team-bec0c69d07e9c335");
+    }
+
+    #[test]
+    fn only_keys_that_could_give_orders_have_an_alias() {
+        for key in ["app", "app.kubernetes.io/name", "batch.kubernetes.io/job-name", TENANT, &namespace_label("a")] {
+            assert_eq!(label_alias(key), None, "{key}");
+        }
+        assert!(label_alias("app.kubernetes.io/instance").is_some());
     }
 }

@@ -3,6 +3,7 @@
 //! On the host, the pods of all of a tenant's namespaces, and perhaps of other tenants, share one namespace. A
 //! selector that went there unchanged would match them all.
 
+use crate::facts::Facts;
 use crate::{Json, Value, json, marker};
 
 /// The tenant namespaces that a selector is meant for.
@@ -17,6 +18,37 @@ pub enum Scope<'a> {
     Namespaces(&'a [&'a str]),
     /// Those whose labels match this selector. It relies on the `metadata` policy, which puts them on pods.
     Matching(&'a Value),
+}
+
+/// Makes a tenant's label selector select the copies of the same objects: it follows their labels to the
+/// [keys that they have on the host](Facts::label_key), and is [narrowed](narrow).
+///
+/// Use it for the selectors of a custom kind. podferry follows the labels in those of Kubernetes' own kinds.
+pub fn to_host(selector: &mut Value, facts: &Facts, scope: Scope) {
+    rename_keys(selector, |key| facts.label_key(key));
+    narrow(selector, facts.tenant_name(), scope);
+}
+
+/// Replaces each key that a label selector tests, or a plain map of labels such as a Service's selector.
+///
+/// ```
+/// use podferry_sdk::{json, selector};
+///
+/// let mut labels = json!({"app": "web"});
+/// selector::rename_keys(&mut labels, str::to_uppercase);
+/// assert_eq!(labels, json!({"APP": "web"}));
+/// ```
+pub fn rename_keys(selector: &mut Value, mut rename: impl FnMut(&str) -> String) {
+    for key in selector.select_mut("matchExpressions[].key") {
+        if let Value::String(key) = key {
+            *key = rename(key);
+        }
+    }
+    let is_plain = selector.as_object().is_some_and(|fields| fields.values().all(Value::is_string));
+    let labels = if is_plain { selector.as_object_mut() } else { selector.map_mut("matchLabels") };
+    if let Some(labels) = labels {
+        *labels = std::mem::take(labels).into_iter().map(|(key, value)| (rename(&key), value)).collect();
+    }
 }
 
 /// Narrows a label selector to the pods of one tenant in `scope`. Null, which selects nothing, stays null.
@@ -106,5 +138,20 @@ mod tests {
         assert!(matches(&selector, &pod));
         pod.set_label(&marker::namespace_label("stage"), "test");
         assert!(!matches(&selector, &pod));
+    }
+
+    #[test]
+    fn a_selector_follows_renamed_labels_unless_the_mode_keeps_them() {
+        let key = "example.com/tier";
+        let selector = |key: &str| {
+            let expressions = json!([{"key": key, "operator": "Exists"}]);
+            json!({"matchLabels": {key: "a", "app": "web", marker::TENANT: "blue"}, "matchExpressions": expressions})
+        };
+        for (keeps, expected) in [(false, marker::label_alias(key).unwrap()), (true, key.to_owned())] {
+            let mut sent = selector(key);
+            let facts = Facts(json!({"tenant": {"name": "blue"}, "host": {"keepsLabels": keeps}}));
+            to_host(&mut sent, &facts, Scope::Tenant);
+            assert_eq!(sent, selector(&expected));
+        }
     }
 }

@@ -36,6 +36,10 @@ impl Bench {
         let member = source.strip_prefix("builtin:").filter(|name| DEFAULTS.contains(name));
         let mut document = Value::Object(case.config.clone());
         document.set(&["policies"], chain(case, source, member));
+        // Without domains an Ingress stays in the tenant, whatever the policy makes of it.
+        if document["guard"]["ingressDomains"].is_null() {
+            document.set(&["guard", "ingressDomains"], ["*"]);
+        }
         let config = config::resolve(document, base_dir, &Overrides::default())?.swap_remove(0);
         let pipeline = &*self.last.insert(Pipeline::new(&self.runtime, &config, HOST_NAMESPACE)?);
         ensure!(

@@ -90,6 +90,7 @@ fn explanation_text(explanation: &Explanation) -> String {
     };
     explanation.needs.iter().for_each(|need| line("needs", Colour::Plain, &need.to_string()));
     explanation.companions.iter().for_each(|companion| line("companion", Colour::Plain, &companion.to_string()));
+    explanation.withheld.iter().for_each(|path| line("withheld", Colour::Plain, path));
     explanation.warnings.iter().for_each(|warning| line("warning", Colour::Yellow, warning));
     match explanation.guard {
         Guard::Passed => line("guard", Colour::Green, "passed"),

@@ -219,6 +219,10 @@ impl Sync {
         is_root_ca || self.of(kind).is_none_or(|sync| sync.selector.matches(&object["metadata"]["labels"]))
     }
 
+    pub fn has_selector(&self, kind: &Kind) -> bool {
+        self.of(kind).is_some_and(|sync| !sync.selector.requirements().is_empty())
+    }
+
     /// Whether an object of this kind is copied only while another one names it.
     pub fn is_on_demand(&self, kind: &Kind) -> bool {
         [&kind::CONFIG_MAP, &kind::SECRET].contains(&kind) && !self.of(kind).is_some_and(|sync| sync.all)

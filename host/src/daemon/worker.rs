@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use crate::model::{Json, Key, Side, kind};
 use crate::nodes::Nodes;
-use crate::sync::{Failure, Lane, Tenant, kubernetes_service};
+use crate::sync::{Failure, Lane, Tenant, kubernetes_service, migration};
 use crate::{objects, pods, telemetry};
 
 const WORKERS: usize = 12;
@@ -43,6 +43,9 @@ pub async fn run(tenant: &Arc<Tenant>, reconciler: &Arc<impl Reconciler>, stop: 
     let now = stop.run_until_cancelled(tenant.cluster.api.request(Method::GET, "/api/v1/pods?limit=1", None)).await;
     if let Some(version) = now.and_then(|list| list.ok()?.version()) {
         tenant.inherited.store(version, Ordering::Relaxed);
+    }
+    if stop.run_until_cancelled(migration::alias_labels(tenant)).await.is_none() {
+        return Ok(());
     }
     let mut workers = JoinSet::new();
     let mut sweep = tokio::time::interval(SWEEP_EVERY);

@@ -20,7 +20,7 @@ pub(super) fn check(rules: &Rules, claim: &Field) {
     for class in [spec.get("storageClassName"), claim.get("metadata.annotations").key(STORAGE_CLASS)] {
         // Here the empty name is not the default class: it asks for a volume that has none.
         let name = class.text().unwrap_or_default();
-        if class.is_set() && !classes.is_empty() && !listed(classes, name) {
+        if class.is_set() && !listed(classes, name) {
             class.refuse(format!("{name:?} is not open to this tenant"), Remedy::Allow("storageClasses"));
         }
     }

@@ -3,7 +3,9 @@
 //! The guard runs after the policy chain and trusts none of it. It is pure, never changes a draft, and takes JSON of
 //! any shape: a field that it reads and finds of the wrong type is itself a violation. `docs/guard.md` lists the rules.
 
+mod annotations;
 mod claim;
+mod domains;
 mod field;
 mod metadata;
 mod network;
@@ -22,14 +24,17 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::Value;
 
+pub use self::{
+    annotations::{annotation_crosses, annotation_reader},
+    domains::{claims_hosts, is_certificate, keeps_to_hosts_of},
+    metadata::{holds_data, label_crosses},
+    references::{class_of, references},
+    settings::{Allow, Level, Settings, listed},
+    violation::Violation,
+};
 use self::{
     field::{Field, Report},
     violation::Remedy,
-};
-pub use self::{
-    references::references,
-    settings::{Allow, Level, Settings, listed},
-    violation::Violation,
 };
 
 const POD: &str = "v1/Pod";
@@ -47,6 +52,14 @@ const PRIORITY_CLASS: &str = "scheduling.k8s.io/v1/PriorityClass";
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub settings: &'a Settings,
+    /// What is open to this object.
+    pub allow: &'a Allow,
+    /// The tenant's object. Null for a companion.
+    pub original: &'a Value,
+    /// The keys of its annotations that were kept off the draft.
+    pub withheld: &'a [String],
+    /// What the host holds already of a claim, or of an object that claims host names.
+    pub copy: Option<&'a Value>,
     pub tenant: &'a str,
     /// The object's namespace in the tenant.
     pub namespace: Option<&'a str>,
@@ -77,8 +90,7 @@ pub struct Authored<'a> {
 /// The draft is the chain's result, before podferry sets its name, namespace and markers. `authored` is in the order
 /// of the chain.
 pub fn check(kind: &str, draft: &Value, scope: &Scope, authored: &[Authored]) -> Vec<Violation> {
-    let allow = scope.settings.allow_in(scope.namespace);
-    let rules = Rules { scope, allow: &allow };
+    let rules = Rules { scope, allow: scope.allow };
     let mut violations = rules.inspect(kind, draft);
     for entry in authored.iter().rev() {
         if !violations.is_empty() {
@@ -98,7 +110,8 @@ impl Rules<'_> {
     fn inspect(&self, kind: &str, object: &Value) -> Vec<Violation> {
         let report = Report::default();
         let object = Field::root(object, &report);
-        metadata::check(self, kind, &object);
+        metadata::check(&object);
+        annotations::check(self, kind, &object);
         references::check(self, kind, &object);
         match kind {
             POD => pod::check(self, &object),
@@ -112,6 +125,9 @@ impl Rules<'_> {
             DISRUPTION_BUDGET => selector::within_namespace(self, &object.get("spec.selector")),
             PRIORITY_CLASS => placement::priority_class(self, &object),
             _ => self.other_kind(kind, &object),
+        }
+        if claims_hosts(kind) {
+            domains::check(self, kind, &object);
         }
         report.into_violations()
     }

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{
-    Field, POD, Remedy, Rules, SERVICE,
+    Field, INGRESS, POD, Remedy, Rules, SERVICE, Scope,
     metadata::INGRESS_CLASS,
-    references::{SERVICE_NAME_LABEL, allowed, owned_or_allowed},
+    references::{SERVICE_NAME_LABEL, allowed, class_of, owned_or_allowed},
     selector,
     settings::listed,
 };
@@ -82,33 +82,22 @@ fn is_hosts(rules: &Rules, address: IpAddr) -> bool {
 }
 
 pub(super) fn ingress(rules: &Rules, ingress: &Field) {
-    let spec = ingress.get("spec");
-    for class in [spec.get("ingressClassName"), ingress.get("metadata.annotations").key(INGRESS_CLASS)] {
-        allowed(&class, &rules.allow.ingress_classes, "ingressClasses");
+    let classes = [ingress.get("spec.ingressClassName"), ingress.get("metadata.annotations").key(INGRESS_CLASS)];
+    for class in &classes {
+        allowed(class, &rules.allow.ingress_classes, "ingressClasses");
     }
-
-    let domains = &rules.scope.settings.ingress_domains;
-    if domains.is_empty() {
-        return;
-    }
-    let remedy = Remedy::Setting("ingressDomains");
-    for backend in spec.select("defaultBackend") {
-        backend.refuse("would answer for hosts outside the tenant's domains", remedy);
-    }
-    for host in spec.select("rules[]").iter().map(|rule| rule.get("host")).chain(spec.select("tls[].hosts[]")) {
-        match host.text() {
-            Some(name) if domains.iter().any(|domain| is_in_domain(name, domain)) => {}
-            Some(name) => host.refuse(format!("{name:?} is outside the tenant's domains"), remedy),
-            None => host.refuse("unless set, matches hosts outside the tenant's domains", remedy),
-        }
+    if classes.iter().all(|class| class.text().is_none()) && !may_leave_class_out(rules) {
+        let problem = "unless set, is the host's default, which may not be open to this tenant";
+        classes[0].refuse(problem, Remedy::Allow("ingressClasses"));
     }
 }
 
-/// `example.com` covers itself and all below it, `*.example.com` only what is below.
-fn is_in_domain(host: &str, domain: &str) -> bool {
-    let (host, domain) = (host.to_ascii_lowercase(), domain.to_ascii_lowercase());
-    let parent = domain.strip_prefix("*.").unwrap_or(&domain);
-    host == domain || host.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
+/// An admin who lists no class gives the tenant the host's default with its domains.
+fn may_leave_class_out(rules: &Rules) -> bool {
+    let Scope { settings, namespace, copy, .. } = rules.scope;
+    settings.allow_in(*namespace).ingress_classes.is_empty()
+        || listed(&rules.allow.ingress_classes, "*")
+        || copy.is_some_and(|copy| class_of(INGRESS, copy).is_none())
 }
 
 /// NetworkPolicies add up, so in a fenced namespace any rule of a tenant's could open what the admin closed.

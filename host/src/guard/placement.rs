@@ -4,23 +4,6 @@ use serde_json::Value;
 
 use super::{Field, Remedy, Report, Rules, references::allowed, selector, settings::listed};
 
-/// Taints that keep workloads off a node on any cluster: its role, or that it is not yet or no longer in service.
-const HOST_TAINTS: &[&str] = &[
-    "node-role.kubernetes.io/*",
-    "node.cloudprovider.kubernetes.io/*",
-    "node.kubernetes.io/out-of-service",
-    "node.cilium.io/agent-not-ready",
-    "karpenter.sh/*",
-    "ToBeDeletedByClusterAutoscaler",
-];
-
-impl super::Settings {
-    /// The keys of the taints that a pod may tolerate only by exception.
-    pub fn closed_taints(&self) -> Vec<&str> {
-        HOST_TAINTS.iter().copied().chain(self.host_taints.iter().map(String::as_str)).collect()
-    }
-}
-
 pub(super) fn check(rules: &Rules, spec: &Field) {
     let node = spec.get("nodeName");
     if node.text().is_some() {
@@ -68,9 +51,8 @@ fn affinity_term(rules: &Rules, term: &Field) {
 
 fn toleration(rules: &Rules, toleration: &Field) {
     let meaning = meaning_of(toleration);
-    let [key, _, _, effect] = meaning;
-    let is_hosts = key.is_empty() || listed(&rules.scope.settings.closed_taints(), key);
-    if !is_hosts || effect == "PreferNoSchedule" || listed(&rules.allow.tolerations, key) {
+    let [key, ..] = meaning;
+    if listed(&rules.allow.tolerations, key) {
         return;
     }
     let unused = Report::default();

@@ -12,6 +12,7 @@ pub(super) fn check(rules: &Rules, pod: &Field) {
     for group in [spec.get("schedulingGroup"), spec.get("workloadRef")].iter().filter(|group| group.is_set()) {
         group.refuse("names a scheduling group of the host's", Remedy::None);
     }
+    containers(&spec).iter().chain([&spec]).for_each(|holder| device_classes(rules, &holder.get("resources")));
     placement::check(rules, &spec);
     security::check(rules, pod);
 }
@@ -34,6 +35,19 @@ fn identity(rules: &Rules, spec: &Field) {
     let automount = spec.get("automountServiceAccountToken");
     if automount.flag() != Some(false) && !rules.allow.host_token {
         automount.refuse("unless false, mounts a token of the host", Remedy::Allow("hostToken"));
+    }
+}
+
+/// The host's scheduler makes a device claim for a resource that is named after a DeviceClass.
+fn device_classes(rules: &Rules, resources: &Field) {
+    for (name, field) in ["limits", "requests"].iter().flat_map(|list| resources.get(list).entries()) {
+        let Some(class) = name.strip_prefix("deviceclass.resource.kubernetes.io/") else { continue };
+        if !listed(&rules.allow.device_classes, class) {
+            field.refuse(
+                format!("the device class {class:?} is not open to this tenant"),
+                Remedy::Allow("deviceClasses"),
+            );
+        }
     }
 }
 

@@ -4,7 +4,10 @@ use serde_json::Value;
 
 use super::{
     CLAIM, CONFIG_MAP, ENDPOINT_SLICE, Field, INGRESS, POD, PRIORITY_CLASS, Remedy, Report, Rules, SECRET, SERVICE,
-    Settings, pod, settings::listed,
+    Settings,
+    metadata::{INGRESS_CLASS, STORAGE_CLASS},
+    pod,
+    settings::listed,
 };
 
 pub(super) const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
@@ -133,7 +136,16 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
 }
 
 pub(super) fn owned_or_allowed(rules: &Rules, kind: &str, field: &Field) {
-    let Some(name) = field.text().filter(|name| !(rules.scope.owns)(kind, name)) else { return };
+    if let Some(name) = field.text() {
+        owned_or_allowed_name(rules, kind, name, field);
+    }
+}
+
+/// The same for a name that is only a part of its field.
+pub(super) fn owned_or_allowed_name(rules: &Rules, kind: &str, name: &str, field: &Field) {
+    if (rules.scope.owns)(kind, name) {
+        return;
+    }
     let (allow, noun) = (rules.allow, kind.rsplit('/').next().unwrap_or(kind));
     let (is_allowed, key) = match kind {
         CONFIG_MAP => (listed(&allow.config_maps, name), "configMaps"),
@@ -152,5 +164,17 @@ pub(super) fn owned_or_allowed(rules: &Rules, kind: &str, field: &Field) {
 pub(super) fn allowed(field: &Field, list: &[String], key: &'static str) {
     if let Some(name) = field.text().filter(|name| !listed(list, name)) {
         field.refuse(format!("{name:?} is not open to this tenant"), Remedy::Allow(key));
+    }
+}
+
+/// The StorageClass of a claim, the IngressClass of an Ingress or the RuntimeClass of a pod, if it names one.
+pub fn class_of<'a>(kind: &str, object: &'a Value) -> Option<&'a str> {
+    let (annotations, spec) = (&object["metadata"]["annotations"], &object["spec"]);
+    match kind {
+        CLAIM => annotations[STORAGE_CLASS].as_str().or(spec["storageClassName"].as_str()),
+        INGRESS => [&spec["ingressClassName"], &annotations[INGRESS_CLASS]]
+            .into_iter()
+            .find_map(|class| class.as_str().filter(|name| !name.is_empty())),
+        _ => spec["runtimeClassName"].as_str(),
     }
 }

@@ -6,6 +6,17 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The taints that Kubernetes' own admission and DaemonSet controller make pods tolerate.
+const KUBERNETES_TAINTS: [&str; 7] = [
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/unschedulable",
+];
+
 /// What the guard holds a tenant to.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -15,14 +26,15 @@ pub struct Settings {
     pub allow: Allow,
     /// Exceptions for some of the tenant's namespaces.
     pub namespaces: Vec<Exception>,
-    /// Domains that Ingress hosts must lie in. Empty: any host.
+    /// Domains that the hosts of Ingresses, routes and certificates must lie in; `*` is any host. With none, these stay
+    /// in the tenant.
     pub ingress_domains: Vec<String>,
     /// The highest value of a PriorityClass.
     pub max_priority: i32,
     /// The host's node, pod and Service ranges, which hand-written endpoints must stay out of.
     #[schemars(with = "Vec<String>")]
     pub host_ranges: Vec<IpNet>,
-    /// Keys of taints that keep tenants off nodes, beside those of the control plane.
+    /// Keys of Kubernetes' own taints, such as `node.kubernetes.io/unschedulable`, that pods may not tolerate either.
     pub host_taints: Vec<String>,
     /// For each custom kind, the fields that name other objects.
     pub references: BTreeMap<String, Vec<DeclaredReference>>,
@@ -73,6 +85,8 @@ pub struct Allow {
     /// Empty for the tenant as a whole: every class.
     pub storage_classes: Vec<String>,
     pub volume_attributes_classes: Vec<String>,
+    /// For resources named `deviceclass.resource.kubernetes.io/CLASS`.
+    pub device_classes: Vec<String>,
     pub service_accounts: Vec<String>,
     pub secrets: Vec<String>,
     pub config_maps: Vec<String>,
@@ -82,8 +96,10 @@ pub struct Allow {
     pub objects: Vec<String>,
     /// Keys of taints. Only `*` allows a toleration without a key.
     pub tolerations: Vec<String>,
-    /// Keys of annotations that host controllers act on.
+    /// Keys of the tenant's annotations that cross to the host. A lone `*` opens none on Secrets and ConfigMaps.
     pub annotations: Vec<String>,
+    /// Keys of the tenant's labels that cross as they are. A lone `*` opens none on Secrets and ConfigMaps.
+    pub labels: Vec<String>,
     /// Addresses for a Service's `externalIPs` and `loadBalancerIP`.
     #[serde(rename = "externalIPs")]
     pub external_ips: Vec<String>,
@@ -104,6 +120,8 @@ pub struct Allow {
     pub endpoint_cidrs: Vec<IpNet>,
     /// Lets a pod have a token of its service account on the host.
     pub host_token: bool,
+    /// Lets a cert-manager Certificate be an authority, which can vouch for any name.
+    pub ca_certificates: bool,
     /// Loosens the Pod Security level to this one.
     pub pod_security: Option<Level>,
 }
@@ -115,18 +133,34 @@ impl Settings {
         let exceptions = self.namespaces.iter().filter(applies);
         let level = exceptions.clone().rev().find_map(|exception| exception.pod_security).unwrap_or(self.pod_security);
 
-        let mut allow = self.allow.clone();
+        let mut allow = self.allow_everywhere();
         allow.pod_security = Some(allow.pod_security.map_or(level, |loosened| loosened.min(level)));
         exceptions.for_each(|exception| allow.widen(&exception.allow));
         allow
     }
 
+    /// What some namespace of the tenant is allowed.
+    pub fn allow_anywhere(&self) -> Allow {
+        let mut allow = self.allow_everywhere();
+        self.namespaces.iter().for_each(|exception| allow.widen(&exception.allow));
+        allow
+    }
+
+    /// With what is open unless the admin says otherwise.
+    fn allow_everywhere(&self) -> Allow {
+        let mut allow = self.allow.clone();
+        if allow.storage_classes.is_empty() {
+            allow.storage_classes.push("*".to_owned());
+        }
+        let open = KUBERNETES_TAINTS.into_iter().filter(|key| !listed(&self.host_taints, key));
+        allow.tolerations.extend(open.map(str::to_owned));
+        allow
+    }
+
     /// Whether any of the tenant's namespaces may use the class of this kind and name; without a name, some class.
     pub fn allows_class(&self, kind: &str, name: Option<&str>) -> bool {
-        let mut allow = self.allow.clone();
-        self.namespaces.iter().for_each(|exception| allow.widen(&exception.allow));
+        let allow = self.allow_anywhere();
         let patterns = match kind.rsplit('/').next() {
-            Some("StorageClass") if allow.storage_classes.is_empty() => return true,
             Some("StorageClass") => &allow.storage_classes,
             Some("RuntimeClass") => &allow.runtime_classes,
             Some("IngressClass") => &allow.ingress_classes,
@@ -142,7 +176,7 @@ impl Allow {
         macro_rules! append {
             ($($list:ident)*) => {
                 // Without `..`, so that a new field cannot be forgotten here.
-                let Self { $($list,)* storage_classes: _, host_token: _, pod_security: _ } = other;
+                let Self { $($list,)* host_token: _, ca_certificates: _, pod_security: _ } = other;
                 $(self.$list.extend_from_slice($list);)*
             };
         }
@@ -150,11 +184,9 @@ impl Allow {
             runtime_classes priority_classes scheduler_names ingress_classes load_balancer_classes
             volume_attributes_classes service_accounts secrets config_maps claims services objects tolerations
             annotations external_ips external_names host_paths capabilities sysctls csi_drivers volume_sources
-            network_cidrs endpoint_cidrs
+            network_cidrs endpoint_cidrs storage_classes device_classes labels
         }
-        if !self.storage_classes.is_empty() {
-            self.storage_classes.extend_from_slice(&other.storage_classes);
-        }
+        self.ca_certificates |= other.ca_certificates;
         self.host_token |= other.host_token;
         self.pod_security = self.pod_security.into_iter().chain(other.pod_security).min();
     }

@@ -31,6 +31,11 @@ pub(super) enum Remedy {
 }
 
 impl Violation {
+    /// The index of the item of a top-level list that this is about.
+    pub fn index_in(&self, list: &str) -> Option<usize> {
+        self.path.strip_prefix(list)?.strip_prefix('[')?.split(']').next()?.parse().ok()
+    }
+
     /// Whether both are the same fault with the same value, wherever in a list each one sits.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         self.problem == other.problem && self.value == other.value && unindexed(&self.path).eq(unindexed(&other.path))

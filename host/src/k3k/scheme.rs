@@ -70,6 +70,11 @@ impl Scheme for K3kScheme {
         }
     }
 
+    /// k3k's own DNS Service and running pods select by them.
+    fn keeps_labels(&self) -> bool {
+        true
+    }
+
     /// k3k records no UID, so only its age tells a copy from that of a forerunner.
     fn is_inherited(&self, original: &Value, host: &Value) -> bool {
         let created = |object: &Value| object["metadata"]["creationTimestamp"].text().parse::<Timestamp>().ok();

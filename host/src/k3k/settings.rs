@@ -67,8 +67,8 @@ pub fn document(own: &Value, given: &Given) -> Value {
     let mut document = json!({
         "apiServer": {"host": given.server_ip},
         "dns": {"address": given.dns_ip},
-        // The Cluster has opened the host's controllers already, and a class that is closed would end its Ingresses.
-        "guard": {"allow": {"ingressClasses": ["*"]}},
+        // The Cluster has opened the host's controllers already, and closing them would end its Ingresses.
+        "guard": {"allow": {"ingressClasses": ["*"]}, "ingressDomains": ["*"]},
         "sync": {"ingressClasses": {"enabled": false}},
     });
     json_patch::merge(&mut document, &without_nulls(own));

@@ -90,6 +90,13 @@ impl HostView {
         pods.iter().any(|pod| self.tenant.owner_of(pod).is_some())
     }
 
+    /// The keys of the taints that some pod of the tenant may tolerate on the host.
+    fn open_taints(&self) -> Vec<String> {
+        let pipeline = self.tenant.pipeline();
+        let by_policies = pipeline.chain.links.iter().flat_map(|link| &link.allow).flat_map(|allow| &allow.tolerations);
+        pipeline.settings.guard.allow_anywhere().tolerations.into_iter().chain(by_policies.cloned()).collect()
+    }
+
     /// `on_host` is the host's [node](Self::node) of that name.
     pub fn describe(&self, name: &str, on_host: Option<&Value>, tally: &mut Tally) -> Shape {
         let settings = &self.tenant.pipeline().settings.nodes;
@@ -101,7 +108,9 @@ impl HostView {
                     pod.key.namespace != self.tenant.host_namespace || self.tenant.owner_of(pod).is_none()
                 });
                 let taken = tally.taken.of(&others, |pods| pods.iter().map(Amounts::requested_by).sum());
-                return shape::copied(node, &settings.tolerations, &taken);
+                let mut shape = shape::copied(node, &settings.tolerations, &taken);
+                shape::close_if_reserved(&mut shape, &self.open_taints());
+                return shape;
             }
             (NodeMode::OnDemand, Some(node)) => return shape::copied(node, &settings.tolerations, &Amounts::default()),
             (NodeMode::Single, _) => tally.pool.of(&self.nodes.list(""), |mut nodes| {

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::amounts::Amounts;
 use super::placement::tolerates;
 use crate::config::NodeMode;
+use crate::guard::listed;
 use crate::model::Json;
 use crate::translate::markers;
 
@@ -92,6 +93,15 @@ pub fn copied(node: &Value, enforced_tolerations: &[Value], taken: &Amounts) -> 
     }
 }
 
+/// A pod may tolerate any taint in the tenant, but only the `open` ones on the host. So that the tenant's scheduler
+/// sends none where the host would not take it, a node with any other taint has no room for pods.
+pub fn close_if_reserved(shape: &mut Shape, open: &[String]) {
+    let is_closed = |taint: &Value| taint["effect"] != "PreferNoSchedule" && !listed(open, taint["key"].text());
+    if shape.taints.iter().any(is_closed) {
+        shape.size.allocatable = shape.size.allocatable.clone().overlaid(Amounts::read(&json!({"pods": "0"})));
+    }
+}
+
 /// Marks a node as podferry's, and leads the API server to podferry for its kubelet.
 pub fn claim(shape: &mut Shape, tenant: &str, mode: NodeMode, address: SocketAddr) {
     shape.labels.insert(markers::TENANT.to_owned(), tenant.to_owned());
@@ -129,5 +139,21 @@ mod tests {
         assert_eq!((json!(shape.labels), shape.taints), (json!({"zone": "a"}), vec![gpu]));
         assert_eq!(shape.size.allocatable.to_json(), json!({"cpu": "3500m"}));
         assert_eq!(shape.details, json!({"nodeInfo": {"architecture": "arm64"}}));
+    }
+
+    #[test]
+    fn a_node_has_no_room_while_it_has_a_taint_that_no_pod_may_tolerate() {
+        let room = |key: &str, effect: &str| {
+            let taints = [json!({"key": key, "effect": effect})];
+            let node = json!({"spec": {"taints": taints}, "status": {"allocatable": {"pods": "110"}}});
+            let mut shape = copied(&node, &[json!({"key": "pool", "operator": "Exists"})], &Amounts::default());
+            close_if_reserved(&mut shape, &["gpu".to_owned()]);
+            shape.size.allocatable.to_json()["pods"].clone()
+        };
+        assert_eq!([room("dedicated", "NoSchedule"), room("dedicated", "NoExecute")], ["0", "0"]);
+        assert_eq!(
+            [room("dedicated", "PreferNoSchedule"), room("gpu", "NoSchedule"), room("pool", "NoSchedule")],
+            ["110"; 3]
+        );
     }
 }

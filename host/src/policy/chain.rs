@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::source::{FromConfigMaps, Modules, Places, Source};
-use super::{Hook, Manifest, Policy, Runtime};
+use super::{Hook, Manifest, Policy, Runtime, builtin};
 use crate::config::{Match, Mode, PolicyEntry, TenantConfig};
 use crate::guard::Allow;
 use crate::model::{Kind, digest};
@@ -20,6 +20,8 @@ pub struct Link {
     pub allow: Option<Allow>,
     pub mode: Mode,
     pub scope: Match,
+    /// Whether it may write any label or annotation, which those that podferry runs by itself do not.
+    pub is_admins: bool,
 }
 
 pub struct Chain {
@@ -89,7 +91,10 @@ fn link(runtime: &Runtime, wasm: &[u8], settings: &Value, entry: &PolicyEntry) -
     let settings = if settings.is_null() { json!({}).to_string() } else { settings.to_string() };
     policy.check_settings(&settings).context("settings")?;
     policy.rest();
+    let is_ours =
+        builtin::digest(wasm).is_some() && (builtin::DEFAULTS.contains(&policy.name()) || policy.name() == "k3k");
     Ok(Link {
+        is_admins: !is_ours,
         policy,
         settings: settings.into(),
         allow: entry.allow.clone(),

@@ -13,6 +13,8 @@ use crate::translate::{FieldChange, Halt, Translation};
 pub struct Explanation {
     pub object: Key,
     pub steps: Vec<Deed>,
+    /// The paths of the tenant's labels and annotations that stay off the host.
+    pub withheld: Vec<String>,
     pub guard: Guard,
     /// `synced`, `skipped`, `waits`, `refused` or `failed`.
     pub verdict: &'static str,
@@ -76,6 +78,7 @@ impl Explanation {
         Self {
             object: key.clone(),
             steps,
+            withheld: record.withheld,
             guard: match halt {
                 None => Guard::Passed,
                 Some(Halt::Deny(_)) if !is_a_policys => Guard::Refused,

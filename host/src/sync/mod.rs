@@ -4,6 +4,7 @@ mod copies;
 mod events;
 mod failure;
 mod memo;
+pub mod migration;
 mod needs;
 pub mod patch;
 mod queue;

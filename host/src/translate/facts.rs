@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Names;
+use super::{Permits, Pipeline};
 use crate::config::{NodeMode, Settings};
 use crate::model::{Json, Key, Kind, Side};
 
@@ -20,6 +20,10 @@ pub trait World: Send + Sync {
     /// With an empty namespace: everything that podferry sees of the kind.
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady>;
     fn is_tenant_address(&self, address: IpAddr) -> bool;
+    /// False where the host's content is not to be had, and looks empty.
+    fn knows_host(&self) -> bool {
+        true
+    }
     /// Whether the address is that of a node, or in the network, of any pod in the host namespace.
     fn is_near_pods(&self, _address: IpAddr) -> bool {
         false
@@ -87,16 +91,17 @@ impl ApiAddress {
 }
 
 /// The `facts` document of the contract. Keys may be added, but never removed.
-pub(super) fn render(names: &Names, settings: &Settings, around: &Surroundings, namespace: Option<&str>) -> String {
+pub(super) fn render(pipeline: &Pipeline, around: &Surroundings, permits: &Permits) -> String {
+    let (Pipeline { names, settings, .. }, Permits { allow, default_class, .. }) = (pipeline, permits);
     let Settings { nodes, .. } = settings;
-    let allow = settings.guard.allow_in(namespace);
     let mut facts = json!({
         "tenant": {"name": names.tenant, "labels": settings.labels},
         "host": {
             "namespace": names.host_namespace,
             "version": around.host_version,
             "serviceAccount": settings.service_account,
-            "taints": settings.guard.closed_taints(),
+            "taints": ["*"],
+            "keepsLabels": names.scheme.keeps_labels(),
         },
         "nodes": {"mode": nodes.mode, "selector": nodes.selector, "tolerations": nodes.tolerations},
         "dns": around.dns,
@@ -110,11 +115,17 @@ pub(super) fn render(names: &Names, settings: &Settings, around: &Surroundings, 
             "ingressClasses": allow.ingress_classes,
             "networkCidrs": allow.network_cidrs,
             "tolerations": allow.tolerations,
+            "storageClasses": allow.storage_classes,
+            "annotations": allow.annotations,
         },
+        "ingressDomains": settings.guard.ingress_domains,
         "maxPriority": settings.guard.max_priority,
         "synced": around.synced,
     });
     facts["dns"]["domain"] = json!(settings.dns.domain);
+    if let Some((list, class)) = default_class {
+        facts["defaults"] = json!({*list: class});
+    }
     if nodes.mode == NodeMode::Single {
         facts["nodes"]["name"] = json!(nodes.name);
     }

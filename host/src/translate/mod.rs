@@ -1,16 +1,21 @@
-//! The pipeline: the policy chain, then the guard, then names and markers.
+//! The pipeline: the policy chain, then withholding and the guard, then names and markers.
 //!
 //! It does no I/O, and no result depends on a clock. Every command and controller translates through it.
 
 mod changes;
 mod facts;
+pub mod labels;
 mod limits;
 pub mod markers;
 mod names;
 pub mod offline;
+mod outbound;
+mod permits;
+mod probe;
 mod recorder;
 mod step;
 pub mod tokens;
+mod withholding;
 pub mod workloads;
 
 use std::cell::LazyCell;
@@ -24,6 +29,9 @@ pub use changes::{FieldChange, changes, item_names};
 pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
 pub use markers::{Applied, Owner};
 pub use names::{Names, Scheme};
+use outbound::Outbound;
+use permits::Permits;
+use probe::Probe;
 use recorder::Recorder;
 pub use recorder::{Import, Need, Record};
 pub use step::Step;
@@ -31,7 +39,6 @@ use step::parse;
 pub use tokens::TokenSpec;
 
 use crate::config::{Mode, Settings, TenantConfig};
-use crate::guard;
 use crate::model::{Json, Key, Kind, Outline, Without, kind, to_text};
 use crate::policy::source::FromConfigMaps;
 use crate::policy::{Call, Chain, Hook, Link, Runtime};
@@ -73,22 +80,24 @@ struct Change<'a> {
 }
 
 /// What a hook gets beside the tenant's object. Unless it is a draft, the object is the first draft too.
-enum Extra {
-    Draft(String),
+enum Extra<'a> {
+    Draft(String, &'a Permits),
     Counterpart(String),
     Admission(String),
 }
 
 /// A pass through the chain, whose result is still text.
-struct Ran {
+struct Ran<'a> {
     outcome: Result<(), Halt>,
     record: Record,
+    changes: Vec<Change<'a>>,
+    probes: Vec<Probe<'a>>,
 }
 
-impl Ran {
-    fn with_result(self, changes: &[Change], without: Without, unchanged: impl FnOnce() -> Value) -> Translation {
-        let result = || changes.last().map_or_else(|| Ok(unchanged()), |last| parse(last.link, &last.after, without));
-        Translation { object: self.outcome.and_then(|()| result()), record: self.record }
+impl Ran<'_> {
+    fn result(&self, without: Without, unchanged: impl FnOnce() -> Value) -> Result<Value, Halt> {
+        self.outcome.clone()?;
+        self.changes.last().map_or_else(|| Ok(unchanged()), |last| parse(last.link, &last.after, without))
     }
 }
 
@@ -132,43 +141,39 @@ impl Pipeline {
     /// The host's copy of a tenant object, and its companions, ready to be written.
     pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
         let owner = self.owner(kind, object, &around.cluster);
-        if let Some(why) = limits::exceeded(object) {
-            return Translation {
-                object: Err(Halt::Deny(format!("refused by podferry: {why}"))),
-                record: Record::default(),
-            };
-        }
+        let permits = match limits::exceeded(object) {
+            Some(why) => Err(Halt::Deny(format!("refused by podferry: {why}"))),
+            None => Permits::of(self, &owner, object, &*around.world),
+        };
+        let permits = match permits {
+            Ok(permits) => permits,
+            Err(halt) => return Translation { object: Err(halt), record: Record::default() },
+        };
         let (draft, dropped) = first_draft(object);
-        let (ran, changes) = self.run(&owner, object, to_text(object), Extra::Draft(to_text(&draft)), around);
-        let mut translation = ran.with_result(&changes, Without::NOTHING, || draft);
-        let record = &mut translation.record;
+        let ran = self.run(&owner, object, to_text(object), Extra::Draft(to_text(&draft), &permits), around);
+        let draft = ran.result(Without::NOTHING, || draft);
+        let Ran { mut record, changes, probes, .. } = ran;
         if !dropped.is_empty() {
             record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
         }
 
         let emitted = std::mem::take(&mut record.companions);
-        if !matches!(translation.object, Ok(_) | Err(Halt::Skip(_))) {
-            return translation;
+        if !matches!(draft, Ok(_) | Err(Halt::Skip(_))) {
+            return Translation { object: draft, record };
         }
-        let owned = self.owned(&owner, record, &emitted);
-        let check =
-            |kind: &Kind, draft: &Value, changes: &[Change]| self.check(kind, draft, &owner, &owned, changes, around);
-        if let Some(refusal) = emitted.iter().find_map(|(place, draft)| check(&place.kind, draft, &[]).err()) {
-            translation.object = Err(refusal);
-            return translation;
+        let owned = outbound::owned(self, &owner, &record, &emitted);
+        let outbound = Outbound { pipeline: self, owner: &owner, original: object, around, permits: &permits, owned };
+        if let Err(refusal) = emitted.iter().try_for_each(|(place, draft)| outbound.check_companion(&place.kind, draft))
+        {
+            return Translation { object: Err(refusal), record };
         }
         let of_companion = Owner { is_companion: true, ..owner.clone() };
         let stamp =
             |(place, draft): (Key, _)| (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place));
         record.companions = emitted.into_iter().map(stamp).collect();
-        translation.object = translation.object.and_then(|draft| {
-            if *kind == kind::NAMESPACE {
-                return Err(Halt::Skip("a Namespace has no copy".to_owned()));
-            }
-            check(kind, &draft, &changes)?;
-            Ok(self.names.stamp(&owner, object, draft, &self.names.copy(&owner.key)))
-        });
-        translation
+        let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
+        let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &self.names.copy(&owner.key)));
+        Translation { object, record }
     }
 
     /// The tenant's object as it should be, given its copy on the host. Its `spec` is not to be relied on.
@@ -177,15 +182,15 @@ impl Pipeline {
         if let Some(status) = copy.get_mut("status") {
             rewrite_messages(status, &|text| self.names.unname(&owner.key, &whole, text));
         }
-        let (ran, changes) = self.run(&owner, object, object.to_text(), Extra::Counterpart(copy.to_text()), around);
-        ran.with_result(&changes, Without::SPEC, || Value::clone(object))
+        let ran = self.run(&owner, object, object.to_text(), Extra::Counterpart(copy.to_text()), around);
+        Translation { object: ran.result(Without::SPEC, || Value::clone(object)), record: ran.record }
     }
 
     /// The object as the tenant's API server should store it.
     pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, around: &Surroundings) -> Translation {
         let owner = self.owner(kind, object, &around.cluster);
-        let (ran, changes) = self.run(&owner, object, to_text(object), Extra::Admission(to_text(admission)), around);
-        ran.with_result(&changes, Without::NOTHING, || object.clone())
+        let ran = self.run(&owner, object, to_text(object), Extra::Admission(to_text(admission)), around);
+        Translation { object: ran.result(Without::NOTHING, || object.clone()), record: ran.record }
     }
 
     /// What happens to a new object: admission, and then the way to the host.
@@ -204,17 +209,14 @@ impl Pipeline {
     }
 
     /// `text` is that of `original`.
-    fn run(
-        &self,
-        owner: &Owner,
-        original: &Value,
-        text: String,
-        extra: Extra,
-        around: &Surroundings,
-    ) -> (Ran, Vec<Change<'_>>) {
+    fn run(&self, owner: &Owner, original: &Value, text: String, extra: Extra, around: &Surroundings) -> Ran<'_> {
+        let facts = match extra {
+            Extra::Draft(_, permits) => facts::render(self, around, permits),
+            _ => facts::render(self, around, &Permits::listed(&self.settings, owner)),
+        };
         let text = Arc::<str>::from(text);
         let (hook, draft, counterpart, admission) = match extra {
-            Extra::Draft(draft) => (Hook::ToHost, draft.into(), None, None),
+            Extra::Draft(draft, _) => (Hook::ToHost, draft.into(), None, None),
             Extra::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
             Extra::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
         };
@@ -235,73 +237,25 @@ impl Pipeline {
             counterpart,
             admission,
             settings: "{}".into(),
-            facts: facts::render(&self.names, &self.settings, around, owner.namespace()).into(),
+            facts: facts.into(),
             services: recorder.clone(),
         };
 
-        let (mut changes, mut steps) = (Vec::new(), Vec::new());
+        let (mut changes, mut steps, mut probes) = (Vec::new(), Vec::new(), Vec::new());
         let outcome = links.try_for_each(|link| {
             let step = Step::take(link, &call, &recorder);
             let outcome = if link.mode == Mode::Shadow { Ok(None) } else { step.outcome.clone() };
             steps.push(step);
+            if hook == Hook::ToHost && link.mode == Mode::Enforce && link.is_admins {
+                probes.push(Probe { link, call: call.clone(), recorder: recorder.clone() });
+            }
             if let Some(after) = outcome? {
                 changes.push(Change { link, before: std::mem::replace(&mut call.draft, after.clone()), after });
             }
             Ok(())
         });
         let record = Record { steps, chain: self.chain.digest.clone(), ..std::mem::take(&mut *recorder.record.lock()) };
-        (Ran { outcome, record }, changes)
-    }
-
-    /// The host objects that a translation may name.
-    fn owned(&self, owner: &Owner, record: &Record, emitted: &[(Key, Value)]) -> Vec<Key> {
-        let within_reach = |source: &Key| match &source.kind {
-            kind if *kind == kind::NAMESPACE => Some(source.name.as_str()) == owner.namespace(),
-            // An ExternalName may point at a Service in any of the tenant's namespaces.
-            kind if *kind == kind::SERVICE && owner.key.kind == kind::SERVICE => true,
-            _ => source.namespace.is_empty() || Some(source.namespace.as_str()) == owner.namespace(),
-        };
-        let needed = record.needs.iter().filter(|need| within_reach(&need.source)).map(|need| need.host.clone());
-        let token_secret = (!record.tokens.is_empty()).then(|| tokens::secret_key(&self.names, owner));
-        let companions = emitted.iter().map(|(place, _)| place.clone());
-        needed.chain(companions).chain(token_secret).chain([self.names.copy(&owner.key)]).collect()
-    }
-
-    fn check(
-        &self,
-        kind: &Kind,
-        draft: &Value,
-        owner: &Owner,
-        owned: &[Key],
-        changes: &[Change],
-        around: &Surroundings,
-    ) -> Result<(), Halt> {
-        let mut privileged = Vec::new();
-        for Change { link, before, after } in changes {
-            if let Some(allow) = &link.allow {
-                privileged.push((allow, parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?));
-            }
-        }
-        let authored: Vec<_> =
-            privileged.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
-        let scope = guard::Scope {
-            settings: &self.settings.guard,
-            tenant: &self.names.tenant,
-            namespace: owner.namespace(),
-            service_account: &self.settings.service_account,
-            node_selector: &self.settings.nodes.selector.requirements(),
-            enforced_tolerations: &self.settings.nodes.tolerations,
-            fenced: around.fenced,
-            owns: &|kind, name| owned.iter().any(|key| key.kind.as_str() == kind && key.name == name),
-            is_tenant_address: &|address| around.world.is_tenant_address(address),
-            host_ranges: &around.host_ranges_for(draft, &self.settings),
-        };
-        let violations = guard::check(kind.as_str(), draft, &scope, &authored);
-        if violations.is_empty() {
-            return Ok(());
-        }
-        let violations: Vec<String> = violations.iter().map(ToString::to_string).collect();
-        Err(Halt::Deny(format!("refused by the guard: {}", violations.join(". "))))
+        Ran { outcome, record, changes, probes }
     }
 }
 

@@ -26,6 +26,11 @@ pub trait Scheme: Debug + Send + Sync {
     /// Adds to a host object that has its markers. `original` is the tenant's object for a copy, and else null.
     fn mark(&self, _owner: &Owner, _original: &Value, _object: &mut Value) {}
 
+    /// Whether copies have the tenant's labels as they are.
+    fn keeps_labels(&self) -> bool {
+        false
+    }
+
     /// Whether a host object without markers is the copy that an earlier syncer made of `original`.
     fn is_inherited(&self, _original: &Value, _host: &Value) -> bool {
         false

@@ -129,6 +129,10 @@ impl World for Content {
         Ok(objects.map(|(_, object)| object.to_string().into()).collect())
     }
 
+    fn knows_host(&self) -> bool {
+        !self.host.is_empty()
+    }
+
     fn is_tenant_address(&self, _: IpAddr) -> bool {
         false
     }

@@ -39,6 +39,8 @@ pub struct Record {
     pub imports: Vec<Import>,
     pub tokens: Vec<TokenSpec>,
     pub warnings: Vec<String>,
+    /// The paths of the tenant's labels and annotations that were kept off the copy.
+    pub withheld: Vec<String>,
     /// Each call of a policy, in order.
     pub steps: Vec<Step>,
     /// The digest of the chain that ran. A reload may have replaced it since.

@@ -6,6 +6,7 @@ mod probe;
 mod authoring;
 mod bad_input;
 mod chains;
+mod crossing;
 mod k3k;
 mod policies;
 mod properties;

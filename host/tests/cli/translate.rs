@@ -96,14 +96,14 @@ fn a_refusal_names_the_file_the_field_and_the_remedy() {
 
 #[test]
 fn tolerations_that_the_guard_would_refuse_are_dropped_unless_allowed() {
-    let keys = ["", "node-role.kubernetes.io/control-plane", "dedicated", "spot"];
+    let keys = ["", "node-role.kubernetes.io/control-plane", "dedicated", "node.kubernetes.io/not-ready"];
     let tolerations = keys.map(|key| json!({"key": key, "operator": "Exists"}));
     let web = pod("web", json!({"tolerations": tolerations}));
 
-    let run = translate(&json!({"guard": {"hostTaints": ["dedicated"]}}), &web);
+    let run = translate(&json!({}), &web);
     run.assert_says(0, &["spec.tolerations", "dedicated", "guard.allow.tolerations"]);
     assert_eq!(run.printed("Pod")[0]["spec"]["tolerations"], json!(tolerations[3..]));
 
-    let run = translate(&json!({"guard": {"allow": {"tolerations": ["node-role.*"]}}}), &web);
+    let run = translate(&json!({"guard": {"allow": {"tolerations": ["node-role.*", "dedicated"]}}}), &web);
     assert_eq!(run.printed("Pod")[0]["spec"]["tolerations"], json!(tolerations[1..]));
 }

@@ -3,23 +3,17 @@
 use std::collections::BTreeMap;
 
 use podferry_sdk::facts::AllowList;
-use podferry_sdk::{Json, Manifest, Outcome, Policy, Request, Stop, Value, kind, manifest};
+use podferry_sdk::{
+    Json, Manifest, Outcome, Policy, Reference, Request, Side, Stop, Value, annotation, kind, manifest,
+};
 
 const BACKENDS: [&str; 2] = ["spec.defaultBackend", "spec.rules[].http.paths[].backend"];
 
 /// The forerunner of `spec.ingressClassName`, which controllers still honour.
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
-/// Annotations whose value is `name` or `namespace/name`.
-const NAMING_ANNOTATIONS: [(&str, &str); 7] = [
-    ("nginx.ingress.kubernetes.io/auth-proxy-set-headers", kind::CONFIG_MAP),
-    ("nginx.ingress.kubernetes.io/auth-secret", kind::SECRET),
-    ("nginx.ingress.kubernetes.io/auth-tls-secret", kind::SECRET),
-    ("nginx.ingress.kubernetes.io/custom-headers", kind::CONFIG_MAP),
-    ("nginx.ingress.kubernetes.io/default-backend", kind::SERVICE),
-    ("nginx.ingress.kubernetes.io/fastcgi-params-configmap", kind::CONFIG_MAP),
-    ("nginx.ingress.kubernetes.io/proxy-ssl-secret", kind::SECRET),
-];
+/// On a tenant's class that shows one of the host's.
+const IMPORTED_FOR: &str = "podferry.io/imported-for";
 
 #[derive(Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -35,24 +29,18 @@ impl Policy for Ingresses {
     type Settings = Settings;
 
     fn manifest() -> Manifest {
-        manifest!("ingresses").to_host([kind::INGRESS]).to_tenant([kind::INGRESS])
+        manifest!("ingresses")
+            .to_host([kind::INGRESS])
+            .to_tenant([kind::INGRESS])
+            .reads(Side::Tenant, [kind::INGRESS_CLASS])
     }
 
     fn check(settings: &Settings) -> Result<(), String> {
-        match settings.naming_annotations.iter().find(|(_, kind)| !kind.contains('/')) {
-            Some((key, kind)) => Err(format!("namingAnnotations.{key}: {kind:?} is not a kind such as v1/Secret")),
-            None => Ok(()),
-        }
+        annotation::check_setting(&settings.naming_annotations)
     }
 
     fn to_host(request: &Request<Settings>, ingress: &mut Value) -> Outcome {
-        // The class may be that of a controller in the tenant. Dropping it would publish the Ingress on the host's.
-        for class in [ingress.text("spec.ingressClassName"), ingress.annotation(CLASS_ANNOTATION)].into_iter().flatten()
-        {
-            if !request.facts().allows(AllowList::IngressClasses, class) {
-                return Err(Stop::skip(format!("the host does not serve the ingress class {class} to this cluster")));
-            }
-        }
+        settle_class(request, ingress)?;
         for pattern in BACKENDS {
             ingress
                 .select_mut(pattern)
@@ -60,16 +48,38 @@ impl Policy for Ingresses {
                 .try_for_each(|backend| translate_backend(request, backend, pattern))?;
         }
         request.rename(ingress, "spec.tls[].secretName", kind::SECRET);
-
-        let configured = request.settings().naming_annotations.iter().map(|(key, kind)| (key.as_str(), kind.as_str()));
-        let annotations: BTreeMap<_, _> = NAMING_ANNOTATIONS.into_iter().chain(configured).collect();
-        annotations.into_iter().try_for_each(|(key, kind)| translate_annotation(request, ingress, key, kind))
+        annotation::to_host(request, ingress, &request.settings().naming_annotations)
     }
 
     fn to_tenant(request: &Request<Settings>, ingress: &mut Value) -> Outcome {
         ingress.copy_from(request.counterpart(), "status.loadBalancer.ingress");
         Ok(())
     }
+}
+
+fn settle_class(request: &Request<Settings>, ingress: &mut Value) -> Outcome {
+    let facts = request.facts();
+    let named = [ingress.text("spec.ingressClassName"), ingress.annotation(CLASS_ANNOTATION)];
+    let named: Vec<_> = named.into_iter().flatten().filter(|class| !class.is_empty()).collect();
+    // The class may be that of a controller in the tenant. Dropping it would publish the Ingress on the host's.
+    if let Some(class) = named.iter().find(|class| !facts.allows(AllowList::IngressClasses, class)) {
+        let why = format!("the host does not serve the ingress class {class} to this cluster");
+        if !is_the_tenants_own(request, class) {
+            let domains = if facts.ingress_domains().is_empty() { ", with guard.ingressDomains," } else { "" };
+            request.warn(&format!("{why}; guard.allow.ingressClasses{domains} can allow it"));
+        }
+        return Err(Stop::skip(why));
+    }
+    if let Some(class) = facts.default_class(AllowList::IngressClasses).filter(|_| named.is_empty()) {
+        ingress.retain_keys("metadata.annotations", |key| key != CLASS_ANNOTATION);
+        ingress.set("spec.ingressClassName", class);
+    }
+    Ok(())
+}
+
+fn is_the_tenants_own(request: &Request<Settings>, class: &str) -> bool {
+    let found = request.get(Side::Tenant, Reference::new(kind::INGRESS_CLASS, class));
+    found.is_some_and(|class| class.annotation(IMPORTED_FOR).is_none())
 }
 
 fn translate_backend(request: &Request<Settings>, backend: &mut Value, path: &str) -> Outcome {
@@ -80,22 +90,6 @@ fn translate_backend(request: &Request<Settings>, backend: &mut Value, path: &st
         return Err(Stop::deny(format!("{path}.resource: {name} objects are not copied to the host")));
     };
     request.rename(resource, "name", kind);
-    Ok(())
-}
-
-fn translate_annotation(request: &Request<Settings>, ingress: &mut Value, key: &str, kind: &str) -> Outcome {
-    let Some(value) = ingress.annotation(key).filter(|value| !value.is_empty()) else { return Ok(()) };
-    let host_name = |name| request.host_name(request.sibling(kind, name));
-    let value = match value.split_once('/') {
-        None => host_name(value),
-        Some((namespace, name)) if namespace == request.namespace() => {
-            format!("{}/{}", request.facts().host_namespace(), host_name(name))
-        }
-        Some(_) => {
-            return Err(Stop::deny(format!("metadata.annotations[{key}]: names an object of another namespace")));
-        }
-    };
-    ingress.set_annotation(key, &value);
     Ok(())
 }
 
@@ -110,6 +104,10 @@ mod tests {
 
     fn ingress(spec: Value) -> Value {
         object(kind::INGRESS, json!({"spec": spec}))
+    }
+
+    fn allowing_annotations() -> FakeHost {
+        FakeHost::new().fact("allowed.annotations", ["*"])
     }
 
     fn annotated(key: &str, value: &str) -> Value {
@@ -144,7 +142,7 @@ mod tests {
 
     #[test]
     fn names_in_annotations_are_renamed_in_the_form_they_had() {
-        let host = FakeHost::new().settings(json!({"namingAnnotations": {"example.com/auth": kind::SECRET}}));
+        let host = allowing_annotations().settings(json!({"namingAnnotations": {"example.com/auth": kind::SECRET}}));
         for key in [AUTH_SECRET, "example.com/auth"] {
             for (value, expected) in [("x", "x-shop-host"), ("shop/x", "tenant-blue/x-shop-host")] {
                 assert_eq!(host.to_host::<Ingresses>(annotated(key, value)).passed().annotation(key), Some(expected));
@@ -154,7 +152,12 @@ mod tests {
 
     #[test]
     fn an_annotation_cannot_reach_into_another_namespace() {
-        assert!(FakeHost::new().to_host::<Ingresses>(annotated(AUTH_SECRET, "other/x")).denied().contains(AUTH_SECRET));
+        assert!(
+            allowing_annotations()
+                .to_host::<Ingresses>(annotated(AUTH_SECRET, "other/x"))
+                .denied()
+                .contains(AUTH_SECRET)
+        );
     }
 
     #[test]
@@ -179,5 +182,29 @@ mod tests {
             FakeHost::new().to_tenant::<Ingresses>(ingress(json!({})), copy.clone()).passed()["status"],
             copy["status"]
         );
+    }
+
+    #[test]
+    fn a_key_follows_the_backend_that_it_names_while_it_fits() {
+        let key = |name: &str| format!("alb.ingress.kubernetes.io/actions.{name}");
+        let translate = |name: &str| allowing_annotations().to_host::<Ingresses>(annotated(&key(name), "{}"));
+        assert_eq!(translate("x").passed().at("metadata.annotations"), &json!({key("x-shop-host"): "{}"}));
+        assert!(translate(&"x".repeat(50)).denied().contains("too long"));
+    }
+
+    #[test]
+    fn the_tenant_is_told_of_a_closed_class_unless_it_serves_that_class_itself() {
+        let warnings = |host: FakeHost| host.to_host::<Ingresses>(ingress(json!({"ingressClassName": "own"}))).warnings;
+        assert!(warnings(FakeHost::new())[0].contains("guard.allow.ingressClasses, with guard.ingressDomains,"));
+        let class = object(kind::INGRESS_CLASS, json!({"metadata": {"name": "own", "namespace": ""}}));
+        assert!(warnings(FakeHost::new().object(Side::Tenant, class)).is_empty());
+    }
+
+    #[test]
+    fn an_ingress_without_a_class_gets_the_one_that_is_open() {
+        let host = FakeHost::new().fact("allowed.ingressClasses", ["a", "b"]).fact("defaults.ingressClasses", "a");
+        let class = |ingress| host.to_host::<Ingresses>(ingress).passed()["spec"]["ingressClassName"].clone();
+        assert_eq!([class(ingress(json!({}))), class(annotated(CLASS_ANNOTATION, ""))], ["a", "a"]);
+        assert_eq!(class(annotated(CLASS_ANNOTATION, "b")), Value::Null);
     }
 }

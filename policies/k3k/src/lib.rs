@@ -28,25 +28,37 @@ podferry_sdk::export!(K3k);
 
 impl Policy for K3k {
     type Settings = Settings;
+    const IGNORES: &[&str] = &["data", "binaryData"];
 
     fn manifest() -> Manifest {
-        manifest!("k3k").to_host([kind::POD, kind::SERVICE, kind::INGRESS, kind::PRIORITY_CLASS])
+        manifest!("k3k").to_host([
+            kind::POD,
+            kind::SERVICE,
+            kind::INGRESS,
+            kind::PRIORITY_CLASS,
+            kind::SECRET,
+            kind::CONFIG_MAP,
+        ])
     }
 
     fn to_host(request: &Request<Settings>, draft: &mut Value) -> Outcome {
-        let original = request.original();
         match request.kind() {
             kind::POD => translate_pod(request, draft),
             kind::SERVICE if (request.namespace(), request.name()) == ("kube-system", "kube-dns") => {
                 return Err(Stop::skip("k3k keeps a DNS Service of its own on the host"));
             }
             kind::INGRESS if request.settings().keep_tls_secret_names => {
-                for (copy, own) in draft.select_mut("spec.tls[]").into_iter().zip(original.items("spec.tls")) {
+                for (copy, own) in draft.select_mut("spec.tls[]").into_iter().zip(request.original().items("spec.tls"))
+                {
                     copy.copy_from(own, "secretName");
                 }
             }
-            kind::PRIORITY_CLASS if original["globalDefault"] == true => {
+            kind::PRIORITY_CLASS if request.original()["globalDefault"] == true => {
                 draft.set_annotation("priorityclass.k3k.io/globalDefault", "true");
+            }
+            // Helm on the host would take the copy for a record of one of the admin's releases.
+            kind::SECRET | kind::CONFIG_MAP if draft.label("owner") == Some("helm") => {
+                draft.retain_keys("metadata.labels", |key| key != "owner");
             }
             _ => {}
         }
@@ -188,5 +200,11 @@ mod tests {
             host.to_host::<K3k>(ingress("wildcard")).passed()["spec"]["tls"][0]["secretName"].clone()
         };
         assert_eq!([true, false].map(secret), ["wildcard", "copy"]);
+    }
+
+    #[test]
+    fn a_record_of_a_helm_release_is_none_on_the_host() {
+        let record = object(kind::SECRET, json!({"metadata": {"labels": {"owner": "helm", "name": "blue"}}}));
+        assert_eq!(FakeHost::new().to_host::<K3k>(record).passed().at("metadata.labels"), &json!({"name": "blue"}));
     }
 }

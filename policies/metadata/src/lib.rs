@@ -1,6 +1,11 @@
-//! Gives every copy its host name, and decides which labels and annotations cross in each direction.
+//! Gives every copy its host name, and translates its labels and annotations in each direction.
+//!
+//! Of the tenant's keys that are left after the whole chain, podferry sends only those that are listed.
 
-use podferry_sdk::{Json, Manifest, Outcome, Policy, Reference, Request, Side, Stop, Value, kind, manifest, marker};
+use std::collections::BTreeMap;
+
+use podferry_sdk::{Json, Manifest, Outcome, Policy, Reference, Request, Side, Stop, Value};
+use podferry_sdk::{annotation, kind, manifest, marker};
 
 const MAPS: [&str; 2] = ["metadata.labels", "metadata.annotations"];
 
@@ -22,6 +27,9 @@ struct Settings {
     /// Labels and annotations whose keys start with one of these belong to the host: they are shown in the tenant,
     /// and never sent down.
     from_host: Vec<String>,
+    /// More annotations whose value is `name` or `namespace/name`, each with the kind it names, such as `v1/Secret`.
+    /// The `ingresses` policy has the same setting for Ingresses.
+    naming_annotations: BTreeMap<String, String>,
 }
 
 impl Settings {
@@ -44,7 +52,7 @@ impl Policy for Metadata {
     fn check(settings: &Settings) -> Result<(), String> {
         match settings.from_host.iter().position(String::is_empty) {
             Some(index) => Err(format!("fromHost[{index}]: an empty prefix would match every key")),
-            None => Ok(()),
+            None => annotation::check_setting(&settings.naming_annotations),
         }
     }
 
@@ -62,8 +70,12 @@ impl Policy for Metadata {
         }
         if request.kind() == kind::POD {
             add_namespace_labels(request, draft)?;
+            add_aliases_of_host_labels(request, draft);
         }
-        Ok(())
+        match request.kind() {
+            kind::INGRESS | kind::SECRET | kind::CONFIG_MAP => Ok(()),
+            _ => annotation::to_host(request, draft, &request.settings().naming_annotations),
+        }
     }
 
     fn to_tenant(request: &Request<Settings>, draft: &mut Value) -> Outcome {
@@ -91,6 +103,16 @@ fn add_namespace_labels(request: &Request<Settings>, pod: &mut Value) -> Outcome
         pod.insert("metadata.labels", &marker::namespace_label(key), value.clone());
     }
     Ok(())
+}
+
+/// The tenant's selectors test the alias of a label, which the host does not write.
+fn add_aliases_of_host_labels(request: &Request<Settings>, pod: &mut Value) {
+    for (key, value) in request.metadata().entries("labels").filter(|(key, _)| request.settings().is_from_host(key)) {
+        let alias = request.facts().label_key(key);
+        if alias != key {
+            pod.insert("metadata.labels", &alias, value.clone());
+        }
+    }
 }
 
 #[cfg(test)]
@@ -170,5 +192,27 @@ mod tests {
     fn an_empty_prefix_is_refused() {
         let error = FakeHost::new().settings(json!({"fromHost": ["a", ""]})).check_settings::<Metadata>().unwrap_err();
         assert!(error.starts_with("fromHost[1]: "));
+    }
+
+    #[test]
+    fn a_pod_can_be_selected_by_a_label_that_came_from_the_host() {
+        let host = FakeHost::new().object(Side::Tenant, namespace("shop", json!({})));
+        let mut labelled = pod(json!({}));
+        labelled.set_label("cni.example/zone", "a");
+        let copy = host.settings(json!({"fromHost": ["cni.example/"]})).to_host::<Metadata>(labelled).passed();
+        assert_eq!(copy.at("metadata.labels"), &json!({marker::label_alias("cni.example/zone").unwrap(): "a"}));
+    }
+
+    #[test]
+    fn only_an_allowed_annotation_follows_the_object_that_it_names() {
+        let host = FakeHost::new().settings(json!({"namingAnnotations": {"example.com/key": kind::SECRET}}));
+        for key in ["dapr.io/app-token-secret", "example.com/key"] {
+            let value = |host: &FakeHost| {
+                let run = host.to_host::<Metadata>(service(json!({"annotations": {key: "token"}})));
+                run.passed()["metadata"]["annotations"][key].clone()
+            };
+            assert_eq!(value(&host), "token");
+            assert_eq!(value(&host.clone().fact("allowed.annotations", [key])), "token-shop-host");
+        }
     }
 }

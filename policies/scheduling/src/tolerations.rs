@@ -32,9 +32,7 @@ pub fn translate(request: &Request<Settings>, pod: &mut Value) {
 }
 
 fn is_closed(facts: &Facts, toleration: &Value) -> bool {
-    !facts.may_tolerate(toleration.text("key").unwrap_or_default())
-        && toleration["effect"] != "PreferNoSchedule"
-        && !facts.tolerations().contains(toleration)
+    !facts.may_tolerate(toleration.text("key").unwrap_or_default()) && !facts.tolerations().contains(toleration)
 }
 
 #[cfg(test)]
@@ -48,17 +46,18 @@ mod tests {
     #[test]
     fn enforced_tolerations_are_added_once_to_the_pods_own() {
         let [own, both, enforced] = ["node.kubernetes.io/not-ready", "a", "b"].map(|key| json!({"key": key}));
-        let host = FakeHost::new().fact("nodes.tolerations", json!([both, enforced])).fact("host.taints", ["a"]);
+        let host = FakeHost::new().fact("nodes.tolerations", json!([both, enforced]));
         let run = host.to_host::<Scheduling>(pod(json!({"tolerations": [own, both]})));
         assert_eq!(run.warnings, [""; 0]);
         assert_eq!(run.passed().items(TOLERATIONS), [own, both, enforced]);
     }
 
     #[test]
-    fn those_of_the_hosts_own_taints_are_dropped_with_one_warning() {
-        let kept = [json!({"key": "role/gpu"}), json!({"operator": "Exists", "effect": "PreferNoSchedule"})];
-        let tolerations = json!([{"operator": "Exists"}, kept[0], {"key": "role/master"}, kept[1]]);
-        let host = FakeHost::new().fact("host.taints", ["role/*"]).fact("allowed.tolerations", ["role/gpu"]);
+    fn those_that_are_not_allowed_are_dropped_with_one_warning() {
+        let kept = [json!({"key": "role/gpu"})];
+        let tolerations =
+            json!([{"operator": "Exists"}, kept[0], {"key": "role/master", "effect": "PreferNoSchedule"}]);
+        let host = FakeHost::new().fact("allowed.tolerations", ["role/gpu"]);
         let run = host.to_host::<Scheduling>(pod(json!({"tolerations": tolerations})));
         assert!(
             matches!(&run.warnings[..], [only] if only.contains("every taint, role/master;")),

@@ -35,8 +35,9 @@ use crate::{Json, Outcome, Policy, Side, Stop, Value, json, kind, policy};
 /// A tenant and a host for a policy to look at.
 ///
 /// Unless [`fact`](Self::fact) says otherwise, the tenant is `blue`, in the namespace `tenant-blue` of a host at
-/// v1.34.1, with one virtual node `podferry`, DNS at 10.96.0.10, its API server at `api.example:6443`, empty
-/// allow-lists, and pods, ConfigMaps, Secrets, Services and claims synced.
+/// v1.34.1, with one virtual node `podferry`, DNS at 10.96.0.10, its API server at `api.example:6443`, and
+/// pods, ConfigMaps, Secrets, Services and claims synced. Its allow-lists hold every StorageClass, the two tolerations
+/// that every pod has, and nothing else.
 ///
 /// Names are made to be read: `web` in the namespace `shop` is `web-shop-host` on the host, its companion with the
 /// key `links` is `web-links-companion`, and its tokens are in the Secret `web-tokens`.
@@ -106,13 +107,16 @@ impl FakeHost {
     pub fn new() -> Self {
         let facts = json!({
             "tenant": {"name": "blue", "labels": {}},
-            "host": {"namespace": "tenant-blue", "version": "v1.34.1", "serviceAccount": "default"},
+            "host": {"namespace": "tenant-blue", "version": "v1.34.1", "serviceAccount": "default", "taints": ["*"]},
             "nodes": {"mode": "single", "name": "podferry", "selector": [], "tolerations": []},
             "dns": {"domain": "cluster.local", "state": "ready", "address": "10.96.0.10"},
             "apiServer": {"host": "api.example", "port": 6443},
             "helperImage": "busybox:1.37",
             "network": {"fenced": false},
-            "allowed": {},
+            "allowed": {
+                "storageClasses": ["*"],
+                "tolerations": ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"],
+            },
             "maxPriority": 0,
             "synced": [kind::POD, kind::CONFIG_MAP, kind::SECRET, kind::SERVICE, kind::PERSISTENT_VOLUME_CLAIM],
         });

@@ -59,7 +59,7 @@ fn an_exception_holds_in_its_own_namespaces_only() {
     .settings;
     let system = settings.allow_in(Some("kube-system"));
     assert_eq!(system.secrets, ["a", "b"]);
-    assert_eq!(system.storage_classes, [""; 0], "every class was allowed already");
+    assert_eq!(system.storage_classes, ["*", "fast"], "every class was allowed already");
     assert_eq!(system.pod_security, Some(Level::Privileged));
     assert_eq!(settings.allow_in(Some("kube-public")).pod_security, Some(Level::Restricted));
     assert_eq!(settings.allow_in(Some("shop")), settings.allow_in(None));

@@ -16,9 +16,10 @@ fn markers_owners_and_finalizers_cannot_be_forged() {
 }
 
 #[test]
-fn annotations_that_the_host_acts_on_need_the_allow_list() {
+fn only_harmless_and_listed_annotations_cross() {
     for (kind, key, value, passes) in [
-        (POD, "prometheus.io/scrape", "true", true),
+        (POD, "kubectl.kubernetes.io/default-container", "app", true),
+        (POD, "prometheus.io/scrape", "true", false),
         (POD, "k8s.v1.cni.cncf.io/networks", "storage", false),
         (POD, "container.apparmor.security.beta.kubernetes.io/app", "runtime/default", true),
         (POD, "container.apparmor.security.beta.kubernetes.io/app", "localhost/lax", false),
@@ -27,15 +28,72 @@ fn annotations_that_the_host_acts_on_need_the_allow_list() {
         (INGRESS, "nginx.ingress.kubernetes.io/rewrite-target", "/; return 200", false),
         (SERVICE, "service.beta.kubernetes.io/aws-load-balancer-type", "nlb", false),
         (SERVICE, "MetalLB.io/address-pool", "public", false),
-        (SERVICE, "notmetallb.io/note", "x", true),
+        (SERVICE, "example.com/note", "x", false),
         (CLAIM, "volume.kubernetes.io/selected-node", "n1", false),
-        (SECRET, "cert-manager.io/certificate-name", "web", true),
+        (SECRET, "cert-manager.io/certificate-name", "web", false),
+        (CONFIG_MAP, "kubectl.kubernetes.io/default-container", "app", false),
     ] {
-        let mut draft = if kind == POD { pod("") } else { json!({}) };
-        draft["metadata"] = json!({"annotations": {key: value}});
-        Fixture::default().expect(kind, &draft, if passes { "" } else { "]" });
-        Fixture::with(&format!("allow: {{annotations: [{key}]}}")).expect(kind, &draft, "");
+        let listing = |key: &str| Allow { annotations: vec![key.to_owned()], ..Allow::default() };
+        assert_eq!(annotation_crosses(&Allow::default(), kind, key, value), passes, "{key}");
+        assert!(annotation_crosses(&listing(key), kind, key, value), "{key}");
+        assert_eq!(annotation_crosses(&listing("*"), kind, key, value), !holds_data(kind), "{key}");
     }
+}
+
+#[test]
+fn an_object_is_refused_only_for_an_annotation_that_would_have_kept_someone_out() {
+    let nginx = |name| format!("nginx.ingress.kubernetes.io/{name}");
+    let aws = |name| format!("service.beta.kubernetes.io/aws-load-balancer-{name}");
+    for (kind, of_type, key, value, is_refused) in [
+        (INGRESS, "", nginx("auth-url"), "https://login.example", true),
+        (INGRESS, "", nginx("whitelist-source-range"), "192.0.2.0/24", true),
+        (INGRESS, "", nginx("server-snippet"), "location /admin { deny all; }", true),
+        (INGRESS, "", nginx("server-snippet"), "return 200;", false),
+        (INGRESS, "", nginx("enable-cors"), "true", false),
+        (INGRESS, "", "traefik.ingress.kubernetes.io/router.middlewares".into(), "login", true),
+        (INGRESS, "", "alb.ingress.kubernetes.io/scheme".into(), "internal", true),
+        (INGRESS, "", "alb.ingress.kubernetes.io/scheme".into(), "internet-facing", false),
+        (INGRESS, "", "cert-manager.io/private-key-size".into(), "4096", false),
+        (INGRESS, "", "edge.example/basic-auth".into(), "users", true),
+        (INGRESS, "", "edge.example/author".into(), "me", false),
+        (SERVICE, "LoadBalancer", aws("internal"), "true", true),
+        (SERVICE, "LoadBalancer", aws("internal"), "false", false),
+        (SERVICE, "LoadBalancer", aws("type"), "nlb", false),
+        (SERVICE, "ClusterIP", aws("internal"), "true", false),
+        (SERVICE, "LoadBalancer", "networking.gke.io/load-balancer-type".into(), "Internal", true),
+        (SERVICE, "ClusterIP", "konghq.com/plugins".into(), "login", true),
+        (CONFIG_MAP, "", nginx("auth-url"), "https://login.example", false),
+    ] {
+        let original = json!({"metadata": {"annotations": {&key: value}}});
+        let fixture = Fixture { original, withheld: vec![key], ..Fixture::default() };
+        fixture.expect(kind, &json!({"spec": {"type": of_type}}), if is_refused { "]" } else { "" });
+    }
+}
+
+#[test]
+fn an_annotation_that_no_policy_has_renamed_names_nothing_of_the_hosts() {
+    let annotated = |name| json!({"metadata": {"annotations": {"nginx.ingress.kubernetes.io/auth-secret": name}}});
+    let fixture = Fixture { original: annotated("users"), ..Fixture::default() };
+    fixture.expect(INGRESS, &annotated("users"), "auth-secret\"]");
+    fixture.expect(INGRESS, &annotated("own-users"), "");
+}
+
+#[test]
+fn routes_and_certificates_keep_to_the_tenants_domains_and_sign_nothing() {
+    let (route, certificate) = ("gateway.networking.k8s.io/v1/HTTPRoute", "cert-manager.io/v1/Certificate");
+    let fixture = Fixture::with("ingressDomains: [blue.test]");
+    fixture.objects(route, &[("spec: {hostnames: [a.blue.test, red.test]}", "[1]"), ("spec: {}", "hostnames")]);
+    fixture.objects(
+        certificate,
+        &[
+            ("spec: {dnsNames: ['*.blue.test'], commonName: blue.test, isCA: false}", ""),
+            ("spec: {dnsNames: [red.test], commonName: red.test}", "dnsNames[0] commonName"),
+            ("spec: {ipAddresses: [192.0.2.1], literalSubject: CN=red.test}", "ipAddresses[0] literalSubject"),
+        ],
+    );
+    let authority = "spec: {dnsNames: [red.test], isCA: true, usages: [server auth, cert sign]}";
+    Fixture::with("ingressDomains: ['*']").objects(certificate, &[(authority, "isCA usages[1]")]);
+    Fixture::with("{ingressDomains: ['*'], allow: {caCertificates: true}}").objects(certificate, &[(authority, "")]);
 }
 
 #[test]
@@ -84,9 +142,12 @@ fn an_ingress_keeps_to_the_tenants_backends_classes_and_domains() {
             ("spec: {ingressClassName: public, defaultBackend: {service: {name: own}}}", ""),
             (
                 "spec: {rules: [{http: {paths: [{backend: {service: {name: x}}}]}}], tls: [{secretName: x}]}",
-                "name Name",
+                "name secretName ingressClassName",
             ),
-            ("spec: {defaultBackend: {resource: {apiGroup: example.com, kind: Bucket, name: x}}}", "resource.name"),
+            (
+                "spec: {defaultBackend: {resource: {apiGroup: example.com, kind: Bucket, name: x}}}",
+                "resource.name ClassName",
+            ),
             ("metadata: {annotations: {kubernetes.io/ingress.class: internal}}", "class\"]"),
         ],
     );

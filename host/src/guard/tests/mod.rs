@@ -31,6 +31,9 @@ struct Fixture {
     node_selector: Vec<Value>,
     tolerations: Vec<Value>,
     fenced: bool,
+    original: Value,
+    withheld: Vec<String>,
+    copy: Option<Value>,
 }
 
 impl Fixture {
@@ -41,6 +44,10 @@ impl Fixture {
     fn check(&self, kind: &str, draft: &Value, authored: &[Authored]) -> Vec<Violation> {
         let scope = Scope {
             settings: &self.settings,
+            allow: &self.settings.allow_in(Some("shop")),
+            original: &self.original,
+            withheld: &self.withheld,
+            copy: self.copy.as_ref(),
             tenant: "blue",
             namespace: Some("shop"),
             service_account: "default",

@@ -75,10 +75,16 @@ fn there_is_no_way_round_the_enforced_node_selector() {
 }
 
 #[test]
-fn ordinary_tolerations_pass_and_those_of_the_hosts_taints_do_not() {
+fn only_the_tolerations_of_kubernetes_and_of_the_admin_pass() {
     let tolerations = vec![yaml("{key: pool, value: tenants}")];
-    Fixture { tolerations, ..Fixture::with("{hostTaints: [pool, gpu], allow: {tolerations: [gpu]}}") }.pods(&[
-        ("tolerations: [{key: node.kubernetes.io/not-ready}, {key: CriticalAddonsOnly}, {key: mine}, {key: gpu}]", ""),
+    Fixture {
+        tolerations,
+        ..Fixture::with("{hostTaints: [node.kubernetes.io/unschedulable, gpu], allow: {tolerations: [gpu]}}")
+    }
+    .pods(&[
+        ("tolerations: [{key: node.kubernetes.io/not-ready}, {key: gpu}]", ""),
+        ("tolerations: [{key: CriticalAddonsOnly}, {key: mine, effect: PreferNoSchedule}]", "[0] [1]"),
+        ("tolerations: [{key: node.kubernetes.io/unschedulable}, {key: node.kubernetes.io/out-of-service}]", "[0] [1]"),
         ("tolerations: [{key: pool, operator: Equal, value: tenants}]", ""),
         ("tolerations: [{key: pool, operator: Exists}]", "[0]"),
         ("tolerations: [{operator: Exists}, {key: node-role.kubernetes.io/control-plane}]", "[0] [1]"),
@@ -156,4 +162,14 @@ fn a_field_of_the_wrong_type_is_refused() {
             assert_eq!(references(kind, &draft), []);
         }
     }
+}
+
+#[test]
+fn a_resource_that_names_a_device_class_needs_that_class() {
+    let asks = |class| format!("{{deviceclass.resource.kubernetes.io/{class}: 1, example.com/gpu: 1}}");
+    Fixture::with("allow: {deviceClasses: [small]}").pods(&[
+        (&format!("containers: [{{resources: {{limits: {}}}}}]", asks("small")), ""),
+        (&format!("containers: [{{resources: {{limits: {}}}}}]", asks("large")), "large\"]"),
+        (&format!("initContainers: [{{resources: {{requests: {}}}}}]", asks("large")), "large\"]"),
+    ]);
 }

@@ -1,0 +1,151 @@
+//! From the chain's last draft to what the host may have: withholding, aliases and the guard.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::probe::Probe;
+use super::step::parse;
+use super::{Change, Halt, Owner, Permits, Pipeline, Record, Surroundings, labels, tokens, withholding};
+use crate::guard::{self, Violation};
+use crate::model::{Json, Key, Kind, Without, kind};
+
+/// One object on its way to the host.
+pub(super) struct Outbound<'a> {
+    pub pipeline: &'a Pipeline,
+    pub owner: &'a Owner,
+    pub original: &'a Value,
+    pub around: &'a Surroundings,
+    pub permits: &'a Permits,
+    /// The host objects that it may name.
+    pub owned: Vec<Key>,
+}
+
+impl Outbound<'_> {
+    pub fn check_companion(&self, kind: &Kind, draft: &Value) -> Result<(), Halt> {
+        refusal(&self.inspect(kind, draft, None, &[]))
+    }
+
+    pub fn finish(
+        &self,
+        mut draft: Value,
+        changes: &[Change],
+        probes: &[Probe],
+        record: &mut Record,
+    ) -> Result<Value, Halt> {
+        let kind = &self.owner.key.kind;
+        if *kind == kind::NAMESPACE {
+            return Err(Halt::Skip("a Namespace has no copy".to_owned()));
+        }
+        if self.lacks_domains(&draft) {
+            let why = "it stays in the tenant until the host's admin sets guard.ingressDomains";
+            record.warnings.push(why.to_owned());
+            return Err(Halt::Skip(why.to_owned()));
+        }
+        let withheld = self.withhold(&mut draft, probes);
+        record.withheld = withheld.iter().map(withholding::Entry::path).collect();
+        let annotations: Vec<_> = withheld.iter().filter_map(|entry| entry.annotation().map(str::to_owned)).collect();
+
+        let mut privileged = Vec::new();
+        for Change { link, before, after } in changes {
+            if let Some(allow) = &link.allow {
+                privileged.push((allow, parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?));
+            }
+        }
+        let authored: Vec<_> =
+            privileged.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
+        let inspect = |draft: &Value| self.inspect(kind, draft, Some(&annotations), &authored);
+        let mut violations = inspect(&draft);
+        while *kind == kind::ENDPOINT_SLICE && drop_refused_endpoints(&mut draft, &violations) {
+            record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", told(&violations)));
+            violations = inspect(&draft);
+        }
+        refusal(&violations)?;
+        record.warnings.extend(withholding::warnings(kind, &withheld));
+        Ok(draft)
+    }
+
+    /// What is published stays so until it claims another host.
+    fn lacks_domains(&self, draft: &Value) -> bool {
+        let kind = self.owner.key.kind.as_str();
+        guard::claims_hosts(kind)
+            && self.pipeline.settings.guard.ingress_domains.is_empty()
+            && !self.permits.copy.as_ref().is_some_and(|copy| guard::keeps_to_hosts_of(kind, draft, copy))
+    }
+
+    fn withhold(&self, draft: &mut Value, probes: &[Probe]) -> Vec<withholding::Entry> {
+        let (kind, keeps_labels) = (&self.owner.key.kind, self.pipeline.names.scheme.keeps_labels());
+        if !keeps_labels && !guard::holds_data(kind.as_str()) {
+            for (alias, value) in labels::missing_aliases(self.original, draft) {
+                draft.set(&["metadata", "labels", &alias], value);
+            }
+            labels::follow_aliases(kind, self.original, draft);
+        }
+        let mut withheld = withholding::unlisted(kind, self.original, draft, &self.permits.allow, keeps_labels);
+        probes.iter().for_each(|probe| probe.drop_written(&mut withheld, draft));
+        withheld.iter().for_each(|entry| entry.remove_from(draft));
+        withheld
+    }
+
+    /// Only the object's own copy has a list of withheld annotations.
+    fn inspect(
+        &self,
+        kind: &Kind,
+        draft: &Value,
+        withheld: Option<&[String]>,
+        authored: &[guard::Authored],
+    ) -> Vec<Violation> {
+        let (Pipeline { settings, names, .. }, around) = (self.pipeline, self.around);
+        let scope = guard::Scope {
+            settings: &settings.guard,
+            allow: &self.permits.allow,
+            original: withheld.map_or(&Value::Null, |_| self.original),
+            withheld: withheld.unwrap_or_default(),
+            copy: withheld.and(self.permits.copy.as_ref()),
+            tenant: &names.tenant,
+            namespace: self.owner.namespace(),
+            service_account: &settings.service_account,
+            node_selector: &settings.nodes.selector.requirements(),
+            enforced_tolerations: &settings.nodes.tolerations,
+            fenced: around.fenced,
+            owns: &|kind, name| self.owned.iter().any(|key| key.kind.as_str() == kind && key.name == name),
+            is_tenant_address: &|address| around.world.is_tenant_address(address),
+            host_ranges: &around.host_ranges_for(draft, settings),
+        };
+        guard::check(kind.as_str(), draft, &scope, authored)
+    }
+}
+
+/// The host objects that a translation may name.
+pub(super) fn owned(pipeline: &Pipeline, owner: &Owner, record: &Record, emitted: &[(Key, Value)]) -> Vec<Key> {
+    let within_reach = |source: &Key| match &source.kind {
+        kind if *kind == kind::NAMESPACE => Some(source.name.as_str()) == owner.namespace(),
+        // An ExternalName may point at a Service in any of the tenant's namespaces.
+        kind if *kind == kind::SERVICE && owner.key.kind == kind::SERVICE => true,
+        _ => source.namespace.is_empty() || Some(source.namespace.as_str()) == owner.namespace(),
+    };
+    let needed = record.needs.iter().filter(|need| within_reach(&need.source)).map(|need| need.host.clone());
+    let token_secret = (!record.tokens.is_empty()).then(|| tokens::secret_key(&pipeline.names, owner));
+    let companions = emitted.iter().map(|(place, _)| place.clone());
+    needed.chain(companions).chain(token_secret).chain([pipeline.names.copy(&owner.key)]).collect()
+}
+
+/// One address that has gone must not end the Service. Returns whether some were dropped; the last never is.
+fn drop_refused_endpoints(slice: &mut Value, violations: &[Violation]) -> bool {
+    let refused: BTreeSet<_> = violations.iter().filter_map(|violation| violation.index_in("endpoints")).collect();
+    let endpoints = slice["endpoints"].items().iter().enumerate();
+    let kept: Vec<_> = endpoints.filter(|(index, _)| !refused.contains(index)).map(|(_, kept)| kept.clone()).collect();
+    let is_cut = !refused.is_empty() && !kept.is_empty();
+    if is_cut {
+        slice.set(&["endpoints"], kept);
+    }
+    is_cut
+}
+
+fn refusal(violations: &[Violation]) -> Result<(), Halt> {
+    if violations.is_empty() { Ok(()) } else { Err(Halt::Deny(format!("refused by the guard: {}", told(violations)))) }
+}
+
+fn told(violations: &[Violation]) -> String {
+    violations.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")
+}
