@@ -30,6 +30,13 @@ pub struct Origin {
     pub text: Vec<u8>,
 }
 
+impl Origin {
+    /// A pipe can be read only once. A file that is missing may come back.
+    pub fn can_be_read_again(&self) -> bool {
+        self.file.metadata().ok().is_none_or(|found| found.is_file())
+    }
+}
+
 /// The keys that only an entry of `tenants` has. Its other keys override the settings.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,9 +56,9 @@ impl Config {
 
     /// The config as it would be if its file held `text`.
     pub fn with_text(&self, text: &[u8]) -> Result<Arc<Self>> {
-        // It would mean the defaults, and is far more likely a write that has only begun.
-        ensure!(!text.is_empty(), "the file is empty; write {{}} for the defaults");
-        Self::read(&self.origin.as_ref().context("there is no config file")?.file, text, &self.overrides)
+        let file = &self.origin.as_ref().context("there is no config file")?.file;
+        super::parse_replacement(text).with_context(|| format!("config {}", file.display()))?;
+        Self::read(file, text, &self.overrides)
     }
 
     pub(super) fn read(file: &Path, text: &[u8], overrides: &Overrides) -> Result<Arc<Self>> {

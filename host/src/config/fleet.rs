@@ -40,27 +40,56 @@ pub struct TenantSecret {
     pub kubeconfig: String,
     /// As under `tenants`.
     pub(super) entry: Value,
+    has_settings: bool,
 }
 
 impl TenantSecret {
-    pub fn read(secret: &Value, settings: &FleetSettings) -> Result<Self> {
+    /// `earlier` is the content of this Secret that is in use.
+    pub fn read(secret: &Value, settings: &FleetSettings, earlier: Option<&Self>) -> Result<Self> {
         let bytes = |key: &str| secret["data"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
         let kubeconfig = bytes(&settings.key).with_context(|| format!("has no key {} (fleet.key)", settings.key))?;
         let kubeconfig = crate::manifests::decode(&kubeconfig).map_err(anyhow::Error::msg);
         let kubeconfig = kubeconfig.with_context(|| settings.key.clone())?;
 
-        let mut entry = super::without_nulls(&super::parse(&bytes(ENTRY_KEY).unwrap_or_default()).context(ENTRY_KEY)?);
+        let has_settings_to_lose = earlier.is_some_and(|earlier| earlier.has_settings);
+        let parse = if has_settings_to_lose { super::parse_replacement } else { super::parse };
+        let written = parse(&bytes(ENTRY_KEY).unwrap_or_default()).context(ENTRY_KEY)?;
+        let mut entry = super::without_nulls(&written);
         ensure!(entry["kubeconfig"].is_null(), "{ENTRY_KEY}: kubeconfig: leave it out; the Secret holds it");
         let name = entry.get("name").cloned().unwrap_or_else(|| secret.name().into());
         for key in ["name", "hostNamespace"] {
             entry.set(&[key], entry.get(key).unwrap_or(&name).clone());
         }
-        Ok(Self { name: secret.name().to_owned(), kubeconfig, entry })
+        Ok(Self { name: secret.name().to_owned(), kubeconfig, entry, has_settings: super::has_settings(&written) })
     }
 }
 
 impl fmt::Debug for TenantSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("TenantSecret").field(&self.name).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(entry: Option<&str>, earlier: Option<&TenantSecret>) -> Result<TenantSecret> {
+        let data = json!({"kubeconfig": "", ENTRY_KEY: entry.map(|text| BASE64_STANDARD.encode(text))});
+        TenantSecret::read(&json!({"metadata": {"name": "red"}, "data": data}), &FleetSettings::default(), earlier)
+    }
+
+    #[test]
+    fn an_entry_that_goes_blank_or_missing_replaces_no_settings() {
+        let strict = read(Some("guard: {podSecurity: restricted}"), None).unwrap();
+        let plain = read(Some("{}"), Some(&strict)).unwrap();
+        for blank in [None, Some(""), Some("# guard: {}\n"), Some("guard:\n")] {
+            let error = format!("{:#}", read(blank, Some(&strict)).unwrap_err());
+            assert_eq!(error, "tenant.yaml: it sets nothing; write {} for the defaults");
+            assert_eq!(read(blank, None).unwrap(), plain);
+            assert_eq!(read(blank, Some(&plain)).unwrap(), plain);
+        }
     }
 }

@@ -66,6 +66,23 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
     Ok(document)
 }
 
+/// Parses a text that is to replace a config in use. One that sets nothing would reset the guard, and is far more
+/// likely a write that has only begun, so only `{}` asks for the defaults.
+pub fn parse_replacement(bytes: &[u8]) -> Result<Value> {
+    let document = parse(bytes)?;
+    let asks_for_defaults = || manifests::parse_plain(bytes).is_ok_and(|documents| documents == [json!({})]);
+    ensure!(has_settings(&document) || asks_for_defaults(), "it sets nothing; write {{}} for the defaults");
+    Ok(document)
+}
+
+/// Whether any key, at any depth, has been given a value.
+pub fn has_settings(document: &Value) -> bool {
+    document.fields().any(|(_, value)| match value {
+        Value::Object(fields) => fields.is_empty() || has_settings(value),
+        other => !other.is_null(),
+    })
+}
+
 /// The tenant that a document describes, which is in no file.
 pub fn resolve(document: Value, base_dir: &Path, overrides: &Overrides) -> Result<Vec<TenantConfig>> {
     Config::of(document, base_dir, overrides, None)?.choose_listed()

@@ -95,4 +95,35 @@ mod tests {
         assert_eq!(config.settings.helper_image, "flag");
         assert_ne!(config.translation_digest(), running.translation_digest());
     }
+
+    #[test]
+    fn a_text_that_sets_nothing_replaces_no_config_unless_it_asks_for_the_defaults() {
+        let read = |text: &str| Config::read("config.yaml".as_ref(), text.as_bytes(), &Overrides::default()).unwrap();
+        let single = read("guard: {podSecurity: restricted}").unlisted().unwrap();
+        let member = read("tenants: [{name: blue}]").listed().unwrap().remove(0);
+        let blanks: [&[u8]; _] = [
+            b"",
+            b" \r\n",
+            b"# guard: {podSecurity: restricted}\n",
+            b"---\n",
+            b"---\n# later\n---\n...\n",
+            b"null",
+            b"~\n",
+            b"\xEF\xBB\xBF",
+            b"\xFF\xFE\n\0",
+            b"apiVersion: podferry.io/v1\nkind: Config\n",
+            b"guard:\n",
+            b"guard:\n  podSecurity:",
+            b"tenants:\n",
+        ];
+        for (blank, running) in blanks.into_iter().flat_map(|blank| [(blank, &single), (blank, &member)]) {
+            let error = running.reread(blank).err().map(|error| format!("{error:#}"));
+            let wanted = "config config.yaml: it sets nothing; write {} for the defaults";
+            assert_eq!(error.as_deref(), Some(wanted), "{}", blank.escape_ascii());
+        }
+        for explicit in ["{}", "# the defaults\n---\n{}\n", "guard: {}"] {
+            let config = single.reread(explicit.as_bytes()).unwrap().config;
+            assert!(config.document["guard"]["podSecurity"].is_null(), "{explicit}");
+        }
+    }
 }

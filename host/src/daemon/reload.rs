@@ -69,8 +69,7 @@ impl Reloader {
 
     /// Runs for ever.
     pub async fn follow(&self, tenant: &Tenant) {
-        // A pipe can be read only once.
-        let Some(origin) = self.config.whole.origin.as_ref().filter(|origin| origin.file.is_file()) else {
+        let Some(origin) = self.config.whole.origin.as_ref().filter(|origin| origin.can_be_read_again()) else {
             return std::future::pending().await;
         };
         let read = || fs::read(&origin.file).map_err(|error| format!("config {}: {error}", origin.file.display()));

@@ -43,7 +43,7 @@ struct Inputs {
 impl Tuning {
     /// Without the admin's policies nothing may run, so a bad or missing ConfigMap is an error.
     pub async fn first(agent: &Agent, runtime: Runtime) -> Result<(Self, Pipeline)> {
-        let own = own_config(agent).await?;
+        let own = own_config(agent, &json!({})).await?;
         let may_open_gates = patiently("the host", async || rights::announce(agent).await).await;
         let given = patiently("k3k's Services", async || given(agent, may_open_gates).await).await;
         let tuning = Self { runtime, may_open_gates, in_use: Inputs::new(agent, given, own).await? };
@@ -58,8 +58,10 @@ impl Tuning {
             sleep(POLL).await;
             rejected.retain(|(_, at, _): &(Inputs, Instant, String)| at.elapsed() < RETRY);
             let Ok(given) = given(agent, self.may_open_gates).await else { continue };
-            let newest =
-                async { self.take(agent, tenant, given.clone(), own_config(agent).await?, &mut rejected).await };
+            let newest = async {
+                let own = own_config(agent, &self.in_use.own).await?;
+                self.take(agent, tenant, given.clone(), own, &mut rejected).await
+            };
             if let Err(error) = newest.await {
                 complaint.make(format!("rejected the new config, and kept the last good one: {error:#}"));
                 // The Cluster is followed all the same. If the fault is there, it has just been told.
@@ -128,12 +130,13 @@ async fn given(agent: &Agent, may_open_gates: bool) -> Result<Given> {
     Ok(Given::new(&agent.cluster().await?, server_ip, agent.service_ip(&name("kube-dns")).await?, may_open_gates))
 }
 
-async fn own_config(agent: &Agent) -> Result<Value> {
+async fn own_config(agent: &Agent, in_use: &Value) -> Result<Value> {
     let Some(name) = &agent.launch.config_map else { return Ok(json!({})) };
     let read = async {
         let map = agent.object(&kind::CONFIG_MAP, name).await?.value();
         let text = map["data"][KEY].as_str().with_context(|| format!("its data has no {KEY}"))?;
-        let own = config::parse(text.as_bytes())?;
+        let parse = if config::has_settings(in_use) { config::parse_replacement } else { config::parse };
+        let own = parse(text.as_bytes())?;
         settings::check_own(&own)?;
         resolve(agent, own.clone()).map(|_| own)
     };

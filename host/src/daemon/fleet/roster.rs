@@ -93,9 +93,8 @@ impl Roster {
 
     /// Whether there is a new config.
     fn read_file(&mut self) -> bool {
-        // A pipe can be read only once.
-        let file = self.config.origin.as_ref().map(|origin| &origin.file).filter(|file| file.is_file());
-        let Some(text) = file.and_then(|file| std::fs::read(file).ok()) else { return false };
+        let origin = self.config.origin.as_ref().filter(|origin| origin.can_be_read_again());
+        let Some(text) = origin.and_then(|origin| std::fs::read(&origin.file).ok()) else { return false };
         if std::mem::replace(&mut self.seen, text) != self.seen || self.seen == self.judged {
             return false;
         }
@@ -174,7 +173,7 @@ impl Roster {
         let Some(secret) = self.host.load(entry).await? else { return Ok(found) };
         found.created = Some(secret["metadata"]["creationTimestamp"].text().to_owned());
         let read = async {
-            let secret = Arc::new(TenantSecret::read(&secret, settings)?);
+            let secret = Arc::new(TenantSecret::read(&secret, settings, earlier.as_deref())?);
             self.config.tenant_in(&secret)?;
             cluster::connect_inline(Side::Tenant, &secret.kubeconfig).await?;
             anyhow::Ok(secret)
