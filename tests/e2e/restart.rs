@@ -8,6 +8,15 @@ fn using_config(name: &str) -> Value {
     pod(name, json!({"containers": [container(json!({"envFrom": [{"configMapRef": {"name": name}}]}))]}))
 }
 
+fn job_that_outlasts_disruptions() -> Value {
+    let spec = json!({
+        "backoffLimit": 0,
+        "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
+        "template": {"spec": pod("", json!({"restartPolicy": "Never"}))["spec"]},
+    });
+    object("batch/v1", "Job", "patient", json!({"spec": spec}))
+}
+
 #[test]
 fn a_restart_disturbs_nothing_and_catches_up() {
     let tenant = Tenant::start("restart");
@@ -18,6 +27,10 @@ fn a_restart_disturbs_nothing_and_catches_up() {
         tenant.create(&using_config(name));
     }
     tenant.create(&pod("lost", json!({})));
+    tenant.create(&job_that_outlasts_disruptions());
+    let attempts = || tenant.kubectl(&["get", "pods", "-oname", "--selector=job-name=patient"]);
+    let first_attempt = until("the Job's pod", attempts, |pods| !pods.is_empty());
+    tenant.wait(&first_attempt, is_ready);
     let [kept, ..] = ["kept", "dropped", "replaced", "lost"].map(|name| tenant.wait(&format!("pod/{name}"), is_ready));
 
     step("after kill -9, every pod is adopted without a write");
@@ -36,7 +49,7 @@ fn a_restart_disturbs_nothing_and_catches_up() {
     let successor = tenant.create(&using_config("replaced"));
     tenant.patch("pod/kept", &json!({"metadata": {"labels": {"late": "yes"}}}));
     tenant.patch("configmap/kept", &json!({"data": {"A": "2"}}));
-    tenant.host.kubectl(&["delete", &tenant.on_host("pod/lost")]);
+    tenant.host.kubectl(&["delete", &tenant.on_host("pod/lost"), &tenant.on_host(&first_attempt)]);
     tenant.create(&pod("debugged", json!({})));
     let debugger = json!({"spec": {"ephemeralContainers": [container(json!({"name": "debugger"}))]}});
     tenant.kubectl(&["patch", "pod/debugged", "--subresource=ephemeralcontainers", "-p", &debugger.to_string()]);
@@ -53,6 +66,10 @@ fn a_restart_disturbs_nothing_and_catches_up() {
     tenant.wait_for_copy("configmap/kept", |copy| copy["data"]["A"] == "2");
     tenant.wait("pod/lost", |pod| pod["status"]["reason"] == "NotFound");
     assert_eq!(container_id(&tenant.copy("pod/kept")), container_id(&kept));
+
+    step("a Job takes the pod that the host removed for a disruption, and tries again");
+    until("the Job's second pod", attempts, |pods| pods.lines().count() == 2);
+    assert_eq!(tenant.get("job/patient")["status"]["failed"], Value::Null);
 
     step("a pod that got an ephemeral container before it had a copy gets both");
     tenant.wait("pod/debugged", |pod| exists(&pod["status"]["ephemeralContainerStatuses"][0]["state"]["running"]));

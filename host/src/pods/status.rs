@@ -9,6 +9,7 @@ use crate::translate::Applied;
 const STATUS_LISTS: [&str; 3] = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
 /// What a container that was killed exits with.
 const KILLED: i32 = 137;
+const DISRUPTED: &str = "DisruptionTarget";
 
 /// Conditions that a kubelet or scheduler writes. A readiness gate may name one, but must not set it.
 const HOSTS_OWN: [&str; 8] = [
@@ -17,7 +18,7 @@ const HOSTS_OWN: [&str; 8] = [
     "Initialized",
     "ContainersReady",
     "Ready",
-    "DisruptionTarget",
+    DISRUPTED,
     "PodResizePending",
     "PodResizeInProgress",
 ];
@@ -106,8 +107,31 @@ pub fn lost(pod: &Value, now: Timestamp) -> Value {
     if !pod.is_finished() {
         next.set(&["status", "reason"], "NotFound");
         next.set(&["status", "message"], "The pod is gone from the host");
+        mark_disrupted(&mut next, now);
     }
     next
+}
+
+/// As Kubernetes' pod collector marks a pod whose node has gone, so that a Job can tell it from one that failed.
+/// A cause that the host had already given is the better one.
+fn mark_disrupted(pod: &mut Value, now: Timestamp) {
+    let mut conditions = pod["status"]["conditions"].items().to_vec();
+    if conditions.iter().any(|condition| condition["type"] == DISRUPTED && condition["status"] == "True") {
+        return;
+    }
+    let mut disrupted = json!({
+        "type": DISRUPTED,
+        "status": "True",
+        "reason": "DeletionByPodGC",
+        "message": "The host removed the pod",
+        "lastTransitionTime": timestamp(now),
+    });
+    if let Some(generation) = pod["metadata"]["generation"].as_i64() {
+        disrupted.set(&["observedGeneration"], generation);
+    }
+    conditions.retain(|condition| condition["type"] != DISRUPTED);
+    conditions.push(disrupted);
+    pod.set(&["status", "conditions"], conditions);
 }
 
 /// The patch that gives the host pod the tenant's word on its readiness gates, if it lacks that.
@@ -181,6 +205,22 @@ mod tests {
         assert_eq!([&killed["containerID"], &killed["startedAt"]], ["c1", "then"]);
         assert!(killed["exitCode"] == 137 && container["ready"] == false && container["state"]["running"].is_null());
         assert_eq!(status["initContainerStatuses"], pod["status"]["initContainerStatuses"]);
+    }
+
+    #[test]
+    fn a_lost_pod_is_a_disruption_and_one_that_was_asked_to_end_is_not() {
+        let condition = |status, reason| json!({"type": DISRUPTED, "status": status, "reason": reason});
+        for (had, reason) in [
+            (Value::Null, "DeletionByPodGC"),
+            (json!([condition("False", "")]), "DeletionByPodGC"),
+            (json!([condition("True", "PreemptionByScheduler")]), "PreemptionByScheduler"),
+        ] {
+            let pod = json!({"status": {"phase": "Running", "conditions": had}});
+            let after = lost(&pod, Timestamp::UNIX_EPOCH);
+            let [only] = after["status"]["conditions"].items() else { panic!("{after}") };
+            assert_eq!([&only["type"], &only["status"], &only["reason"]], [DISRUPTED, "True", reason]);
+            assert_eq!(ended(&pod, Timestamp::UNIX_EPOCH)["status"]["conditions"], had);
+        }
     }
 
     #[test]
