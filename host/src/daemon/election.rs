@@ -3,7 +3,7 @@
 //! No clocks are compared. A candidate takes a Lease that it has seen unchanged for `DURATION`, and a
 //! leader that could not renew within the shorter `DEADLINE` has stopped by then.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::namesake;
 use crate::cluster::{ApiError, Cluster, Entry, Scope};
 use crate::model::{Json, Key, kind};
 use crate::translate::{Names, markers};
@@ -125,6 +126,8 @@ pub struct Election<'a> {
     is_unopposed: bool,
     /// The Lease as this process last wrote it, and when that write began.
     held: Option<(Value, Instant)>,
+    /// The identity of the cluster that this process serves. A fleet learns it only after it has taken the Lease.
+    pub cluster: Arc<OnceLock<String>>,
 }
 
 impl<'a> Election<'a> {
@@ -144,7 +147,8 @@ impl<'a> Election<'a> {
     }
 
     pub fn of(host: &'a Cluster, key: Key, tenant: &str, identity: &str) -> Self {
-        Self { host, key, tenant: tenant.to_owned(), identity: identity.to_owned(), is_unopposed: false, held: None }
+        let (tenant, identity) = (tenant.to_owned(), identity.to_owned());
+        Self { host, key, tenant, identity, is_unopposed: false, held: None, cluster: Arc::default() }
     }
 
     /// Takes this very version of the Lease. False if another process was faster, or may have been.
@@ -166,7 +170,7 @@ impl<'a> Election<'a> {
         let _listener = leases.listen(move |_| notify.notify_one());
         leases.settled().await;
 
-        let mut sighting = Sighting::default();
+        let (mut sighting, mut next_contest) = (Sighting::default(), Instant::now());
         loop {
             let earlier = holder(sighting.lease()).to_owned();
             sighting.note(leases.get(&self.key));
@@ -178,10 +182,21 @@ impl<'a> Election<'a> {
             if is_free && self.take(sighting.current()).await.unwrap_or(false) {
                 return;
             }
+            if !is_free && Instant::now() >= next_contest && self.contest(sighting.current()).await {
+                next_contest = Instant::now() + RENEWAL;
+            }
             let look_again =
                 if is_free { Instant::now() + RETRY } else { sighting.unchanged_since + sighting.held_for() };
             let _ = timeout_at(look_again, changed.notified()).await;
         }
+    }
+
+    /// Notes on a Lease that is held for another cluster that this one is alive too. Returns whether it did.
+    async fn contest(&self, mut lease: Value) -> bool {
+        let is_another = |own: &&String| namesake::held_for(&lease).is_some_and(|served| served != *own);
+        let Some(cluster) = self.cluster.get().filter(is_another) else { return false };
+        namesake::note_contender(&mut lease, cluster, &self.identity, now().text());
+        timeout(RENEWAL, self.host.replace(&kind::LEASE, "", &lease)).await.is_ok_and(|written| written.is_ok())
     }
 
     /// Renews the Lease, and returns when this process may no longer write.
@@ -239,6 +254,9 @@ impl<'a> Election<'a> {
         let (began, exists) = (Instant::now(), !lease.is_null());
         if holder(&lease) != self.identity {
             give_to(&mut lease, &self.identity);
+        }
+        if let Some(cluster) = self.cluster.get() {
+            namesake::note_holder(&mut lease, cluster);
         }
         lease.set(&["spec", "renewTime"], now());
         lease.set(&["spec", "leaseDurationSeconds"], DURATION.as_secs());

@@ -2,6 +2,7 @@
 
 pub mod election;
 mod fleet;
+pub mod namesake;
 pub mod preflight;
 pub mod reload;
 mod serve;

@@ -1,7 +1,7 @@
 //! One tenant in one process. Only the leader runs its controllers; outside a fleet, the others answer its API server too.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::election::Election;
-use super::{Plan, preflight, worker};
+use super::{Plan, namesake, preflight, worker};
 use crate::admission::Admission;
 use crate::cluster::{Change, Cluster};
 use crate::control_plane::text_data;
@@ -48,6 +48,7 @@ pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &C
     };
     let Some(started) = stop.run_until_cancelled(start).await else { return Ok(Ended::Stopped) };
     let (replica, listener, mut election) = started?;
+    election.cluster.get_or_init(|| replica.tenant.id.clone());
     let take_part = async {
         tokio::select! {
             () = election.win() => {}
@@ -66,12 +67,19 @@ pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &C
     outcome
 }
 
-/// For a caller that holds the Lease.
-pub async fn as_leader(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
+/// For a caller that holds the Lease. `cluster` is set to the tenant's identity once that is known.
+pub async fn as_leader(
+    plan: &Plan,
+    host: &Host,
+    ports: &Arc<Ports>,
+    cluster: &OnceLock<String>,
+    stop: &CancellationToken,
+) -> Result<Ended> {
     let Some(started) = stop.run_until_cancelled(Replica::start(plan, host, ports)).await else {
         return Ok(Ended::Stopped);
     };
     let (replica, listener) = started?;
+    cluster.get_or_init(|| replica.tenant.id.clone());
     replica.serve(plan, listener, replica.lead(stop)).await
 }
 
@@ -101,13 +109,6 @@ impl Replica {
         if let Some(problem) = preflight::uncovered_range(&tenant.cluster, &tenant.host.service_ranges).await {
             tracing::warn!("{problem}");
         }
-        let kinds = tenant.kinds();
-        let held = kinds.iter().flat_map(|kind| tenant.cache(Side::Host, kind).list(""));
-        if let count @ 1.. = held.filter(|entry| tenant.is_of_earlier_identity(entry)).count() {
-            tracing::error!(
-                "{count} host objects are of an earlier cluster by this name; none is touched until you run podferry adopt"
-            );
-        }
         let key = shared_key(&tenant.cluster).await?;
         let names = vec![address.ip().to_string(), kubelet::METRICS_SERVER_NAME.to_owned()];
         let certificate = Arc::new(SelfSigned::new(&tenant.name, names, &key)?);
@@ -134,6 +135,7 @@ impl Replica {
             outcome = role => outcome,
             () = server::serve(listener, tls, router) => ended("the server"),
             () = plan.reloader.follow(tenant) => ended("the reloader"),
+            () = namesake::advise(tenant) => ended("the watch for a namesake"),
             () = identity_change(tenant) => Ok(Ended::IdentityChanged),
             () = kubelet.run() => ended("the kubelet API"),
         }

@@ -1,9 +1,10 @@
 //! `podferry adopt`: accepts a restored or rebuilt tenant as the owner of what its forerunner left on the host.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use crate::cluster::{Entry, Patch};
+use crate::daemon::namesake;
 use crate::model::{Json, Side, kind};
 use crate::objects::claims;
 use crate::sync::Tenant;
@@ -11,6 +12,11 @@ use crate::translate::{Owner, markers};
 
 /// Returns how many host objects it changed, or would change. `report` gets a line for each.
 pub async fn adopt(tenant: &Tenant, is_dry_run: bool, report: &dyn Fn(&str)) -> Result<usize> {
+    if namesake::objects(tenant) > 0
+        && let Some(process) = namesake::live_process(tenant).await?
+    {
+        bail!("nothing is adopted, as {}", namesake::conflict(&process));
+    }
     let mut count = 0;
     for entry in tenant.kinds().iter().flat_map(|kind| tenant.cache(Side::Host, kind).list("")) {
         let Some(owner) = tenant.marked_by_name(&entry) else { continue };

@@ -31,9 +31,10 @@ impl Term {
         if !election.take(lease).await.with_context(|| format!("cannot take {}", self.lease))? {
             return Ok(Ended::Outbid);
         }
+        let cluster = election.cluster.clone();
         let serve = async {
             let Some(plan) = stop.run_until_cancelled(self.load()).await else { return Ok(Ended::Stopped) };
-            serve::as_leader(&*plan?, &shared.host, &shared.ports, &stop).await
+            serve::as_leader(&*plan?, &shared.host, &shared.ports, &cluster, &stop).await
         };
         let outcome = tokio::select! {
             biased;
