@@ -61,6 +61,7 @@ fn one_process_serves_the_tenants_that_its_file_lists() {
 
     step("a bad file costs no tenant its place, and the watches that one shared outlive it");
     podferry.logs_anew("rejected the new config", |podferry| list(podferry, json!([{"nmae": "red"}])));
+    podferry.logs_anew("it sets nothing", |podferry| list(podferry, Value::Null));
     let only_red = json!([merged(entry(&red), json!({"nodes": {"name": "crimson"}}))]);
     podferry.logs_anew("left the fleet", |podferry| list(podferry, only_red));
     assert_eq!(leader(&blue), "");

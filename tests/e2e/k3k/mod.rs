@@ -252,6 +252,8 @@ fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
     tenant.delete("clusterrolebinding/first");
     host.patch("configmap/podferry", &json!({"data": own_config("green")}));
     NODES.iter().for_each(|node| k3k.wait_for_log(node, "reloaded"));
+    host.patch("configmap/podferry", &json!({"data": {"config.yaml": "# policies:\n"}}));
+    NODES.iter().for_each(|node| k3k.wait_for_log(node, "it sets nothing"));
     host.patch("configmap/podferry", &json!({"data": {"config.yaml": "polices: []"}}));
     NODES.iter().for_each(|node| k3k.wait_for_log(node, "unknown field `polices`"));
     assert!(!exists(&host.get(&on_host("ingress/front"))));
