@@ -71,6 +71,7 @@ start() {
 
 save() {
   k get "secret/$name-keys" -o 'jsonpath={"{"}"data": {.data}{"}"}' >"$work/keys.json"
+  grep -q '"ca.key"' "$work/keys.json" || die "the Secret $name-keys has no keys; a running control plane fills it within a minute"
   mount_volume
   k exec "$helper" -- tar -C /data -cf - etcd >"$work/etcd.tar"
   tar -tf "$work/etcd.tar" etcd/member/snap/db >/dev/null
@@ -85,7 +86,7 @@ restore() {
   trap resume EXIT
   stop "$syncer" syncer
   mount_volume
-  k exec -i "$helper" -- sh -ec 'cd /data; rm -rf new; mkdir new; tar -C new -xf -; rm -rf etcd; mv new/etcd .; rmdir new' \
+  k exec -i "$helper" -- sh -ec 'cd /data; rm -rf new; mkdir new; tar -C new -xf -; rm -rf etcd keys.json; mv new/etcd .; rmdir new' \
     <"$work/etcd.tar"
   k patch "secret/$name-keys" --type=merge --patch-file "$work/keys.json" >/dev/null
   # Credentials under the keys that were just replaced must not be mounted again.

@@ -24,6 +24,7 @@ args:
   - --domain={{ include "podferry.domain" $root }}
   - --pod-ip=$(POD_IP)
   - --pki-dir=/pki
+  - --data-dir=/data
   - --manifests=/manifests
   {{- with $root.Values.controlPlane.serviceCIDR }}
   - --service-range={{ . }}
@@ -41,6 +42,7 @@ resources:
   limits: {cpu: 500m, memory: 128Mi}
 volumeMounts:
   - {name: pki, mountPath: /pki}
+  - {name: data, mountPath: /data, readOnly: {{ ne (last .) "prepare" }}}
   - {name: manifests, mountPath: /manifests, readOnly: true}
   - {name: host-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
 {{- end -}}

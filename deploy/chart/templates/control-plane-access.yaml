@@ -2,11 +2,21 @@
 {{- $name := include "podferry.name" . -}}
 {{ include "podferry.account" (list . "control-plane" (include "podferry.controlPlaneRules" .) "" dict) }}
 ---
-# These two are filled in the cluster, so no key is ever in a rendered chart, and an upgrade leaves them alone.
+# These two are filled in the cluster, and filled again from etcd's volume if they are emptied or made anew.
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "podferry.metadata" (list . "keys") | nindent 2 }}
+{{- $live := lookup "v1" "Secret" .Release.Namespace (print $name "-keys") }}
+{{- if and $live.data (not (dig "metadata" "annotations" "podferry.io/keys-on-volume" "" $live)) }}
+  {{- /* The volume has no copy yet, so this revision must carry the keys through a replace, and keep them. */}}
+  annotations: {helm.sh/resource-policy: keep}
+{{- /* Not as `data`, which Helm would remove with the next revision or a rollback. */}}
+stringData:
+  {{- range $key, $value := $live.data }}
+  {{ quote $key }}: {{ b64dec $value | toJson }}
+  {{- end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Secret

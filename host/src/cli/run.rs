@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::{ClusterFlags, Exit, block_on};
-use crate::control_plane::{self, Keeper};
+use crate::control_plane::{self, Keeper, Step};
 use crate::daemon::{Fleet, Plan};
 use crate::server::{Advertise, Ports};
 use crate::telemetry;
@@ -65,10 +65,13 @@ pub enum ControlPlane {
 pub fn control_plane(step: ControlPlane) -> Result<(), Exit> {
     block_on(async {
         match step {
-            ControlPlane::Prepare(options) => Keeper::prepare(options).await.map(drop).map_err(Exit::Failed),
+            ControlPlane::Prepare(options) => {
+                Keeper::start(options, Step::Prepare).await.map(drop).map_err(Exit::Failed)
+            }
             ControlPlane::Keep(options) => {
                 let stop = on_signal()?;
-                stop.run_until_cancelled(Keeper::prepare(options).await.map_err(Exit::Failed)?.keep()).await;
+                let keeper = Keeper::start(options, Step::Keep).await.map_err(Exit::Failed)?;
+                stop.run_until_cancelled(keeper.keep()).await;
                 Ok(())
             }
         }

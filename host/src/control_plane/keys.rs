@@ -1,19 +1,22 @@
-//! The Secret that makes a tenant the same cluster after a restart: its authorities and its Service range.
+//! What makes a tenant the same cluster after a restart: its authorities, its token key and its Service range.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
+use anyhow::{Context, Result};
 
 use super::pki::{Authority, Identity};
-use crate::cluster::{Cluster, Patch};
-use crate::model::{Json, Key};
 
-const AUTHORITIES: [&str; 2] = ["ca", "front-proxy-ca"];
+const CLUSTER: &str = "ca";
+const FRONT_PROXY: &str = "front-proxy-ca";
 const ACCOUNT_KEY: &str = "service-account.key";
-const SERVICE_RANGE: &str = "service-range";
+pub const SERVICE_RANGE: &str = "service-range";
+/// Each private key, with the authority whose certificate must come from the same place.
+const PRIVATE_KEYS: [(&str, Option<&str>); 3] =
+    [("ca.key", Some(CLUSTER)), ("front-proxy-ca.key", Some(FRONT_PROXY)), (ACCOUNT_KEY, None)];
+
+/// The keys as they are stored, by name.
+pub type Entries = BTreeMap<String, String>;
 
 pub struct Keys {
     pub cluster: Authority,
@@ -23,48 +26,103 @@ pub struct Keys {
     pub service_range: String,
 }
 
-/// Reads the keys, and first stores those that are missing. `service_range` overrides detection.
-pub async fn ensure_stored(host: &Cluster, secret: &Key, service_range: Option<&str>) -> Result<Keys> {
-    let stored = host.get(secret).await?.with_context(|| format!("the chart's {secret} is missing"))?;
-    let before = text_data(&stored);
-    let mut data = before.clone();
-    for name in AUTHORITIES {
-        if !data.contains_key(&format!("{name}.key")) {
-            let Identity { certificate, key } = Authority::generate(name, SystemTime::now())?.identity;
-            data.extend([(format!("{name}.crt"), certificate), (format!("{name}.key"), key)]);
-        }
-    }
-    if !data.contains_key(ACCOUNT_KEY) {
-        data.insert(ACCOUNT_KEY.to_owned(), rcgen::KeyPair::generate()?.serialize_pem());
-    }
-    if let Some(range) = service_range {
-        data.insert(SERVICE_RANGE.to_owned(), range.to_owned());
-    } else if !data.contains_key(SERVICE_RANGE) {
-        let ranges: Vec<_> = host.service_ranges(&secret.namespace).await?.iter().map(ToString::to_string).collect();
-        ensure!(!ranges.is_empty(), "the host does not tell its Service range; set controlPlane.serviceCIDR");
-        data.insert(SERVICE_RANGE.to_owned(), ranges.join(","));
-    }
-    if data != before {
-        // Only onto what was read, so that keys which are in use are never replaced.
-        let patch = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}, "stringData": data});
-        host.patch(secret, stored.uid(), "", Patch::Merge(patch)).await?;
-    }
-
-    let mut take =
-        |key: &str| data.remove(key).with_context(|| format!("{secret} has no {key}; restore it from a backup"));
-    let [cluster, front_proxy] = AUTHORITIES.map(|name| {
-        let identity = Identity { certificate: take(&format!("{name}.crt"))?, key: take(&format!("{name}.key"))? };
-        anyhow::Ok(Authority { name, identity })
-    });
-    Ok(Keys {
-        cluster: cluster?,
-        front_proxy: front_proxy?,
-        account_key: take(ACCOUNT_KEY)?,
-        service_range: take(SERVICE_RANGE)?,
-    })
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the tenant has data, but its {0} is lost")]
+    Lost(&'static str),
+    #[error("{0} is no private key in PKCS #8, or lacks its certificate")]
+    Unusable(&'static str),
+    #[error("cannot make a key: {0:#}")]
+    Generate(anyhow::Error),
 }
 
-pub fn text_data(secret: &Value) -> BTreeMap<String, String> {
-    let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.text()).ok()?).ok();
-    secret["data"].fields().filter_map(|(key, value)| Some((key.clone(), decode(value)?))).collect()
+impl Keys {
+    pub fn read(entries: &Entries) -> Result<Self> {
+        let get = |name: &str| entries.get(name).cloned().with_context(|| format!("the keys have no {name}"));
+        let authority = |name| {
+            let identity = Identity { certificate: get(&format!("{name}.crt"))?, key: get(&format!("{name}.key"))? };
+            anyhow::Ok(Authority { name, identity })
+        };
+        Ok(Self {
+            cluster: authority(CLUSTER)?,
+            front_proxy: authority(FRONT_PROXY)?,
+            account_key: get(ACCOUNT_KEY)?,
+            service_range: get(SERVICE_RANGE)?,
+        })
+    }
+}
+
+/// Takes each key from the first source that has it whole. One that is nowhere is made only for a tenant without
+/// data: every kubeconfig and token of one that has data depends on it.
+pub fn choose(sources: &[&Entries], has_data: bool, now: SystemTime) -> Result<Entries, Error> {
+    let mut chosen = Entries::new();
+    for (key, authority) in PRIVATE_KEYS {
+        chosen.extend(match sources.iter().find_map(|source| whole(source, key, authority)) {
+            Some(found) => found,
+            None if has_data => return Err(Error::Lost(key)),
+            None if sources.iter().any(|source| source.contains_key(key)) => return Err(Error::Unusable(key)),
+            None => generate(key, authority, now).map_err(Error::Generate)?,
+        });
+    }
+    Ok(chosen)
+}
+
+fn whole(source: &Entries, key: &str, authority: Option<&str>) -> Option<Entries> {
+    rcgen::KeyPair::from_pem(source.get(key)?).ok()?;
+    let names = authority.map(|name| format!("{name}.crt")).into_iter().chain([key.to_owned()]);
+    names.map(|name| source.get(&name).filter(|text| !text.is_empty()).map(|text| (name, text.clone()))).collect()
+}
+
+fn generate(name: &str, authority: Option<&'static str>, now: SystemTime) -> Result<Entries> {
+    let Some(authority) = authority else {
+        return Ok([(name.to_owned(), rcgen::KeyPair::generate()?.serialize_pem())].into());
+    };
+    let Identity { certificate, key } = Authority::generate(authority, now)?.identity;
+    Ok([(format!("{authority}.crt"), certificate), (name.to_owned(), key)].into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fresh() -> Entries {
+        choose(&[], false, SystemTime::now()).unwrap()
+    }
+
+    /// The keys with one entry missing, empty or cut short.
+    fn damaged(keys: &Entries) -> Vec<Entries> {
+        let with = |name: &str, text: Option<&str>| {
+            let others = keys.clone().into_iter().filter(|(other, _)| other != name);
+            others.chain(text.map(|text| (name.to_owned(), text.to_owned()))).collect()
+        };
+        let each = keys.keys().flat_map(|name| [with(name, None), with(name, Some(""))]);
+        each.chain([with("ca.key", Some(&keys["ca.key"][..40])), Entries::new()]).collect()
+    }
+
+    #[test]
+    fn a_tenant_with_data_gets_no_new_key() {
+        for left in damaged(&fresh()) {
+            let chosen = choose(&[&left], true, SystemTime::now());
+            assert!(matches!(chosen, Err(Error::Lost(_))), "{:?}", left.keys());
+        }
+    }
+
+    #[test]
+    fn the_first_source_wins_and_the_second_mends_it() {
+        let (keys, others) = (fresh(), fresh());
+        assert_eq!(choose(&[&keys, &others], true, SystemTime::now()).unwrap(), keys);
+        for left in damaged(&keys) {
+            assert_eq!(choose(&[&left, &keys], true, SystemTime::now()).unwrap(), keys);
+        }
+    }
+
+    #[test]
+    fn a_new_tenant_keeps_the_keys_that_it_is_given_and_says_if_it_cannot_use_one() {
+        let mut given = fresh();
+        given.retain(|name, _| name.starts_with("ca."));
+        let chosen = choose(&[&given], false, SystemTime::now()).unwrap();
+        assert_eq!((chosen.len(), &chosen["ca.crt"], &chosen["ca.key"]), (5, &given["ca.crt"], &given["ca.key"]));
+        given.remove("ca.crt");
+        assert!(matches!(choose(&[&given], false, SystemTime::now()), Err(Error::Unusable("ca.key"))));
+    }
 }

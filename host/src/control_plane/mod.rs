@@ -4,6 +4,7 @@
 mod credentials;
 mod keys;
 mod pki;
+mod store;
 
 use std::fs;
 use std::io::Write;
@@ -16,8 +17,9 @@ use http::Method;
 use serde_json::{Value, json};
 
 use self::credentials::{ADMIN_KUBECONFIG, Audience};
-use self::keys::Keys;
-pub use self::keys::text_data;
+use self::keys::{Entries, Keys};
+use self::store::Store;
+pub use self::store::text_data;
 use crate::cluster::{self, Cluster, Patch};
 use crate::manifests;
 use crate::model::{Json, Key, Kind, Side, kind};
@@ -38,6 +40,9 @@ pub struct Options {
     /// Where the control plane's programs find their keys
     #[arg(long)]
     pki_dir: PathBuf,
+    /// etcd's volume, which gets a copy of the keys
+    #[arg(long)]
+    data_dir: Option<PathBuf>,
     /// A directory of manifests to apply in the tenant
     #[arg(long)]
     manifests: PathBuf,
@@ -52,10 +57,19 @@ pub struct Options {
     external_url: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    /// Before the control plane's programs start. Only then may the keys change.
+    Prepare,
+    /// Beside them.
+    Keep,
+}
+
 pub struct Keeper {
     options: Options,
     host: Cluster,
-    keys: Keys,
+    store: Store,
+    keys: Entries,
     /// For whom the certificates were last made, and when.
     issued: Option<(Audience, SystemTime)>,
     /// What the kubeconfig Secret should hold.
@@ -65,11 +79,12 @@ pub struct Keeper {
 
 impl Keeper {
     /// Returns once the control plane's programs have all that they need to start.
-    pub async fn prepare(options: Options) -> Result<Self> {
+    pub async fn start(options: Options, step: Step) -> Result<Self> {
         let host = cluster::connect(Side::Host, None).await?;
         let secret = Key::new(&kind::SECRET, &host.api.default_namespace, &format!("{}-keys", options.name));
-        let keys = keys::ensure_stored(&host, &secret, options.service_range.as_deref()).await?;
-        let mut keeper = Self { options, host, keys, issued: None, published: Value::Null, applied: Vec::new() };
+        let store = Store { secret, volume: options.data_dir.clone() };
+        let keys = store.settle(&host, step, options.service_range.as_deref()).await?;
+        let mut keeper = Self { options, host, store, keys, issued: None, published: Value::Null, applied: Vec::new() };
         keeper.renew().await?;
         Ok(keeper)
     }
@@ -79,7 +94,8 @@ impl Keeper {
         let mut told = None;
         loop {
             // Each on its own: the host being down must not hold up the tenant's DNS.
-            let outcome = self.renew().await.and(self.apply_manifests().await);
+            let outcome = self.store.refill(&self.host, &self.keys).await;
+            let outcome = outcome.and(self.renew().await).and(self.apply_manifests().await);
             let problem = outcome.err().map(|error| format!("{error:#}"));
             if let Some(problem) = problem.as_ref().filter(|_| problem != told) {
                 tracing::warn!("{problem}");
@@ -91,9 +107,10 @@ impl Keeper {
 
     async fn renew(&mut self) -> Result<()> {
         let service = self.host.get(&self.chart_object(&kind::SERVICE, "api")).await?.unwrap_or_default();
-        let (audience, now) = (Audience::new(&self.options, &self.keys, &service), SystemTime::now());
+        let keys = Keys::read(&self.keys)?;
+        let (audience, now) = (Audience::new(&self.options, &keys, &service), SystemTime::now());
         if !self.issued.as_ref().is_some_and(|(had, at)| *had == audience && now < *at + pki::RENEW_AFTER) {
-            let credentials = credentials::issue(&self.keys, &audience, now)?;
+            let credentials = credentials::issue(&keys, &audience, now)?;
             for (name, content) in credentials.files {
                 write_file(&self.options.pki_dir, name, &content).with_context(|| format!("cannot write {name}"))?;
             }
@@ -146,6 +163,7 @@ fn write_file(dir: &Path, name: &str, content: &str) -> Result<()> {
     }
     let mut file = tempfile::NamedTempFile::new_in(dir)?;
     file.write_all(content.as_bytes())?;
+    file.as_file().sync_all()?;
     file.persist(dir.join(name))?;
     Ok(())
 }
