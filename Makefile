@@ -10,7 +10,7 @@ export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluste
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test test-javascript test-programs e2e soak bench test-install dist lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-javascript test-programs e2e released soak bench test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -39,7 +39,11 @@ test-javascript: test-programs wasm-target ## Build the JavaScript example and r
 # The cluster has no network, so the tests are built outside it and only run inside, from where cargo would.
 e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks some
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
+	if [[ $$("$$tests" --list $(TEST)) == *released_* ]]; then tests/released/build.sh "$(TARGET)"; fi; \
 	$(CLUSTER) with env -C host "$$tests" --test-threads=4 $(TEST)
+
+released: wasm-target ## Build the last release from git's history, for the tests that upgrade from it
+	@tests/released/build.sh "$(TARGET)"
 
 soak: ## Run the fault tests at full length, and the simulation with a million histories. Slow
 	SIMULATION_HISTORIES=1000000 cargo test --locked -p podferry --lib simulation

@@ -1,127 +1,26 @@
 //! The Helm chart on the real node: from nothing to a tenant, through an upgrade, and back to nothing.
 
-use std::io::Read;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::harness::release::{PLANE_POD, Release, SYNCER};
 use crate::harness::*;
 use crate::probe;
-
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
-const PODFERRY: &str = env!("CARGO_BIN_EXE_podferry");
-const CONTROL_PLANE: &str = "localhost/control-plane:lab";
-const SYNCER: &str = "deployment/blue-syncer";
-const PLANE_POD: &str = "pod/blue-control-plane-0";
-
-/// The release `blue`, in a namespace of its own.
-struct Release {
-    host: Cluster,
-    folder: tempfile::TempDir,
-    _namespace: Created,
-}
-
-impl Release {
-    fn new() -> Self {
-        let namespace = format!("chart-{:06x}", fastrand::u32(..1 << 24));
-        let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace };
-        // The chart's own pods must pass the strictest level.
-        let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
-        let _namespace = host.create_until_dropped(&object("v1", "Namespace", &host.namespace, labels));
-        Self { host, folder: tempfile::tempdir().unwrap(), _namespace }
-    }
-
-    fn file(&self, name: &str, content: &str) -> PathBuf {
-        let path = self.folder.path().join(name);
-        fs::write(&path, content).unwrap();
-        path
-    }
-
-    #[track_caller]
-    fn helm(&self, args: &[&str]) {
-        let mut helm = Command::new("helm");
-        let output =
-            helm.args(args).args(["--namespace", &self.host.namespace, "--wait", "--timeout=8m"]).output().unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && !said.contains("PodSecurity"), "helm {args:?}: {said}");
-    }
-
-    #[track_caller]
-    fn apply(&self, values: &Value) {
-        let values = self.file("values.json", &values.to_string());
-        self.helm(&["upgrade", "--install", "blue", CHART, "--values", values.to_str().unwrap()]);
-    }
-
-    /// Runs podferry in one of the chart's pods, as an admin would.
-    fn podferry(&self, args: &[&str]) -> Result<String, String> {
-        self.host.try_kubectl(&[&["exec", SYNCER, "--", "podferry"], args].concat())
-    }
-
-    fn connect(&self) -> (Tunnel, Cluster) {
-        let mut command = Command::new(PODFERRY);
-        let mut child =
-            command.args(["connect", "blue", "-n", &self.host.namespace]).stdout(Stdio::piped()).spawn().unwrap();
-        let printed =
-            serde_json::Deserializer::from_reader(child.stdout.as_mut().unwrap().by_ref()).into_iter::<Value>().next();
-        let kubeconfig = self.file("kubeconfig", &printed.unwrap().unwrap().to_string());
-        (Tunnel(child), Cluster { kubeconfig, namespace: "default".to_owned() })
-    }
-}
-
-impl Drop for Release {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            let logs = [
-                "logs",
-                "--selector=podferry.io/release",
-                "--all-containers",
-                "--prefix",
-                "--tail=25",
-                "--ignore-errors",
-            ];
-            for args in [&["get", "pods,events"][..], &logs] {
-                eprintln!("{}", self.host.try_kubectl(args).unwrap_or_else(|error| error));
-            }
-            let _ = Command::new("helm").args(["uninstall", "blue", "--no-hooks", "-n", &self.host.namespace]).output();
-        }
-    }
-}
-
-struct Tunnel(Child);
-
-impl Drop for Tunnel {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-/// The images that the chart's values then name.
-fn load_images() {
-    podferry_image();
-    cluster_script(&["image", CONTROL_PLANE, "kube-apiserver", "kube-controller-manager", "etcd"]).unwrap();
-}
 
 #[test]
 fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
     let release = Release::new();
     let host = &release.host;
-    load_images();
-    let program = json!({"image": CONTROL_PLANE});
-    let values = json!({
-        "image": {"repository": "localhost/podferry", "tag": "lab"},
-        "controlPlane": {"apiServer": program, "controllerManager": program, "etcd": program},
-        "dns": {"image": "localhost/coredns:lab"},
-        "config": {"helperImage": BUSYBOX},
+    let values = Release::values(json!({
         "rbac": {"nodeStats": true},
         "expose": {"type": "NodePort", "extraNames": [ADDRESS]},
         "kubeconfigSecret": {"labels": {"argocd.argoproj.io/secret-type": "cluster"}},
         "quota": {"pods": 30, "services": 30},
         "networkPolicy": {"enabled": true},
-    });
+    }));
 
     step("helm installs a tenant from nothing, with the host's Service range");
     release.apply(&values);
@@ -194,7 +93,7 @@ fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
 
     step("uninstall leaves only claims");
     host.kubectl(&["scale", SYNCER, "--replicas=1"]);
-    release.helm(&["uninstall", "blue"]);
+    release.uninstall();
     let kinds =
         "all,configmaps,secrets,serviceaccounts,roles,rolebindings,leases,endpointslices,pvc,networkpolicies,pdb,quota";
     let expected =
@@ -233,8 +132,11 @@ fn a_backup_restores_the_tenant(release: &Release, tenant: &Cluster) {
     run("writer", "echo precious >/data/file");
     backup("save");
 
+    // A control plane that runs would fill its Secret again.
+    host.kubectl(&["scale", "statefulset/blue-control-plane", "--replicas=0"]);
+    host.kubectl(&["delete", "pvc/data-blue-control-plane-0"]);
     host.kubectl(&["patch", "secret/blue-keys", "--type=merge", "-p", r#"{"data": null}"#]);
-    host.kubectl(&["delete", "pvc/data-blue-control-plane-0", PLANE_POD]);
+    host.kubectl(&["scale", "statefulset/blue-control-plane", "--replicas=1"]);
     host.wait(PLANE_POD, is_ready);
     assert_contains(&tenant.try_kubectl(&["get", "pods"]).unwrap_err(), "certificate");
     backup("restore");

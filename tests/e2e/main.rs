@@ -25,6 +25,7 @@ mod policies;
 mod process;
 mod reference_fields;
 mod references;
+mod released_chart;
 mod reload;
 mod restart;
 mod services;

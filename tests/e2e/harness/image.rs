@@ -1,24 +1,35 @@
-//! podferry as an image of the local cluster.
+//! podferry and a control plane as images of the local cluster.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Once;
 
 use super::cluster_script;
 
 const IMAGE: &str = "localhost/podferry:lab";
-const PODFERRY: &str = env!("CARGO_BIN_EXE_podferry");
+const CONTROL_PLANE: &str = "localhost/control-plane:lab";
 const PRECOMPILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/precompile.sh");
 
-/// Gives the nodes the image, laid out as `deploy/Containerfile` does it, and returns its name.
+/// Gives the nodes the image of today's program, and returns its name.
 pub fn podferry_image() -> &'static str {
     static LOADED: Once = Once::new();
-    LOADED.call_once(|| {
-        let root = tempfile::tempdir().unwrap();
-        let shipped = root.path().join("lib/podferry");
-        fs::create_dir_all(&shipped).unwrap();
-        assert!(Command::new(PRECOMPILE).arg(PODFERRY).arg(&shipped).status().unwrap().success());
-        cluster_script(&["image", IMAGE, PODFERRY, root.path().to_str().unwrap()]).unwrap();
-    });
+    LOADED.call_once(|| load_podferry(IMAGE, env!("CARGO_BIN_EXE_podferry").as_ref()));
     IMAGE
+}
+
+/// Gives the nodes an image that is laid out as `deploy/Containerfile` does it.
+pub fn load_podferry(image: &str, program: &Path) {
+    let root = tempfile::tempdir().unwrap();
+    let shipped = root.path().join("lib/podferry");
+    fs::create_dir_all(&shipped).unwrap();
+    assert!(Command::new(PRECOMPILE).arg(program).arg(&shipped).status().unwrap().success());
+    cluster_script(&["image", image, program.to_str().unwrap(), root.path().to_str().unwrap()]).unwrap();
+}
+
+pub fn control_plane_image() -> &'static str {
+    static LOADED: Once = Once::new();
+    let programs = ["image", CONTROL_PLANE, "kube-apiserver", "kube-controller-manager", "etcd"];
+    LOADED.call_once(|| drop(cluster_script(&programs).unwrap()));
+    CONTROL_PLANE
 }

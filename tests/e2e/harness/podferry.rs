@@ -32,9 +32,13 @@ impl Podferry {
     }
 
     pub fn spawn_at(port: u16, flags: &[String], config: Value) -> Self {
+        Self::spawn_program(env!("CARGO_BIN_EXE_podferry").as_ref(), port, flags, config)
+    }
+
+    pub fn spawn_program(program: &Path, port: u16, flags: &[String], config: Value) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-        let child = Command::new(env!("CARGO_BIN_EXE_podferry"))
+        let child = Command::new(program)
             .args(["run", "--config=config.json", "--helper-image", BUSYBOX])
             .arg(format!("--listen={ADDRESS}:{port}"))
             .args(flags)

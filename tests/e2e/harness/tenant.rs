@@ -60,7 +60,7 @@ impl Tenant {
     }
 
     /// Under any config, a reserved label earns a warning.
-    fn wait_for_admission(&self) {
+    pub fn wait_for_admission(&self) {
         let knock = merged(pod("knock", json!({})), json!({"metadata": {"labels": {"podferry.io/knock": ""}}}));
         let answer = || self.output(&["create", "--dry-run=server", "-f-"], &knock.to_string()).stderr;
         until("admission", || String::from_utf8(answer()).unwrap(), |said| said.contains("podferry.io/knock"));

@@ -1,0 +1,124 @@
+//! A tenant that Helm installs on the host.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use super::image::control_plane_image;
+use super::{BUSYBOX, Cluster, Created, merged, object, podferry_image};
+
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
+const PODFERRY: &str = env!("CARGO_BIN_EXE_podferry");
+pub const WAIT: [&str; 2] = ["--wait", "--timeout=8m"];
+pub const SYNCER: &str = "deployment/blue-syncer";
+pub const PLANE_POD: &str = "pod/blue-control-plane-0";
+
+/// The release `blue`, in a namespace of its own.
+pub struct Release {
+    pub host: Cluster,
+    pub folder: tempfile::TempDir,
+    _namespace: Created,
+}
+
+impl Release {
+    pub fn new() -> Self {
+        let namespace = format!("chart-{:06x}", fastrand::u32(..1 << 24));
+        let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace };
+        // The chart's own pods must pass the strictest level.
+        let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
+        let _namespace = host.create_until_dropped(&object("v1", "Namespace", &host.namespace, labels));
+        Self { host, folder: tempfile::tempdir().unwrap(), _namespace }
+    }
+
+    pub fn file(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// The values that name the local cluster's images, with `changes` on top.
+    pub fn values(changes: Value) -> Value {
+        let (program, (repository, tag)) =
+            (json!({"image": control_plane_image()}), podferry_image().split_once(':').unwrap());
+        let images = json!({
+            "image": {"repository": repository, "tag": tag},
+            "controlPlane": {"apiServer": program, "controllerManager": program, "etcd": program},
+            "dns": {"image": "localhost/coredns:lab"},
+            "config": {"helperImage": BUSYBOX},
+        });
+        merged(images, changes)
+    }
+
+    /// Runs Helm in the release's namespace, and returns what it printed.
+    #[track_caller]
+    pub fn helm(&self, args: &[&str]) -> String {
+        let output = Command::new("helm").args(args).args(["--namespace", &self.host.namespace]).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && !said.contains("PodSecurity"), "helm {args:?}: {said}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// Installs or upgrades to today's chart, and waits for it.
+    #[track_caller]
+    pub fn apply(&self, values: &Value) {
+        self.apply_with(CHART.as_ref(), values, &WAIT);
+    }
+
+    #[track_caller]
+    pub fn apply_with(&self, chart: &Path, values: &Value, flags: &[&str]) {
+        let values = self.file("values.json", &values.to_string());
+        let args = ["upgrade", "--install", "blue", chart.to_str().unwrap(), "--values", values.to_str().unwrap()];
+        self.helm(&[&args, flags].concat());
+    }
+
+    #[track_caller]
+    pub fn uninstall(&self) {
+        self.helm(&[&["uninstall", "blue"], &WAIT[..]].concat());
+    }
+
+    /// Runs podferry in one of the chart's pods, as an admin would.
+    pub fn podferry(&self, args: &[&str]) -> Result<String, String> {
+        self.host.try_kubectl(&[&["exec", SYNCER, "--", "podferry"], args].concat())
+    }
+
+    pub fn connect(&self) -> (Tunnel, Cluster) {
+        let mut command = Command::new(PODFERRY);
+        let mut child =
+            command.args(["connect", "blue", "-n", &self.host.namespace]).stdout(Stdio::piped()).spawn().unwrap();
+        let printed =
+            serde_json::Deserializer::from_reader(child.stdout.as_mut().unwrap().by_ref()).into_iter::<Value>().next();
+        let kubeconfig = self.file(&format!("{}.kubeconfig", child.id()), &printed.unwrap().unwrap().to_string());
+        (Tunnel(child), Cluster { kubeconfig, namespace: "default".to_owned() })
+    }
+}
+
+impl Drop for Release {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = [
+                "logs",
+                "--selector=podferry.io/release",
+                "--all-containers",
+                "--prefix",
+                "--tail=25",
+                "--ignore-errors",
+            ];
+            for args in [&["get", "pods,events"][..], &logs] {
+                eprintln!("{}", self.host.try_kubectl(args).unwrap_or_else(|error| error));
+            }
+            let _ = Command::new("helm").args(["uninstall", "blue", "--no-hooks", "-n", &self.host.namespace]).output();
+        }
+    }
+}
+
+pub struct Tunnel(Child);
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
