@@ -77,6 +77,8 @@ spec:
             - --requestheader-group-headers=X-Remote-Group
             - --requestheader-extra-headers-prefix=X-Remote-Extra-
             - --profiling=false
+            # Open watches would otherwise hold up each stop until the pod is killed, and etcd with it.
+            - --shutdown-watch-termination-grace-period=2s
             {{- range $plane.apiServer.extraArgs }}
             - {{ quote . }}
             {{- end }}
