@@ -184,6 +184,12 @@ fn a_change_is_previewed_and_then_takes_effect() {
     tenant.wait_for_copy("secret/key", |copy| copy["data"]["key"] == "bmV3");
     tenant.wait_for_copy("poddisruptionbudget/web", exists);
 
+    step("a file that goes blank or missing leaves that config in use");
+    let file = podferry.folder().join("config.json");
+    podferry.logs_anew("it sets nothing", |_| fs::write(&file, "# soon\n").unwrap());
+    podferry.logs_anew("No such file", |_| fs::remove_file(&file).unwrap());
+    assert_eq!(tenant.copy("secret/key")["data"]["key"], "bmV3");
+
     step("a shadow only reports");
     configure(
         &mut podferry,

@@ -56,8 +56,8 @@ impl Config {
 
     /// The config as it would be if its file held `text`.
     pub fn with_text(&self, text: &[u8]) -> Result<Arc<Self>> {
-        let file = &self.origin.as_ref().context("there is no config file")?.file;
-        super::parse_replacement(text).with_context(|| format!("config {}", file.display()))?;
+        let Origin { file, text: in_use } = self.origin.as_ref().context("there is no config file")?;
+        super::parse_replacement(text, &parse(in_use)?).with_context(|| format!("config {}", file.display()))?;
         Self::read(file, text, &self.overrides)
     }
 

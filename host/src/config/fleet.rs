@@ -34,13 +34,14 @@ impl Default for FleetSettings {
 }
 
 /// What a Secret says about a tenant.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct TenantSecret {
     pub name: String,
     pub kubeconfig: String,
     /// As under `tenants`.
     pub(super) entry: Value,
-    has_settings: bool,
+    /// The entry before it got its defaults.
+    written: Value,
 }
 
 impl TenantSecret {
@@ -51,16 +52,22 @@ impl TenantSecret {
         let kubeconfig = crate::manifests::decode(&kubeconfig).map_err(anyhow::Error::msg);
         let kubeconfig = kubeconfig.with_context(|| settings.key.clone())?;
 
-        let has_settings_to_lose = earlier.is_some_and(|earlier| earlier.has_settings);
-        let parse = if has_settings_to_lose { super::parse_replacement } else { super::parse };
-        let written = parse(&bytes(ENTRY_KEY).unwrap_or_default()).context(ENTRY_KEY)?;
+        let in_use = earlier.map_or(&Value::Null, |earlier| &earlier.written);
+        let written = super::parse_replacement(&bytes(ENTRY_KEY).unwrap_or_default(), in_use).context(ENTRY_KEY)?;
         let mut entry = super::without_nulls(&written);
         ensure!(entry["kubeconfig"].is_null(), "{ENTRY_KEY}: kubeconfig: leave it out; the Secret holds it");
         let name = entry.get("name").cloned().unwrap_or_else(|| secret.name().into());
         for key in ["name", "hostNamespace"] {
             entry.set(&[key], entry.get(key).unwrap_or(&name).clone());
         }
-        Ok(Self { name: secret.name().to_owned(), kubeconfig, entry, has_settings: super::has_settings(&written) })
+        Ok(Self { name: secret.name().to_owned(), kubeconfig, entry, written })
+    }
+}
+
+/// Another way to write the same entry is no reason to start a tenant again.
+impl PartialEq for TenantSecret {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.kubeconfig, &self.entry) == (&other.name, &other.kubeconfig, &other.entry)
     }
 }
 

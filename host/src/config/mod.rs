@@ -4,6 +4,7 @@ mod document;
 mod fleet;
 mod kubelet;
 mod policies;
+mod replacement;
 mod required;
 mod reread;
 mod schema;
@@ -20,6 +21,7 @@ pub use document::Config;
 pub use fleet::{FleetSettings, TenantSecret};
 pub use kubelet::{KubeletSettings, ServingCertificate};
 pub use policies::{Match, Mode, PolicyEntry};
+pub use replacement::parse_replacement;
 pub use reread::Reread;
 pub use schema::schema;
 pub use settings::{NodeMode, NodeSettings, RateLimit, Settings, Shown};
@@ -64,23 +66,6 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
         }
     }
     Ok(document)
-}
-
-/// Parses a text that is to replace a config in use. One that sets nothing would reset the guard, and is far more
-/// likely a write that has only begun, so only `{}` asks for the defaults.
-pub fn parse_replacement(bytes: &[u8]) -> Result<Value> {
-    let document = parse(bytes)?;
-    let asks_for_defaults = || manifests::parse_plain(bytes).is_ok_and(|documents| documents == [json!({})]);
-    ensure!(has_settings(&document) || asks_for_defaults(), "it sets nothing; write {{}} for the defaults");
-    Ok(document)
-}
-
-/// Whether any key, at any depth, has been given a value.
-pub fn has_settings(document: &Value) -> bool {
-    document.fields().any(|(_, value)| match value {
-        Value::Object(fields) => fields.is_empty() || has_settings(value),
-        other => !other.is_null(),
-    })
 }
 
 /// The tenant that a document describes, which is in no file.

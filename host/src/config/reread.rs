@@ -45,6 +45,7 @@ impl TenantConfig {
             }
         }
         config.settings = typed(config.document.clone(), "")?;
+        config.whole = whole;
         config.apply_flags();
         Ok(Reread { config, needs_restart: if is_fleet { Vec::new() } else { self.fixed_changes(&new) } })
     }
@@ -121,6 +122,8 @@ mod tests {
             let wanted = "config config.yaml: it sets nothing; write {} for the defaults";
             assert_eq!(error.as_deref(), Some(wanted), "{}", blank.escape_ascii());
         }
+        let tightened = read("").unlisted().unwrap().reread(b"guard: {podSecurity: restricted}").unwrap().config;
+        assert!(tightened.reread(b"").is_err(), "the last good config counts, and not the first");
         for explicit in ["{}", "# the defaults\n---\n{}\n", "guard: {}"] {
             let config = single.reread(explicit.as_bytes()).unwrap().config;
             assert!(config.document["guard"]["podSecurity"].is_null(), "{explicit}");

@@ -33,7 +33,7 @@ static LOADING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 /// A tenant's last good pipeline. It outlives the tenant's controllers, which may be started again.
 pub struct Reloader {
     runtime: Runtime,
-    config: TenantConfig,
+    config: Mutex<TenantConfig>,
     current: Mutex<(Arc<Pipeline>, Stamp)>,
 }
 
@@ -60,7 +60,8 @@ impl Reloader {
         let mut stamp = Stamp::of_files(text, Some(config));
         let (pipeline, versions) = load(runtime, config, host, namespace).await?;
         stamp.config_maps = versions;
-        Ok(Self { runtime: runtime.clone(), config: config.clone(), current: Mutex::new((pipeline.into(), stamp)) })
+        let (config, current) = (Mutex::new(config.clone()), Mutex::new((pipeline.into(), stamp)));
+        Ok(Self { runtime: runtime.clone(), config, current })
     }
 
     pub fn pipeline(&self) -> Arc<Pipeline> {
@@ -69,7 +70,8 @@ impl Reloader {
 
     /// Runs for ever.
     pub async fn follow(&self, tenant: &Tenant) {
-        let Some(origin) = self.config.whole.origin.as_ref().filter(|origin| origin.can_be_read_again()) else {
+        let whole = self.config.lock().whole.clone();
+        let Some(origin) = whole.origin.as_ref().filter(|origin| origin.can_be_read_again()) else {
             return std::future::pending().await;
         };
         let read = || fs::read(&origin.file).map_err(|error| format!("config {}: {error}", origin.file.display()));
@@ -101,7 +103,8 @@ impl Reloader {
     }
 
     fn candidate(&self, text: Result<Vec<u8>, String>) -> Candidate {
-        let reread = text.clone().and_then(|text| self.config.reread(&text).map_err(|error| format!("{error:#}")));
+        let reread =
+            text.clone().and_then(|text| self.config.lock().reread(&text).map_err(|error| format!("{error:#}")));
         Candidate { text, reread }
     }
 
@@ -127,6 +130,7 @@ impl Reloader {
             left_out.iter().for_each(|warning| tracing::warn!("{warning}"));
         }
         tenant.settle_caches_for(&pipeline, &kinds).await;
+        *self.config.lock() = config.clone();
         *self.current.lock() = (pipeline.clone(), stamp.clone());
         tenant.replace_pipeline(pipeline.clone(), kinds);
         if !needs_restart.is_empty() {

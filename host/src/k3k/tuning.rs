@@ -135,8 +135,7 @@ async fn own_config(agent: &Agent, in_use: &Value) -> Result<Value> {
     let read = async {
         let map = agent.object(&kind::CONFIG_MAP, name).await?.value();
         let text = map["data"][KEY].as_str().with_context(|| format!("its data has no {KEY}"))?;
-        let parse = if config::has_settings(in_use) { config::parse_replacement } else { config::parse };
-        let own = parse(text.as_bytes())?;
+        let own = config::parse_replacement(text.as_bytes(), in_use)?;
         settings::check_own(&own)?;
         resolve(agent, own.clone()).map(|_| own)
     };
