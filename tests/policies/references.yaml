@@ -24,3 +24,17 @@ input:
     volumes: [{name: disk, rbd: {image: a}}]
 expect:
   refused: spec.volumes[0].rbd
+---
+name: an ephemeral volume waits while a claim of its name is not the pod's
+policy: builtin:references
+tenant:
+  - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: web-data}}
+input:
+  apiVersion: v1
+  kind: Pod
+  metadata: {name: web}
+  spec:
+    containers: [{name: main, image: nginx}]
+    volumes: [{name: data, ephemeral: {volumeClaimTemplate: {}}}]
+expect:
+  waits: the claim web-data was not made for this pod

@@ -1,6 +1,6 @@
 //! Points a pod at the host copies of the objects that it names, and refuses what has no copy.
 
-use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Stop, Value, kind, manifest, pod};
+use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Side, Stop, Value, kind, manifest, pod};
 
 /// The in-tree storage plugins. Each names a disk, a Secret or Endpoints that only the host could resolve.
 const LEGACY_VOLUMES: [&str; 18] = [
@@ -34,12 +34,12 @@ impl Policy for References {
     const IGNORES: &[&str] = &["metadata"];
 
     fn manifest() -> Manifest {
-        manifest!("references").to_host([kind::POD])
+        manifest!("references").to_host([kind::POD]).reads(Side::Tenant, [kind::PERSISTENT_VOLUME_CLAIM])
     }
 
     fn to_host(request: &Request, draft: &mut Value) -> Outcome {
         refuse_unsynced(draft)?;
-        pod::volumes_mut(draft).for_each(|volume| share_ephemeral_claim(request.name(), volume));
+        pod::volumes_mut(draft).try_for_each(|volume| share_ephemeral_claim(request, volume))?;
 
         let token_secret = token_secret(request, draft);
         pod::visit_references(draft, |kind, name| {
@@ -78,11 +78,18 @@ fn refuse_unsynced(pod: &Value) -> Outcome {
 
 /// The tenant's controller makes a claim for an ephemeral volume, and that claim is synced. Given the template, the
 /// host's controller would make a second one.
-fn share_ephemeral_claim(pod_name: &str, volume: &mut Value) {
-    if volume.remove("ephemeral").is_some() {
-        let claim = format!("{pod_name}-{}", volume.text("name").unwrap_or_default());
-        volume.set("persistentVolumeClaim.claimName", claim);
+fn share_ephemeral_claim(request: &Request, volume: &mut Value) -> Outcome {
+    if volume.remove("ephemeral").is_none() {
+        return Ok(());
     }
+    let name = format!("{}-{}", request.name(), volume.text("name").unwrap_or_default());
+    let is_pod = |owner: &Value| owner["controller"] == true && owner["uid"] == request.metadata()["uid"];
+    let claim = request.get(Side::Tenant, request.sibling(kind::PERSISTENT_VOLUME_CLAIM, &name));
+    if claim.is_some_and(|claim| !claim.items("metadata.ownerReferences").iter().any(is_pod)) {
+        return Err(Stop::wait(format!("the claim {name} was not made for this pod")));
+    }
+    volume.set("persistentVolumeClaim.claimName", name);
+    Ok(())
 }
 
 /// If `tokens` ran first, the Secret that it put in the place of a token. That name is already the host's.
@@ -99,7 +106,7 @@ fn token_secret(request: &Request, draft: &Value) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use podferry_sdk::json;
-    use podferry_sdk::testing::{FakeHost, Run, pod};
+    use podferry_sdk::testing::{FakeHost, Run, object, pod};
 
     use super::*;
 
@@ -146,6 +153,22 @@ mod tests {
         let copy = translate(json!({"volumes": [{"name": "data", "ephemeral": {"volumeClaimTemplate": {}}}]})).passed();
         let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": "web-data-shop-host"}});
         assert_eq!(copy.items("spec.volumes"), [volume]);
+    }
+
+    #[test]
+    fn an_ephemeral_volume_takes_no_claim_that_the_pod_does_not_control() {
+        for (owners, is_its) in [
+            (json!([{"uid": "uid-1", "controller": true}]), true),
+            (json!([{"uid": "a-forerunner", "controller": true}]), false),
+            (json!([{"uid": "uid-1"}]), false),
+            (json!(null), false),
+        ] {
+            let metadata = json!({"metadata": {"name": "web-data", "ownerReferences": owners}});
+            let host = FakeHost::new().object(Side::Tenant, object(kind::PERSISTENT_VOLUME_CLAIM, metadata));
+            let run = host.to_host::<References>(pod(json!({"volumes": [{"name": "data", "ephemeral": {}}]})));
+            let waits = Err(Stop::wait("the claim web-data was not made for this pod"));
+            assert_eq!(run.outcome, if is_its { Ok(()) } else { waits }, "{owners}");
+        }
     }
 
     #[test]
