@@ -1,5 +1,8 @@
 //! Claims, and that no data is lost to a guess.
 
+use std::fs;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -13,11 +16,49 @@ fn is_bound(claim: &Value) -> bool {
     claim["status"]["phase"] == "Bound"
 }
 
+/// A pod with the claim at `/data`.
+fn user(name: &str, claim: &str) -> Value {
+    let main = container(json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]}));
+    pod(
+        name,
+        json!({"containers": [main], "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}),
+    )
+}
+
+fn volume(name: &str, spec: Value) -> Value {
+    let base = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}});
+    object("v1", "PersistentVolume", name, json!({"spec": merged(base, spec)}))
+}
+
+/// Waits until a claim is bound, and returns its volume as `pv/NAME`.
+fn volume_of(tenant: &Cluster, claim: &str) -> String {
+    format!("pv/{}", text(&tenant.wait(claim, is_bound)["spec"]["volumeName"]))
+}
+
+fn reclaim_policy(policy: &str) -> Value {
+    json!({"spec": {"persistentVolumeReclaimPolicy": policy}})
+}
+
+fn is_released(volume: &Value) -> bool {
+    volume["status"]["phase"] == "Released"
+}
+
+/// A class of the host's that is named as the tenant.
+fn host_class(tenant: &Tenant, fields: Value) -> Created {
+    let fields = merged(json!({"provisioner": "kubernetes.io/host-path"}), fields);
+    tenant.host.create_until_dropped(&object("storage.k8s.io/v1", "StorageClass", &tenant.name, fields))
+}
+
+fn admin(tenant: &Tenant, args: &[&str]) -> String {
+    let output = Command::new(env!("CARGO_BIN_EXE_podferry")).args(args).args(tenant.flags()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 #[test]
 fn a_host_claim_goes_only_when_its_own_tenant_claim_is_deleted() {
     let tenant = Tenant::start("storage");
-    let class = json!({"provisioner": "kubernetes.io/host-path", "allowVolumeExpansion": true});
-    let class = tenant.host.create_until_dropped(&object("storage.k8s.io/v1", "StorageClass", &tenant.name, class));
+    let class = host_class(&tenant, json!({"allowVolumeExpansion": true}));
     let podferry = tenant.podferry(json!({}));
 
     step("the host's classes are shown, read-only");
@@ -30,11 +71,7 @@ fn a_host_claim_goes_only_when_its_own_tenant_claim_is_deleted() {
     step("a claim waits for its first consumer, then is bound to a stand-in in both directions");
     tenant.create(&claim("data", json!({})));
     assert_eq!(tenant.wait_for_copy("pvc/data", exists)["status"]["phase"], "Pending");
-    let spec = json!({
-        "containers": [container(json!({"volumeMounts": [{"name": "data", "mountPath": "/data"}]}))],
-        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
-    });
-    tenant.run(&pod("user", spec));
+    tenant.run(&user("user", "data"));
     let bound = tenant.wait("pvc/data", is_bound);
     let stand_in = format!("pv/{}", text(&bound["spec"]["volumeName"]));
     assert_eq!(tenant.wait(&stand_in, is_bound)["spec"]["claimRef"]["uid"], bound["metadata"]["uid"]);
@@ -101,10 +138,191 @@ fn growth_and_sources_go_down(tenant: &Tenant) {
     tenant.wait("pvc/growing", |claim| claim["status"]["capacity"]["storage"] == "2Mi");
     tenant.wait(&stand_in, |volume| volume["spec"]["capacity"]["storage"] == "2Mi");
 
-    step("a data source is renamed, and an empty class stays empty");
+    step("a data source is renamed");
     let source = json!({"kind": "PersistentVolumeClaim", "name": "growing"});
-    tenant.create(&claim("clone", json!({"storageClassName": "", "dataSource": source})));
+    tenant.create(&claim("clone", json!({"dataSource": source})));
     let spec = tenant.wait_for_copy("pvc/clone", exists)["spec"].clone();
     assert_eq!(spec["dataSource"]["name"], tenant.copy("pvc/growing")["metadata"]["name"]);
-    assert_eq!(spec["storageClassName"], "");
+
+    step("the empty class binds no volume of the host's");
+    tenant.create(&claim("classless", json!({"storageClassName": ""})));
+    tenant.wait_for_event("classless", "SyncWaiting", "the empty storage class");
+    assert_eq!(tenant.copy("pvc/classless"), Value::Null);
+}
+
+#[test]
+fn a_volume_that_says_retain_keeps_its_data_for_any_later_claim() {
+    let tenant = Tenant::start("retain");
+    let podferry = tenant.podferry(json!({}));
+    tenant.create(&claim("data", json!({})));
+    tenant.run(&user("writer", "data"));
+    tenant.shell("pod/writer", "echo precious >/data/file").unwrap();
+    let (stand_in, on_host) = (volume_of(&tenant, "pvc/data"), tenant.on_host("pvc/data"));
+    assert_eq!(tenant.get(&stand_in)["spec"]["persistentVolumeReclaimPolicy"], "Delete");
+
+    step("the volume is released, and status says what the host keeps and how to let it go");
+    tenant.patch(&stand_in, &reclaim_policy("Retain"));
+    tenant.kubectl(&["delete", "pod/writer", "pvc/data"]);
+    tenant.wait(&stand_in, is_released);
+    let status = admin(&tenant, &["status"]);
+    assert_contains(&status, "from default/data");
+    assert_contains(&status, &format!("kubectl patch {}", stand_in.replace('/', " ")));
+
+    step("a pod and a claim under the old name get nothing of that data");
+    tenant.create(&user("namesake", "data"));
+    tenant.wait_for_event("namesake", "MissingReference", "default/data");
+    assert_eq!(tenant.copy("pod/namesake"), Value::Null);
+    tenant.create(&claim("data", json!({})));
+    tenant.wait("pod/namesake", is_ready);
+    assert_eq!(tenant.shell("pod/namesake", "ls /data").unwrap(), "");
+
+    step("a claim in another namespace gets it once the volume is free, though its pod came first");
+    tenant.kubectl(&["create", "namespace", "other"]);
+    let other = tenant.in_namespace("other");
+    other.wait("serviceaccount/default", exists);
+    other.create(&user("reader", "again"));
+    other.create(&claim("again", json!({"volumeName": stand_in[3..]})));
+    other.wait_for_event("again", "SyncWaiting", "is Released");
+    tenant.patch(&stand_in, &json!({"spec": {"claimRef": null}}));
+    other.wait("pod/reader", is_ready);
+    assert_eq!(tenant.shell("pod/other/reader", "cat /data/file").unwrap(), "precious");
+
+    step("it is kept even if the claim goes unseen, and a claim of its class finds it without its name");
+    drop(podferry);
+    let reader = tenant.on_host("pod/other/reader");
+    other.kubectl(&["delete", "pod/reader", "--force"]);
+    tenant.host.kubectl(&["delete", &reader]);
+    other.delete("pvc/again");
+    other.patch("pvc/again", &json!({"metadata": {"finalizers": null}}));
+    tenant.wait(&stand_in, is_released);
+    let mut podferry = tenant.podferry(json!({}));
+    podferry.wait_for_log("keeping the host's claim");
+    tenant.patch(&stand_in, &json!({"spec": {"claimRef": null}}));
+    tenant.create(&claim("third", json!({})));
+    tenant.run(&user("third", "third"));
+    assert_eq!(tenant.shell("pod/third", "cat /data/file").unwrap(), "precious");
+
+    step("Delete on the released volume lets the data go");
+    tenant.kubectl(&["delete", "pod/third", "pvc/third"]);
+    tenant.wait(&stand_in, is_released);
+    assert!(is_bound(&tenant.host.get(&on_host)));
+    tenant.patch(&stand_in, &reclaim_policy("Delete"));
+    tenant.host.wait(&on_host, Value::is_null);
+    tenant.wait(&stand_in, Value::is_null);
+    assert_eq!(tenant.shell("pod/namesake", "echo ok >/data/file; cat /data/file").unwrap(), "ok");
+}
+
+#[test]
+fn a_claim_gets_a_volume_made_in_the_tenant_only_if_its_source_is_listed() {
+    let tenant = Tenant::start("own-volume");
+    // No pod mounts it: the test cluster has no NFS server.
+    let source = |path| json!({"server": "files.invalid", "path": path});
+    let _podferry = tenant.podferry(json!({"guard": {"allow": {"volumes": [{"nfs": source("/blue")}]}}}));
+    let make = |name, path| tenant.create(&volume(name, json!({"nfs": source(path), "storageClassName": name})));
+
+    step("another source is refused, whether a claim names the volume or only its class");
+    make("closed", "/red");
+    let named = claim("named", json!({"storageClassName": "closed", "volumeName": "closed"}));
+    // Admission knows of the volume a moment after it is stored.
+    let dry_run =
+        || String::from_utf8(tenant.output(&["create", "--dry-run=server", "-f-"], &named.to_string()).stderr);
+    until("a refusal", || dry_run().unwrap(), |said| said.contains("guard.allow.volumes"));
+    tenant.create(&claim("matched", json!({"storageClassName": "closed"})));
+    tenant.wait_for_event("matched", "SyncRefused", "the volume closed");
+    assert_eq!(tenant.copy("pvc/matched"), Value::Null);
+    assert!(!is_bound(&tenant.get("pvc/matched")));
+
+    step("a listed one reaches the host for this claim alone, even if the claim came first");
+    tenant.create(&claim("data", json!({"storageClassName": "open"})));
+    tenant.wait_for_copy("pvc/data", exists);
+    make("open", "/blue/db");
+    let copy = tenant.wait_for_copy("pvc/data", is_bound);
+    let made = format!("pv/{}", text(&copy["spec"]["volumeName"]));
+    let spec = tenant.host.get(&made)["spec"].clone();
+    assert_eq!((&spec["nfs"], &spec["claimRef"]["uid"]), (&source("/blue/db"), &copy["metadata"]["uid"]));
+    assert_eq!(spec["persistentVolumeReclaimPolicy"], "Retain");
+    assert_eq!(volume_of(&tenant, "pvc/data"), "pv/open");
+
+    step("the host's volume goes with the claim, and the tenant's stays");
+    tenant.kubectl(&["delete", "pvc/data"]);
+    tenant.host.wait(&made, Value::is_null);
+    tenant.wait("pv/open", is_released);
+
+    step("an ephemeral volume does not take a claim that has its name");
+    let spec = tenant.create(&claim("thief-v", json!({})))["spec"].clone();
+    tenant.wait_for_copy("pvc/thief-v", exists);
+    tenant.create(&pod(
+        "thief",
+        json!({"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]}),
+    ));
+    tenant.wait_for_event("thief", "SyncWaiting", "was not made for this pod");
+    assert_eq!(tenant.copy("pod/thief"), Value::Null);
+}
+
+#[test]
+fn a_tenant_that_is_shown_no_class_can_grow_its_claims_and_is_told_what_the_host_lacks() {
+    let tenant = Tenant::start("classes");
+    let _class = host_class(&tenant, json!({"allowVolumeExpansion": true}));
+    let claims = json!({"use": "builtin:claims", "settings": {"classes": {"gp2": tenant.name}}});
+    let policies = json!([{"use": "builtin:defaults", "without": ["claims"]}, claims]);
+    let _podferry = tenant.podferry(json!({"sync": {"storageClasses": {"enabled": false}}, "policies": policies}));
+    let grow = |claim| {
+        let patch = r#"{"spec": {"resources": {"requests": {"storage": "2Mi"}}}}"#;
+        eventually("the tenant to let it grow", || tenant.try_kubectl(&["patch", claim, "-p", patch]));
+    };
+
+    step("a mapped class is served by the host's, and grows");
+    tenant.create(&claim("mapped", json!({"storageClassName": "gp2"})));
+    assert_eq!(tenant.wait_for_copy("pvc/mapped", is_bound)["spec"]["storageClassName"], tenant.name);
+    grow("pvc/mapped");
+    tenant.wait_for_copy("pvc/mapped", |copy| copy["spec"]["resources"]["requests"]["storage"] == "2Mi");
+
+    step("a claim without a class shows the host's default, and the host says if that cannot grow");
+    tenant.create(&claim("plain", json!({})));
+    tenant.run(&user("user", "plain"));
+    assert_eq!(tenant.wait("pvc/plain", is_bound)["spec"]["storageClassName"], "standard");
+    grow("pvc/plain");
+    tenant.wait_for_event("plain", "SyncFailed", "resize");
+
+    step("a class that only the tenant has is not said to be missing there");
+    let own = json!({"provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer"});
+    tenant.create(&object("storage.k8s.io/v1", "StorageClass", "own", own));
+    tenant.create(&claim("unserved", json!({"storageClassName": "own"})));
+    tenant.wait_for_event("unserved", "ProvisioningFailed", "on the host: ");
+
+    step("a placeholder goes with the last claim of its class");
+    tenant.kubectl(&["delete", "pvc/mapped"]);
+    tenant.wait("storageclass/gp2", Value::is_null);
+}
+
+#[test]
+fn in_mirror_mode_a_free_local_volume_draws_the_pod_to_its_node() {
+    cluster_script(&["node"]).unwrap();
+    let tenant = Tenant::start("local");
+    let late = json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+    let _class = host_class(&tenant, late);
+    let nodes = ["lab-node", "lab-node-2"];
+    let _disks = nodes.map(|node| {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("node"), node).unwrap();
+        let on_node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [node]});
+        let spec = json!({
+            "storageClassName": tenant.name, "hostPath": {"path": folder.path()},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+        });
+        (tenant.host.create_until_dropped(&volume(&format!("{}-{node}", tenant.name), spec)), folder)
+    });
+    let _podferry = tenant.podferry(json!({"nodes": {"mode": "mirror"}}));
+
+    step("a pod that asks for a node gets the volume there, and the next one goes where a volume is left");
+    let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": nodes[0]}}});
+    for (name, wish, node) in [("first", pinned, nodes[0]), ("second", json!({}), nodes[1])] {
+        tenant.create(&claim(name, json!({"storageClassName": tenant.name})));
+        assert_eq!(tenant.run(&merged(user(name, name), wish))["spec"]["nodeName"], node);
+        assert_eq!(tenant.shell(&format!("pod/{name}"), "cat /data/node").unwrap(), node);
+        let is_real = |volume: &Value| volume["metadata"]["annotations"]["podferry.io/host-volume"].is_string();
+        let stand_in = tenant.wait(&volume_of(&tenant, &format!("pvc/{name}")), is_real);
+        assert_eq!(stand_in["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    }
+    assert_eq!(tenant.list("pv").len(), 2);
 }

@@ -13,7 +13,7 @@
 {{/* podferry's config file, as JSON. A kind that the chart grants no right to is switched off. */}}
 {{- define "podferry.config" -}}
 {{- $sync := dict
-  "storageClasses" (dict "enabled" .Values.rbac.storageClasses)
+  "storageClasses" (dict "enabled" (or .Values.rbac.storageClasses (eq .Values.nodes.mode "mirror")))
   "priorityClasses" (dict "enabled" .Values.rbac.priorityClasses) -}}
 {{- range $policy, $kind := dict "services" "services" "endpoint-slices" "endpointSlices" "claims" "persistentVolumeClaims" "ingresses" "ingresses" "network-policies" "networkPolicies" "disruption-budgets" "podDisruptionBudgets" -}}
   {{- $_ := set $sync $kind (dict "enabled" (dig $policy "enabled" true $.Values.policies.defaults)) -}}

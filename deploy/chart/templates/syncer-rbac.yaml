@@ -11,18 +11,28 @@
 {{- end }}
 {{- end }}
 
+{{/* Not empty if some guard.allow.volumes lists a source. */}}
+{{- define "podferry.opensVolumes" -}}
+{{- range prepend (dig "guard" "namespaces" list .Values.config) (dig "guard" dict .Values.config) -}}
+{{- if dig "allow" "volumes" list . }}yes{{ end -}}
+{{- end -}}
+{{- end }}
+
 {{- define "podferry.syncerClusterRules" -}}
 {{- if or .Values.rbac.readNodes .Values.rbac.nodeStats (eq .Values.nodes.mode "mirror") }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- end }}
 {{- if eq .Values.nodes.mode "mirror" }}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-- {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch]}
+{{- end }}
+{{- if include "podferry.opensVolumes" . }}
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get, create, delete]}
 {{- end }}
 {{- if .Values.rbac.nodeStats }}
 - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
 {{- end }}
-{{- if .Values.rbac.storageClasses }}
+{{- if or .Values.rbac.storageClasses (eq .Values.nodes.mode "mirror") }}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.rbac.priorityClasses }}

@@ -27,6 +27,10 @@ pub enum Tag<'a> {
     OnNode(&'a str),
     /// Tenant objects that were imported for the tenant object with this UID.
     ImportedFor(&'a str),
+    /// Volumes that are bound to, or reserved for, the claim with this namespace and name.
+    ClaimedBy(&'a str, &'a str),
+    /// Volumes that no claim has.
+    Unclaimed,
 }
 
 impl Tag<'_> {
@@ -113,6 +117,11 @@ impl Entry {
                 tags.extend(addresses(&object).map(|address| Tag::Address(&owner.tenant, address).id()));
             }
         }
+        if key.kind == kind::VOLUME {
+            let claim = &object["spec"]["claimRef"];
+            let claimed = claim["name"].as_str().map(|name| Tag::ClaimedBy(claim["namespace"].text(), name));
+            tags.push(claimed.unwrap_or(Tag::Unclaimed).id());
+        }
         if let Some(importer) = object.annotation(markers::IMPORTED_FOR) {
             tags.push(Tag::ImportedFor(importer).id());
         }
@@ -173,6 +182,10 @@ fn redact(secret: &mut Value) {
 }
 
 fn named_by(kind: &Kind, object: &Value) -> Arc<[(Kind, String)]> {
+    // A clone that is bound has done with its source.
+    if *kind == kind::CLAIM && object["status"]["phase"] == "Bound" {
+        return Applied::read(object).needs.into();
+    }
     let references = guard::references(kind.as_str(), object).into_iter();
     let mut names = Applied::read(object).needs;
     names.extend(references.filter_map(|reference| Some((Kind::parse(&reference.kind).ok()?, reference.name))));

@@ -127,7 +127,8 @@ pub async fn permitted_kinds(
 
 /// Nothing is decided until both sides have listed.
 pub async fn fill_caches(tenant: &Tenant) -> Result<()> {
-    let read = [&kind::NAMESPACE, &kind::NODE, &kind::CLAIM, &kind::ENDPOINT_SLICE, &kind::STORAGE_CLASS];
+    let read =
+        [&kind::NAMESPACE, &kind::NODE, &kind::CLAIM, &kind::VOLUME, &kind::ENDPOINT_SLICE, &kind::STORAGE_CLASS];
     let chain = &tenant.pipeline().chain;
     let mut caches = Vec::from(read.map(|kind| tenant.cache(Side::Tenant, kind)));
     for side in [Side::Tenant, Side::Host] {

@@ -16,7 +16,7 @@ use crate::control_plane::text_data;
 use crate::kubelet::{self, Kubelet};
 use crate::model::{Key, Side, kind};
 use crate::nodes::{self, Nodes};
-use crate::objects::{host_events, shown};
+use crate::objects::{claims, host_events, shown};
 use crate::server::{self, Endpoint, Ports, SelfSigned};
 use crate::sync::{Host, Tenant};
 use crate::telemetry;
@@ -154,6 +154,7 @@ impl Replica {
             () = kubelet.register() => ended("the metrics API"),
             () = nodes.run() => ended("the node controller"),
             () = shown::keep(tenant) => ended("the controller of shown objects"),
+            () = claims::advertise(tenant) => ended("the controller of classes and free volumes"),
             () = host_events::copy(tenant) => ended("the event controller"),
         };
         kubelet.withdraw().await;

@@ -58,7 +58,7 @@ pub async fn run(tenant: &Arc<Tenant>, reconciler: &Arc<impl Reconciler>, stop: 
                 workers.spawn(work(tenant.clone(), reconciler.clone(), key).instrument(span));
             }
             Some(ended) = workers.join_next() => ended.context("a worker died")?,
-            _ = sweep.tick() => tenant.kinds().iter().chain([&kind::NAMESPACE, &kind::CLAIM]).for_each(|kind| tenant.revisit(kind)),
+            _ = sweep.tick() => tenant.kinds().iter().chain([&kind::NAMESPACE, &kind::CLAIM, &kind::VOLUME]).for_each(|kind| tenant.revisit(kind)),
             () = stop.cancelled() => break,
         }
     }

@@ -18,6 +18,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod violation;
+mod volume;
 
 use std::net::IpAddr;
 
@@ -42,6 +43,7 @@ const CONFIG_MAP: &str = "v1/ConfigMap";
 const SECRET: &str = "v1/Secret";
 const SERVICE: &str = "v1/Service";
 const CLAIM: &str = "v1/PersistentVolumeClaim";
+const VOLUME: &str = "v1/PersistentVolume";
 const ENDPOINT_SLICE: &str = "discovery.k8s.io/v1/EndpointSlice";
 const INGRESS: &str = "networking.k8s.io/v1/Ingress";
 const NETWORK_POLICY: &str = "networking.k8s.io/v1/NetworkPolicy";
@@ -119,6 +121,7 @@ impl Rules<'_> {
             SECRET => secret(&object),
             SERVICE => network::service(self, &object),
             CLAIM => claim::check(self, &object),
+            VOLUME => volume::check(self, &object),
             ENDPOINT_SLICE => network::endpoint_slice(self, &object),
             INGRESS => network::ingress(self, &object),
             NETWORK_POLICY => network::policy(self, &object),

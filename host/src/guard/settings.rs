@@ -112,6 +112,8 @@ pub struct Allow {
     pub csi_drivers: Vec<String>,
     /// Further volume sources, such as `nfs`.
     pub volume_sources: Vec<String>,
+    /// Storage that the tenant's own PersistentVolumes may name.
+    pub volumes: Vec<super::volume::VolumeSource>,
     /// What a NetworkPolicy may open where the host's admin has fenced the namespace.
     #[schemars(with = "Vec<String>")]
     pub network_cidrs: Vec<IpNet>,
@@ -184,7 +186,7 @@ impl Allow {
             runtime_classes priority_classes scheduler_names ingress_classes load_balancer_classes
             volume_attributes_classes service_accounts secrets config_maps claims services objects tolerations
             annotations external_ips external_names host_paths capabilities sysctls csi_drivers volume_sources
-            network_cidrs endpoint_cidrs storage_classes device_classes labels
+            network_cidrs endpoint_cidrs storage_classes device_classes labels volumes
         }
         self.ca_certificates |= other.ca_certificates;
         self.host_token |= other.host_token;

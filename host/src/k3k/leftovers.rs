@@ -11,7 +11,7 @@ use super::agent::Complaint;
 use super::scheme::{API_VERSION, K3kScheme};
 use crate::cluster::{Deletion, Entry, Patch};
 use crate::model::{Json, Key, Side, kind};
-use crate::objects::claims;
+use crate::objects::claims::{self, decide::says_delete};
 use crate::sync::{Failure, Tenant};
 use crate::translate::markers;
 
@@ -55,13 +55,14 @@ async fn pseudo_volume(tenant: &Tenant, claim: &Key) -> Result<Option<Value>, Fa
     }))
 }
 
-/// Deletes a pseudo volume with the claim that it names.
+/// Deletes a pseudo volume with the claim that it names, unless the tenant has set it to `Retain`.
 pub async fn tend_pseudo_volume(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
     let is_leaving = |claim: &Value| claim.is_terminating() && !finalizers(claim).any(|name| name == claims::IN_USE);
     if tenant.cached(Side::Tenant, key).is_some_and(|claim| !is_leaving(&claim.value())) {
         return Ok(());
     }
-    let Some(volume) = pseudo_volume(tenant, key).await?.filter(|it| !it.is_terminating()) else { return Ok(()) };
+    let is_doomed = |volume: &Value| says_delete(volume) && !volume.is_terminating();
+    let Some(volume) = pseudo_volume(tenant, key).await?.filter(is_doomed) else { return Ok(()) };
     let named = tenant.cluster.get(key).await?.filter(|claim| volume["spec"]["claimRef"]["uid"] == claim.uid());
     if named.is_none_or(|claim| is_leaving(&claim)) {
         tenant.cluster.delete(&Key::of(&kind::VOLUME, &volume), Deletion::of(volume.uid())).await?;
@@ -71,13 +72,15 @@ pub async fn tend_pseudo_volume(tenant: &Tenant, key: &Key) -> Result<(), Failur
 
 /// A claim with a pseudo volume has had a copy, and must not get an empty one in its place.
 pub async fn check_not_lost(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
-    let place = tenant.pipeline().names.copy(key);
+    let place = tenant.place_of(key);
     let claim = tenant.cached(Side::Tenant, key).map(|claim| claim.value()).unwrap_or_default();
     if claim["spec"]["volumeName"] != key.name || claim.is_terminating() || tenant.cached(Side::Host, &place).is_some()
     {
         return Ok(());
     }
-    if pseudo_volume(tenant, key).await?.is_none_or(|volume| volume["spec"]["claimRef"]["uid"] != claim.uid()) {
+    let is_anothers =
+        |volume: Value| volume["spec"]["claimRef"]["uid"] != claim.uid() || tenant.kept_for(&volume).is_some();
+    if pseudo_volume(tenant, key).await?.is_none_or(is_anothers) {
         return Ok(());
     }
     Err(match tenant.host.cluster.get(&place).await? {

@@ -109,6 +109,10 @@ fn translate(tenant: &Tenant, event: &Value) -> Option<Value> {
         message = format!("Successfully assigned {}/{} to {node}", object.namespace(), object.name());
     }
 
+    if kind == kind::CLAIM && event["reason"] == "ProvisioningFailed" {
+        message = super::claims::explain(tenant, &object, &message);
+    }
+
     let first_of = |fields: [&Value; 3]| fields.into_iter().find(|field| field.is_string()).cloned();
     let created = &event["metadata"]["creationTimestamp"];
     let component = first_of([&event["source"]["component"], &event["reportingComponent"], &json!("podferry")]);

@@ -22,6 +22,7 @@ pub async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
     match &key.kind {
         kind if *kind == kind::NAMESPACE => share_in_namespace(tenant, key).await,
         kind if *kind == kind::CLAIM => claims::reconcile(tenant, key).await,
+        kind if *kind == kind::VOLUME => claims::reconcile_volume(tenant, key).await,
         // It is queued again once both sides have listed.
         kind if !tenant.syncs(kind) => Ok(()),
         _ if *key == kubernetes_service() => api_front::reconcile(tenant).await,
@@ -118,7 +119,7 @@ async fn send_down(tenant: &Tenant, key: &Key, object: &Value) -> Result<Option<
             let needs = unseen_by_guard(&key.kind, &desired, &needs);
             Some(match &key.kind {
                 kind if *kind == kind::SERVICE => services::apply(tenant, key, desired, needs).await?,
-                kind if *kind == kind::CLAIM => claims::apply(tenant, object, desired, needs).await?,
+                kind if *kind == kind::CLAIM => claims::apply(tenant, object, desired, record.volume, needs).await?,
                 kind => tenant.apply(kind, &desired, needs).await?,
             })
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
@@ -55,9 +56,29 @@ async fn keep_objects(tenant: &Tenant) {
             .push(listen(tenant.cache(Side::Tenant, kind), Box::new(|entry| entry.mentions(markers::IMPORTED_FOR))));
     }
 
+    on_each_change(&changed, || refresh(tenant, settings)).await;
+}
+
+/// Runs a pass now and after each change in these caches, for ever.
+pub(super) async fn repeat<F: Future<Output = Vec<Failure>>>(caches: &[Arc<Cache>], pass: impl Fn() -> F) {
+    let changed = Arc::new(Notify::new());
+    let listen = |cache: &Arc<Cache>| {
+        let changed = changed.clone();
+        cache.listen(move |_| changed.notify_one())
+    };
+    let _listeners: Vec<_> = caches.iter().map(listen).collect();
+    let is_news = |failure: &&Failure| !failure.is_fleeting();
+    on_each_change(&changed, || {
+        pass().map(|failures| failures.iter().filter(is_news).map(Failure::to_string).collect())
+    })
+    .await;
+}
+
+/// A pass returns what went wrong, which is logged once and tried again.
+async fn on_each_change<F: Future<Output = BTreeSet<String>>>(changed: &Notify, pass: impl Fn() -> F) {
     let mut told = BTreeSet::new();
     loop {
-        let failures = refresh(tenant, settings).await;
+        let failures = pass().await;
         failures.difference(&told).for_each(|failure| tracing::warn!("{failure}"));
         told = failures;
         if told.is_empty() {

@@ -21,7 +21,7 @@ pub async fn adopt(tenant: &Tenant, is_dry_run: bool, report: &dyn Fn(&str)) -> 
     for entry in tenant.kinds().iter().flat_map(|kind| tenant.cache(Side::Host, kind).list("")) {
         let Some(owner) = tenant.marked_by_name(&entry) else { continue };
         let original = tenant.cached(Side::Tenant, &owner.key).filter(|original| !original.value().is_terminating());
-        let heir = original.as_deref().filter(|original| entry.key.kind == kind::CLAIM && original.uid != owner.uid);
+        let heir = original.as_deref().filter(|original| original.key.kind == kind::CLAIM && original.uid != owner.uid);
         if tenant.owner_of(&entry).is_some() && heir.is_none() {
             continue;
         }
@@ -49,6 +49,7 @@ pub async fn adopt(tenant: &Tenant, is_dry_run: bool, report: &dyn Fn(&str)) -> 
 /// What podferry does with a host object once it is this tenant's.
 fn fate(entry: &Entry, owner: &Owner, original: Option<&Entry>) -> String {
     match original {
+        _ if owner.key.kind == kind::VOLUME => format!("keeps the data of {}", owner.key),
         Some(original) if original.uid == owner.uid => format!("goes on serving {}", owner.key),
         Some(_) if entry.key.kind == kind::CLAIM => format!("gives its data to the new {}", owner.key),
         Some(_) => format!("is replaced for the new {}", owner.key),

@@ -53,6 +53,7 @@ impl Cleanup<'_> {
                 if *kind == kind::CLAIM && !self.with_claims {
                     (self.report)(&format!("kept {}; --claims deletes it with its data", Key::of(kind, object)));
                 } else {
+                    self.delete_source(host, object).await?;
                     self.delete(host, kind, object).await?;
                 }
             }
@@ -87,6 +88,14 @@ impl Cleanup<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The host's volume for one that the tenant made. It says `Retain`, so the data stays at its source.
+    async fn delete_source(&self, host: &Cluster, claim: &Value) -> Result<(), ApiError> {
+        match claims::source_of(host, self.names, claim).await? {
+            Some(volume) => self.delete(host, &kind::VOLUME, &volume).await,
+            None => Ok(()),
+        }
     }
 
     /// A running podferry would put everything back, or fail the tenant's pods.

@@ -7,11 +7,12 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde_json::Value;
 
-use crate::cluster::Entry;
+use crate::cluster::{Entry, Tag};
 use crate::daemon::election;
 use crate::model::{Json, Key, Kind, Side, kind};
+use crate::objects::claims;
 use crate::sync::{Tenant, kubernetes_service};
-use crate::translate::{Halt, markers};
+use crate::translate::{Halt, Owner, markers};
 
 /// The names by which kubectl knows kinds, beside the singular and the plural.
 static SHORT_NAMES: &[(&str, &Kind)] = &[
@@ -75,26 +76,33 @@ pub async fn of_tenant(tenant: &Tenant) -> String {
         }
         let waiting = problems.len() - before;
         let mut copies = tenant.cache(Side::Host, kind).list("");
+        if *kind == kind::CLAIM {
+            let kept = copies.iter().filter(|held| is_kept(tenant, held));
+            problems.extend(kept.map(|held| claims::describe_kept(tenant, held)));
+        }
         copies.retain(|copy| tenant.owner_of(copy).is_some_and(|owner| !owner.is_companion));
         let _ = writeln!(text, "{:<24}{:>8}{:>8}{waiting:>9}", kind.name(), originals.len(), copies.len());
-        let orphans = copies.iter().filter(|copy| !has_original(tenant, copy));
+        let orphans = copies.iter().filter(|copy| *kind != kind::CLAIM && !has_original(tenant, copy));
         problems.extend(orphans.map(|copy| format!("{} on the host has no tenant object", copy.key)));
     }
     problems.iter().fold(text, |text, problem| format!("{text}\n{}", one_line(problem))).trim_end().to_owned() + "\n"
 }
 
 pub async fn of_object(tenant: &Tenant, key: &Key) -> String {
-    let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
-    let state = match &original {
-        Some(original) => match standing(tenant, original).await {
+    let (original, mut copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
+    if key.kind == kind::VOLUME {
+        copy = tenant.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&tenant.name, key)).pop();
+    }
+    let state = match (&original, &copy) {
+        (_, Some(held)) if is_kept(tenant, held) => claims::describe_kept(tenant, held),
+        (Some(original), _) => match standing(tenant, original).await {
             Standing::Synced => last_warning(tenant, original)
                 .await
                 .map_or("synced".to_owned(), |why| format!("synced; last warning: {why}")),
             Standing::Stays(why) => format!("stays in the tenant: {why}"),
             Standing::Waits(why) => format!("not on the host: {why}"),
         },
-        None if key.kind == kind::CLAIM => "kept: the tenant was not seen deleting it".to_owned(),
-        None => "to be removed from the host".to_owned(),
+        (None, _) => "to be removed from the host".to_owned(),
     };
     format!("Tenant:  {}\nHost:    {}\nState:   {}\n", describe(original), describe(copy), one_line(&state))
 }
@@ -105,6 +113,12 @@ fn describe(entry: Option<Arc<Entry>>) -> String {
     let details = [&object["status"]["phase"], &object["spec"]["nodeName"], &object["spec"]["clusterIP"]];
     let details = details.into_iter().filter_map(Value::as_str).chain(object.is_terminating().then_some("terminating"));
     details.fold(format!("{}  uid {}", entry.key, entry.uid), |text, detail| format!("{text}  {detail}"))
+}
+
+/// Whether a host object is a claim that holds data for no claim of the tenant's.
+fn is_kept(tenant: &Tenant, held: &Entry) -> bool {
+    let is_unused = |owner: &Owner| owner.is_companion || !has_original(tenant, held);
+    held.key.kind == kind::CLAIM && tenant.owner_of(held).is_some_and(is_unused) && !held.value().is_terminating()
 }
 
 fn has_original(tenant: &Tenant, copy: &Entry) -> bool {

@@ -1,16 +1,18 @@
-//! The claims of one name. The requests for each step are those of `objects/claims.rs`.
+//! The claims of one name. The requests for each step are those of `objects/claims/`.
 
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use serde_json::json;
 
 use super::store::Store;
 use super::{Fate, Violation, World};
-use crate::objects::claims::{Claim, Step, decide};
+use crate::objects::claims::decide::{Binding, Claim, Copy, Reclaim, Step, decide, reclaim};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bug {
     SweepsOrphans,
+    IgnoresRetain,
 }
 
 #[derive(Debug)]
@@ -21,14 +23,29 @@ pub enum Request {
     ReadHost,
     /// Deletes the cached host claim if it copies this tenant claim.
     DeleteCopyOf(String),
+    /// The same, unless the claim's volume says to keep it.
+    Reclaim,
+    /// Ends the pass unless the tenant's claim is still as it was seen.
+    ReadTenant,
+    /// Of the host claim at this version.
+    TakeOver(usize),
+}
+
+/// What a host claim's markers name.
+#[derive(Clone, Debug, PartialEq)]
+enum Held {
+    CopyOf(String),
+    Kept,
+    Foreign,
 }
 
 #[derive(Debug)]
 pub struct Claims {
     bug: Option<Bug>,
     tenant: Store<Claim>,
-    /// The UID in the host claim's marker. Somebody else's claim has none.
-    host: Store<String>,
+    host: Store<Held>,
+    /// The claims whose volume says `Retain`.
+    retaining: Vec<String>,
     /// The claims that the tenant has deleted.
     proofs: Vec<String>,
     /// The tenant's claim as the present pass sees it, and its version.
@@ -44,8 +61,21 @@ fn stored(claim: Claim) -> Option<Claim> {
 
 impl Claims {
     pub fn new(bug: Option<Bug>) -> Self {
-        let (proofs, seen, pass) = Default::default();
-        Self { bug, tenant: Store::new(), host: Store::new(), proofs, seen, pass, writes: 0 }
+        let (retaining, proofs, seen, pass) = Default::default();
+        Self { bug, tenant: Store::new(), host: Store::new(), retaining, proofs, seen, pass, writes: 0 }
+    }
+
+    fn write_host(&mut self, version: usize, state: Option<Held>, fate: Fate) -> bool {
+        self.writes += 1;
+        version == self.host.version() && self.host.write(state, fate)
+    }
+
+    fn says_keep(&self, claim: &Claim) -> bool {
+        let retains = self.retaining.contains(&claim.uid) && self.bug != Some(Bug::IgnoresRetain);
+        let policy = if retains { "Retain" } else { "Delete" };
+        let volume = json!({"spec": {"claimRef": {"uid": claim.uid}, "persistentVolumeReclaimPolicy": policy}});
+        let bound = json!({"metadata": {"uid": claim.uid}, "spec": {"volumeName": "v"}});
+        reclaim(&bound, Some(&volume), &bound) != Reclaim::Delete
     }
 
     fn patch(&mut self, claim: Claim, fate: Fate) -> bool {
@@ -59,41 +89,50 @@ impl World for Claims {
 
     fn begin_pass(&mut self) {
         self.seen = self.tenant.cached();
-        let (claim, copy) = (self.seen.1.as_ref(), self.host.cached().1.filter(|uid| !uid.is_empty()));
-        let uid = claim.map(|claim| claim.uid.clone()).unwrap_or_default();
-        self.pass.extend(match decide(claim, copy.as_deref()) {
+        let (version, held) = self.host.cached();
+        let copy = match held.clone() {
+            Some(Held::CopyOf(of)) => Some(Copy { of, has_volume: true }),
+            _ => None,
+        };
+        let claim = self.seen.1.clone().map(|claim| match (claim.binding, &held) {
+            (Binding::StandIn, Some(Held::Kept)) => Claim { binding: Binding::Kept, ..claim },
+            _ => claim,
+        });
+        self.pass.extend(match decide(claim.as_ref(), copy.as_ref()) {
             Step::AddFinalizer => vec![Request::SetFinalizer(true)],
             Step::LetGo => vec![Request::SetFinalizer(false)],
             Step::Sync if copy.is_none() => vec![Request::Create],
-            Step::Sync if claim.is_some_and(|claim| !claim.has_stand_in) => vec![Request::Bind],
-            Step::Delete => vec![Request::ReadHost, Request::DeleteCopyOf(uid), Request::SetFinalizer(false)],
-            Step::ReportKept if self.bug == Some(Bug::SweepsOrphans) => {
-                vec![Request::DeleteCopyOf(copy.unwrap_or_default())]
-            }
-            Step::Sync | Step::Nothing | Step::ReportKept | Step::ReportLost => vec![],
+            Step::Sync if claim.is_some_and(|claim| claim.binding == Binding::Open) => vec![Request::Bind],
+            Step::TakeOver => vec![Request::ReadTenant, Request::TakeOver(version)],
+            Step::Reclaim => vec![Request::ReadHost, Request::Reclaim, Request::SetFinalizer(false)],
+            Step::ReportKept if self.bug != Some(Bug::SweepsOrphans) => vec![],
+            Step::ReportKept | Step::Discard => vec![Request::DeleteCopyOf(copy.unwrap_or_default().of)],
+            Step::Sync | Step::Nothing | Step::AwaitVolume | Step::ReportLost => vec![],
         });
     }
 
     fn send(&mut self, request: Request, fate: Fate) -> Result<bool, Violation> {
         let claim = self.seen.1.clone().unwrap_or_default();
+        let (version, held) = self.host.cached();
         Ok(match request {
             Request::SetFinalizer(has_finalizer) => self.patch(Claim { has_finalizer, ..claim }, fate),
-            Request::Bind => self.patch(Claim { has_stand_in: true, ..claim }, fate),
+            Request::Bind => self.patch(Claim { binding: Binding::StandIn, ..claim }, fate),
             Request::Create if self.host.live().is_none() => {
-                self.writes += 1;
-                self.host.write(Some(claim.uid), fate)
+                self.write_host(self.host.version(), Some(Held::CopyOf(claim.uid)), fate)
             }
             Request::Create | Request::ReadHost => self.host.read(fate).is_some(),
-            Request::DeleteCopyOf(uid) => match self.host.cached() {
-                (_, copy) if copy.as_ref() != Some(&uid) || self.host.live().is_none() => true,
-                // The preconditions fail.
-                (version, _) if version != self.host.version() => false,
-                _ if !self.proofs.contains(&uid) => return Err(Violation::DeletedWithoutProof),
-                _ => {
-                    self.writes += 1;
-                    self.host.write(None, fate)
-                }
-            },
+            Request::ReadTenant => self.tenant.read(fate).is_some() && self.seen.0 == self.tenant.version(),
+            Request::TakeOver(version) => self.write_host(version, Some(Held::CopyOf(claim.uid)), fate),
+            Request::Reclaim if held == Some(Held::CopyOf(claim.uid.clone())) && self.says_keep(&claim) => {
+                self.write_host(version, Some(Held::Kept), fate)
+            }
+            Request::Reclaim => self.send(Request::DeleteCopyOf(claim.uid), fate)?,
+            Request::DeleteCopyOf(uid) if held != Some(Held::CopyOf(uid.clone())) || self.host.live().is_none() => true,
+            // The preconditions fail.
+            Request::DeleteCopyOf(_) if version != self.host.version() => false,
+            Request::DeleteCopyOf(uid) if !self.proofs.contains(&uid) => return Err(Violation::DeletedWithoutProof),
+            Request::DeleteCopyOf(uid) if self.retaining.contains(&uid) => return Err(Violation::DeletedRetained),
+            Request::DeleteCopyOf(_) => self.write_host(version, None, fate),
         })
     }
 
@@ -106,10 +145,12 @@ impl World for Claims {
     }
 
     fn disturb(&mut self, random: &mut Rng) {
-        match random.u8(..14) {
+        match random.u8(..17) {
             0..4 if self.tenant.live().is_none() => {
                 let uid = format!("claim-{}", self.tenant.version());
-                self.tenant.set(Some(Claim { uid, is_selected: true, ..Claim::default() }));
+                // One that leaves kept data alone gets another host name, and so is not of this model.
+                let binding = if self.host.live() == Some(&Held::Kept) { Binding::StandIn } else { Binding::Open };
+                self.tenant.set(Some(Claim { uid, is_selected: true, binding, ..Claim::default() }));
             }
             4..7 => {
                 self.proofs.extend(self.tenant.live().map(|claim| claim.uid.clone()));
@@ -120,14 +161,15 @@ impl World for Claims {
             // The tenant is restored from before the claim, or is another cluster altogether.
             10 => self.tenant.change(|_| true, |_| None),
             11..13 => self.host.change(|_| true, |_| None),
-            13 if self.host.live().is_none() => self.host.set(Some(String::new())),
+            13 if self.host.live().is_none() => self.host.set(Some(Held::Foreign)),
+            14..17 => self.retaining.extend(self.tenant.live().map(|claim| claim.uid.clone())),
             _ => {}
         }
     }
 
     fn progress(&mut self) {
         self.tenant.change(|claim| claim.is_in_use, |claim| stored(Claim { is_in_use: false, ..claim }));
-        self.host.change(String::is_empty, |_| None);
+        self.host.change(|held| *held == Held::Foreign, |_| None);
     }
 
     fn crash(&mut self, [tenant_lag, host_lag]: [usize; 2]) {
@@ -138,10 +180,12 @@ impl World for Claims {
     /// No deletion hangs, and a claim has its copy unless that is reported as lost, or the name as held by kept data.
     fn agrees(&self) -> bool {
         self.tenant.live().is_none_or(|claim| {
+            let has_stand_in = claim.binding == Binding::StandIn;
             let is_served = match self.host.live() {
-                Some(uid) if *uid == claim.uid => claim.has_finalizer && claim.has_stand_in,
+                Some(Held::CopyOf(uid)) if *uid == claim.uid => claim.has_finalizer && has_stand_in,
+                Some(Held::Kept) => !has_stand_in,
                 Some(_) => true,
-                None => claim.has_stand_in,
+                None => has_stand_in,
             };
             !claim.is_terminating && (is_served || !claim.is_selected)
         })

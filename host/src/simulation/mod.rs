@@ -25,6 +25,7 @@ enum Violation {
     RanAgain,
     TouchedForeign,
     DeletedWithoutProof,
+    DeletedRetained,
     NeverAgreed,
     NeverQuiet,
 }
@@ -154,4 +155,5 @@ fn a_bug_planted_against_each_invariant_is_caught() {
         assert_finds(|| pods::Pods::new(Some(bug)), wanted);
     }
     assert_finds(|| claims::Claims::new(Some(claims::Bug::SweepsOrphans)), Violation::DeletedWithoutProof);
+    assert_finds(|| claims::Claims::new(Some(claims::Bug::IgnoresRetain)), Violation::DeletedRetained);
 }

@@ -107,8 +107,8 @@ impl Tenant {
 
     /// This tenant's copy of one of its objects, which may be that of a predecessor with the same name.
     pub fn copy_of(&self, key: &Key) -> Option<Arc<Entry>> {
-        let place = self.pipeline().names.copy(key);
-        self.cached(Side::Host, &place).filter(|entry| self.owner_of(entry).is_some_and(|owner| owner.key == *key))
+        self.cached(Side::Host, &self.place_of(key))
+            .filter(|entry| self.owner_of(entry).is_some_and(|owner| owner.key == *key))
     }
 
     /// Whether a host object is the copy that an earlier syncer made of `original`, and has no markers yet.

@@ -7,6 +7,7 @@ mod memo;
 pub mod migration;
 mod needs;
 pub mod patch;
+mod places;
 mod queue;
 mod routing;
 mod tenant;

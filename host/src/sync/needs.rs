@@ -52,13 +52,21 @@ impl Tenant {
 
     /// Has the objects that `desired` names copied, and fails as "waiting" until they are there.
     ///
-    /// What the tenant lacks holds nothing up: the host waits for it, as a plain cluster would.
+    /// What the tenant lacks holds nothing up: the host waits for it, as a plain cluster would. Claims are the
+    /// exception, since a claim's host name is not known before its copy is there, and may hold another's data.
     pub async fn provide(&self, user: &Value, desired: &Value, needs: &BTreeSet<Need>) -> Result<(), Failure> {
         let key = Key::of(&Kind::of(user).map_err(|error| Failure::Failed(error.to_string()))?, user);
         self.set_pending(&key, needs.clone());
         let mut outcome = Ok(());
+        let is_new = || self.copy_of(&key).is_none_or(|copy| copy.owner.as_ref().is_none_or(|it| it.uid != user.uid()));
         for need in needs {
-            match self.supply(&key, need) {
+            let supply = self.supply(&key, need);
+            if need.source.kind == kind::CLAIM
+                && let Some(why) = is_new().then(|| self.claim_obstacle(&key, &need.source, &supply)).flatten()
+            {
+                outcome = Err(Failure::Waiting(format!("{} {why}", need.source)));
+            }
+            match supply {
                 Supply::Ready => {}
                 Supply::Missing(why) => {
                     let mut references = guard::references(key.kind.as_str(), desired).into_iter();
@@ -78,6 +86,20 @@ impl Tenant {
             }
         }
         outcome
+    }
+
+    /// Why something that is not on the host yet cannot have this claim.
+    fn claim_obstacle(&self, user: &Key, source: &Key, supply: &Supply) -> Option<&'static str> {
+        let [user, claim] = [user, source].map(|key| self.cached(Side::Tenant, key).map(|entry| entry.value()));
+        match (supply, claim) {
+            (_, Some(claim)) if user.is_some_and(|pod| is_ephemeral_of_another(&pod, &claim)) => {
+                Some("was not made for this pod")
+            }
+            (_, Some(claim)) if claim.is_terminating() => Some("is being deleted"),
+            (Supply::Missing(why), _) if self.kinds().contains(&kind::CLAIM) => Some(why),
+            (Supply::Coming, _) => Some("has not reached the host"),
+            _ => None,
+        }
     }
 
     /// Ends what `provide` began: the user is on the host, or will not get there.
@@ -137,6 +159,14 @@ enum Supply {
     Taken,
 }
 
+/// Whether a claim has the name of a pod's ephemeral volume, and is not that pod's.
+fn is_ephemeral_of_another(pod: &Value, claim: &Value) -> bool {
+    let mut ephemeral = pod["spec"]["volumes"].items().iter().filter(|volume| volume["ephemeral"].is_object());
+    let owner = claim["metadata"]["ownerReferences"].find("uid", pod.uid());
+    ephemeral.any(|volume| claim.name() == format!("{}-{}", pod.name(), volume["name"].text()))
+        && owner.is_none_or(|owner| owner["controller"] != true)
+}
+
 /// Pods wait for everything, and the others only for kinds that never wait, so waits cannot form a circle.
 fn waits_for(user: &Kind, needed: &Kind) -> bool {
     let is_data = |kind: &Kind| [&kind::CONFIG_MAP, &kind::SECRET].contains(&kind);
@@ -156,4 +186,26 @@ pub fn unseen_by_guard(kind: &Kind, desired: &Value, needs: &BTreeSet<Need>) -> 
         .filter(|need| !is_seen(&need.host))
         .map(|need| (need.host.kind.clone(), need.host.name.clone()))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_ephemeral_volume_needs_a_claim_that_its_pod_controls() {
+        let volumes = json!([{"name": "v", "ephemeral": {}}, {"name": "w", "persistentVolumeClaim": {}}]);
+        let pod = json!({"metadata": {"name": "p", "uid": "u"}, "spec": {"volumes": volumes}});
+        for (name, owner, is_anothers) in [
+            ("p-v", json!({"uid": "u", "controller": true}), false),
+            ("p-v", json!({"uid": "u"}), true),
+            ("p-v", json!({"uid": "earlier", "controller": true}), true),
+            ("p-w", json!({}), false),
+        ] {
+            let claim = json!({"metadata": {"name": name, "ownerReferences": [owner]}});
+            assert_eq!(is_ephemeral_of_another(&pod, &claim), is_anothers, "{claim}");
+        }
+    }
 }

@@ -14,6 +14,10 @@ impl Tenant {
                 if self.has_controller(kind) {
                     self.revisit(kind);
                 }
+                // Neither is judged without the other.
+                if *kind == kind::VOLUME || *kind == kind::CLAIM {
+                    self.revisit(if *kind == kind::CLAIM { &kind::VOLUME } else { &kind::CLAIM });
+                }
             }
             Change::Object { old, new } => {
                 let Some(entry) = new.or(old) else { return };
@@ -27,9 +31,10 @@ impl Tenant {
         }
     }
 
-    /// Namespaces have companions, and claims have a finalizer to release even when they are not synced.
+    /// Namespaces have companions, volumes have data on the host, and claims have a finalizer to release even when
+    /// they are not synced.
     fn has_controller(&self, kind: &Kind) -> bool {
-        self.kinds().contains(kind) || [&kind::NAMESPACE, &kind::CLAIM].contains(&kind)
+        self.kinds().contains(kind) || [&kind::NAMESPACE, &kind::VOLUME, &kind::CLAIM].contains(&kind)
     }
 
     fn route_host(&self, old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) {
@@ -39,6 +44,10 @@ impl Tenant {
             }
             if self.has_controller(&owner.key.kind) {
                 self.queue.add(&owner.key, Lane::Fresh);
+            }
+            // A claim that has come, gone or changed hands changes the host name that its users get.
+            if entry.key.kind == kind::CLAIM && old.map(|old| &old.owner) != new.map(|new| &new.owner) {
+                self.wake(self.memo.object_changed(Side::Tenant, &owner.key));
             }
         }
 

@@ -10,7 +10,9 @@ use crate::cluster::{Cache, Entry, Scope, State, Tag};
 use crate::config::Settings;
 use crate::model::{Json, Key, Kind, Outline, Side, kind};
 use crate::policy::Hook;
-use crate::translate::{ApiAddress, Dns, Halt, NotReady, Pipeline, Record, Step, Surroundings, Translation, World};
+use crate::translate::{
+    ApiAddress, Dns, Halt, Names, NotReady, Pipeline, Record, Step, Surroundings, Translation, World,
+};
 
 /// The tenant's Service for its own API server.
 pub fn kubernetes_service() -> Key {
@@ -60,6 +62,18 @@ impl World for View {
     fn is_near_pods(&self, address: IpAddr) -> bool {
         let pods = self.open(Side::Host, &Key::global(&kind::POD, ""));
         pods.is_ok_and(|pods| pods.has(&Tag::network_around(address)) || pods.has(&Tag::Network(address.into())))
+    }
+
+    fn place_of(&self, names: &Names, key: &Key) -> Key {
+        if key.kind != kind::CLAIM {
+            return names.copy(key);
+        }
+        self.reader.iter().for_each(|reader| self.tenant.memo.note_read(reader, Side::Tenant, key));
+        self.tenant.place_of(key)
+    }
+
+    fn keeps_data_of(&self, volume: &Value) -> bool {
+        self.tenant.kept_for(volume).is_some()
     }
 
     fn is_tenant_address(&self, address: IpAddr) -> bool {

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Permits, Pipeline};
+use super::{Names, Permits, Pipeline};
 use crate::config::{NodeMode, Settings};
 use crate::model::{Json, Key, Kind, Side};
 
@@ -26,6 +26,14 @@ pub trait World: Send + Sync {
     }
     /// Whether the address is that of a node, or in the network, of any pod in the host namespace.
     fn is_near_pods(&self, _address: IpAddr) -> bool {
+        false
+    }
+    /// Where the copy of a tenant object is. A claim that took over kept data has the name that came with it.
+    fn place_of(&self, names: &Names, key: &Key) -> Key {
+        names.copy(key)
+    }
+    /// Whether the host keeps data for a volume of the tenant's that has no claim.
+    fn keeps_data_of(&self, _volume: &Value) -> bool {
         false
     }
 }

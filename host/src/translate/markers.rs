@@ -16,6 +16,10 @@ pub const OWNER_KIND: &str = "podferry.io/owner-kind";
 pub const APPLIED: &str = "podferry.io/applied";
 /// On a Service that was made ahead of the tenant's: when to give up waiting for that.
 pub const RESERVED_UNTIL: &str = "podferry.io/reserved-until";
+/// On a claim that does not have the host name of its tenant's claim: its own name, which a duplicate would not have.
+pub const PLACE: &str = "podferry.io/place";
+/// On a claim: the volume, made in the tenant, whose source it is bound to.
+pub const SOURCE: &str = "podferry.io/source";
 /// On a tenant object that shows a host object: the UID of the tenant object it came with, or `config`.
 pub const IMPORTED_FOR: &str = "podferry.io/imported-for";
 

@@ -15,6 +15,7 @@ mod probe;
 mod recorder;
 mod step;
 pub mod tokens;
+pub mod volumes;
 mod withholding;
 pub mod workloads;
 
@@ -172,7 +173,8 @@ impl Pipeline {
             |(place, draft): (Key, _)| (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place));
         record.companions = emitted.into_iter().map(stamp).collect();
         let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
-        let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &self.names.copy(&owner.key)));
+        let place = around.world.place_of(&self.names, &owner.key);
+        let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &place));
         Translation { object, record }
     }
 

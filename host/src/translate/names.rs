@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Owner;
+use super::{Owner, markers};
 use crate::guard;
-use crate::model::{Json, Key, Kind, digest};
+use crate::model::{Json, Key, Kind, digest, kind};
 
 const MAX_LENGTH: usize = 63;
 
@@ -65,6 +65,9 @@ impl Names {
     /// Makes a draft into the host object at `place`. `original` is the tenant's object for a copy, and else null.
     pub fn stamp(&self, owner: &Owner, original: &Value, draft: Value, place: &Key) -> Value {
         let mut object = owner.stamp(draft, place);
+        if place.kind == kind::CLAIM && *place != self.copy(&owner.key) {
+            object.set(&["metadata", "annotations", markers::PLACE], place.name.as_str());
+        }
         self.scheme.mark(owner, original, &mut object);
         object
     }

@@ -46,6 +46,10 @@ impl Outbound<'_> {
         record.withheld = withheld.iter().map(withholding::Entry::path).collect();
         let annotations: Vec<_> = withheld.iter().filter_map(|entry| entry.annotation().map(str::to_owned)).collect();
 
+        if *kind == kind::CLAIM {
+            record.volume = self.bind_claim(&mut draft)?;
+        }
+
         let mut privileged = Vec::new();
         for Change { link, before, after } in changes {
             if let Some(allow) = &link.allow {
@@ -54,13 +58,19 @@ impl Outbound<'_> {
         }
         let authored: Vec<_> =
             privileged.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
-        let inspect = |draft: &Value| self.inspect(kind, draft, Some(&annotations), &authored);
+        let made = record.volume.as_ref().map(|volume| Key::of(&kind::VOLUME, volume));
+        let outbound = Outbound { owned: self.owned.iter().cloned().chain(made).collect(), ..*self };
+        let inspect = |draft: &Value| outbound.inspect(kind, draft, Some(&annotations), &authored);
         let mut violations = inspect(&draft);
         while *kind == kind::ENDPOINT_SLICE && drop_refused_endpoints(&mut draft, &violations) {
             record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", told(&violations)));
             violations = inspect(&draft);
         }
         refusal(&violations)?;
+        if record.volume.is_some() {
+            draft
+                .set(&["metadata", "annotations", super::markers::SOURCE], self.original["spec"]["volumeName"].clone());
+        }
         record.warnings.extend(withholding::warnings(kind, &withheld));
         Ok(draft)
     }

@@ -64,7 +64,7 @@ fn copy_of(pipeline: &Pipeline, owner: &Owner, world: &dyn World) -> Result<Opti
     if *kind != kind::CLAIM && !guard::claims_hosts(kind.as_str()) {
         return Ok(None);
     }
-    let found = world.get(Side::Host, &pipeline.names.copy(&owner.key))?;
+    let found = world.get(Side::Host, &world.place_of(&pipeline.names, &owner.key))?;
     let found = found.and_then(|text| serde_json::from_str::<Value>(&text).ok());
     Ok(found.filter(|copy| Owner::read(kind, copy).as_ref() == Some(owner)))
 }

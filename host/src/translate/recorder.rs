@@ -36,6 +36,8 @@ pub struct Record {
     pub needs: BTreeSet<Need>,
     /// Each with its place on the host.
     pub companions: Vec<(Key, Value)>,
+    /// For a claim on a volume that the tenant made: that volume, for the host.
+    pub volume: Option<Value>,
     pub imports: Vec<Import>,
     pub tokens: Vec<TokenSpec>,
     pub warnings: Vec<String>,
@@ -104,7 +106,7 @@ impl Recorder {
 impl Services for Recorder {
     fn host_name(&self, target: Target) -> Result<String> {
         let source = self.tenant_key(target);
-        self.need(self.names.copy(&source), source)
+        self.need(self.world.place_of(&self.names, &source), source)
     }
 
     fn get(&self, side: Side, target: Target) -> Option<Arc<str>> {

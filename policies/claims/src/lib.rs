@@ -1,6 +1,9 @@
 //! Syncs PersistentVolumeClaims. The host provisions and binds the copy; podferry makes the tenant's stand-in volume.
 
-use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Stop, Value, kind, manifest};
+use std::collections::BTreeMap;
+
+use podferry_sdk::facts::AllowList;
+use podferry_sdk::{Json, Manifest, Outcome, Policy, Request, Stop, Value, kind, manifest};
 
 /// Prefixes of the annotations in which a control plane records its progress with a claim.
 const BINDING_NOTES: [&str; 3] = ["pv.kubernetes.io/", "volume.beta.kubernetes.io/", "volume.kubernetes.io/"];
@@ -18,22 +21,41 @@ const FROM_HOST: [&str; 7] = [
     "status.modifyVolumeStatus",
 ];
 
+#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    /// For a storage class that the tenant's claims name, the host's class that serves it.
+    classes: BTreeMap<String, String>,
+}
+
 struct Claims;
 podferry_sdk::export!(Claims);
 
 impl Policy for Claims {
-    type Settings = NoSettings;
+    type Settings = Settings;
 
     fn manifest() -> Manifest {
         manifest!("claims").to_host([kind::PERSISTENT_VOLUME_CLAIM]).to_tenant([kind::PERSISTENT_VOLUME_CLAIM])
     }
 
-    fn to_host(request: &Request, claim: &mut Value) -> Outcome {
-        if !claim.at("spec.selector").is_null() {
-            return Err(Stop::deny("spec.selector: would choose among the host's volumes; use a storage class"));
+    fn check(settings: &Settings) -> Result<(), String> {
+        match settings.classes.iter().find(|(_, class)| class.is_empty()) {
+            Some((name, _)) => Err(format!("classes.{name}: name a storage class of the host")),
+            None => Ok(()),
         }
-        claim.remove("spec.volumeName");
-        if let Some(class) = claim.annotation(CLASS_ANNOTATION).map(str::to_owned) {
+    }
+
+    fn to_host(request: &Request<Settings>, claim: &mut Value) -> Outcome {
+        let names_volume = claim.remove("spec.volumeName").is_some_and(|name| name != "");
+        if claim.remove("spec.selector").is_some_and(|selector| !selector.is_null()) && !names_volume {
+            return Err(Stop::deny("spec.selector: would choose among the host's volumes; name a class or a volume"));
+        }
+        if let Some(class) = host_class(request, claim) {
+            if class.is_empty() && !names_volume && !request.facts().allowed(AllowList::StorageClasses).contains(&"") {
+                return Err(Stop::wait(
+                    "with the empty storage class, a claim gets only a volume made in this cluster",
+                ));
+            }
             claim.set("spec.storageClassName", class);
         }
         claim.retain_keys("metadata.annotations", |key| !BINDING_NOTES.iter().any(|prefix| key.starts_with(prefix)));
@@ -41,7 +63,7 @@ impl Policy for Claims {
         translate_source(request, claim, "spec.dataSourceRef")
     }
 
-    fn to_tenant(request: &Request, claim: &mut Value) -> Outcome {
+    fn to_tenant(request: &Request<Settings>, claim: &mut Value) -> Outcome {
         let copy = request.counterpart();
         let Some(phase) = copy.text("status.phase") else { return Ok(()) };
         // Until the stand-in is there, the tenant's controller would answer `Bound` by setting `Pending` again.
@@ -56,7 +78,14 @@ impl Policy for Claims {
     }
 }
 
-fn translate_source(request: &Request, claim: &mut Value, path: &str) -> Outcome {
+fn host_class(request: &Request<Settings>, claim: &Value) -> Option<String> {
+    let Some(asked) = claim.annotation(CLASS_ANNOTATION).or(claim.at("spec.storageClassName").as_str()) else {
+        return request.facts().default_class(AllowList::StorageClasses).map(str::to_owned);
+    };
+    Some(request.settings().classes.get(asked).map_or(asked, String::as_str).to_owned())
+}
+
+fn translate_source(request: &Request<Settings>, claim: &mut Value, path: &str) -> Outcome {
     let Some(source) = claim.at_mut(path) else { return Ok(()) };
     if source.text("namespace").is_some_and(|namespace| namespace != request.namespace()) {
         return Err(Stop::deny(format!("{path}.namespace: a source must be in the claim's own namespace")));
@@ -99,8 +128,18 @@ mod tests {
     }
 
     #[test]
-    fn no_class_and_the_empty_class_stay_as_they_are() {
-        assert!(!translate(json!({})).changed && !translate(json!({"storageClassName": ""})).changed);
+    fn no_class_means_the_hosts_default_only_where_that_is_open() {
+        assert!(!translate(json!({})).changed);
+        let host = FakeHost::new().fact("defaults.storageClasses", "cheap");
+        assert_eq!(host.to_host::<Claims>(claim(json!({"spec": {}}))).passed()["spec"]["storageClassName"], "cheap");
+    }
+
+    #[test]
+    fn the_empty_class_stays_in_the_tenant_unless_it_is_listed() {
+        let empty = json!({"storageClassName": ""});
+        assert!(matches!(translate(empty.clone()).outcome, Err(Stop::Wait(_))));
+        let host = FakeHost::new().fact("allowed.storageClasses", json!(["*", ""]));
+        assert_eq!(host.to_host::<Claims>(claim(json!({"spec": empty}))).passed()["spec"], empty);
     }
 
     #[test]
@@ -108,6 +147,21 @@ mod tests {
         let old = claim(json!({"metadata": {"annotations": {CLASS_ANNOTATION: "fast"}}, "spec": {}}));
         let copy = FakeHost::new().to_host::<Claims>(old).passed();
         assert_eq!((copy.text("spec.storageClassName"), copy.annotation(CLASS_ANNOTATION)), (Some("fast"), None));
+    }
+
+    #[test]
+    fn a_class_that_the_admin_has_mapped_becomes_the_hosts() {
+        let host = FakeHost::new().settings(json!({"classes": {"gp2": "fast", "": "slow"}}));
+        for (asked, given) in [("gp2", "fast"), ("", "slow"), ("other", "other")] {
+            let copy = host.to_host::<Claims>(claim(json!({"spec": {"storageClassName": asked}}))).passed();
+            assert_eq!(copy["spec"]["storageClassName"], given);
+        }
+        assert!(FakeHost::new().settings(json!({"classes": {"gp2": ""}})).check_settings::<Claims>().is_err());
+    }
+
+    #[test]
+    fn a_selector_beside_a_volumes_name_stays_in_the_tenant() {
+        assert_eq!(translate(json!({"selector": {}, "volumeName": "mine"})).passed()["spec"], json!({}));
     }
 
     #[test]

@@ -72,6 +72,7 @@ fn lay_out_workloads(k3k: &K3k) -> [Value; 2] {
     let volume = json!({
         "metadata": {"labels": {"pod.k3k.io/pseudoPV": "true"}},
         "spec": {
+            "persistentVolumeReclaimPolicy": "Delete",
             "flexVolume": {"driver": "pseudopv"}, "capacity": size, "accessModes": ["ReadWriteOnce"],
             "claimRef": {"namespace": "default", "name": "data", "uid": bound["metadata"]["uid"]},
         },

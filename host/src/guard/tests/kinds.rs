@@ -211,7 +211,7 @@ fn a_claim_cannot_take_the_hosts_data() {
     Fixture::with("allow: {storageClasses: [slow]}").objects(
         CLAIM,
         &[
-            ("spec: {}", ""),
+            ("spec: {}", "storageClassName"),
             ("spec: {storageClassName: ''}", "storageClassName"),
             ("metadata: {annotations: {volume.beta.kubernetes.io/storage-class: fast}}", "storage-class\"]"),
         ],

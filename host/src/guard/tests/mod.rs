@@ -3,6 +3,7 @@
 mod exceptions;
 mod kinds;
 mod pods;
+mod storage;
 
 use serde_json::{Value, json};
 
