@@ -157,14 +157,19 @@ quota: {}
 # A LimitRange's item for containers, such as {defaultRequest: {cpu: 50m, memory: 64Mi}}.
 limitRange: {}
 networkPolicy:
-  # The tenant's pods reach each other, their API server, DNS servers and `egress`, and nothing else.
-  enabled: false
+  # The tenant's pods reach each other, their API server, DNS servers and `egress`, and nothing else. Published ports,
+  # shown Services and mapped identities work through it. The tenant's API server is fenced in the same way.
+  enabled: true
   egress:
+    # The internet: no private, shared, link-local or reserved address, nor Azure's platform, nor config.guard.hostRanges.
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-  ingress: []  # such as a rule for the host's ingress controller
+            except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.0.0.0/24,
+              192.168.0.0/16, 198.18.0.0/15, 240.0.0.0/4]
+  ingress: []  # such as a rule for the host's Prometheus
+  # The egress rule by which the control plane's pod reaches the host's API server. By default: its usual ports, anywhere.
+  hostApiServer: {}
 
 serviceMonitor:
   enabled: false

@@ -5,7 +5,7 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | Commands | `cli`, `daemon`, `k3k`, `operations`, `control_plane`, `authoring`, `preview` |
-//! | Controllers | `pods`, `objects`, `nodes`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
+//! | Controllers | `pods`, `objects`, `nodes`, `fence`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
 //! | Pipeline | `translate`, `guard` |
 //! | Runtime | `policy`, `oci` |
 //! | Plain data | `config`, `manifests`, `model`, `telemetry` |
@@ -19,6 +19,7 @@ mod cluster;
 mod config;
 mod control_plane;
 mod daemon;
+mod fence;
 mod guard;
 mod k3k;
 mod kubelet;

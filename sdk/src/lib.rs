@@ -47,6 +47,7 @@
 
 pub mod annotation;
 pub mod facts;
+pub mod ip_block;
 pub mod kind;
 pub mod marker;
 pub mod pod;

@@ -31,7 +31,7 @@ fn on_host(tenant: &Tenant) -> String {
 #[test]
 fn a_chart_and_its_operators_work_unchanged() {
     let tenant = Tenant::start("apps");
-    let _podferry = tenant.podferry(json!({"guard": {"allow": {"ingressClasses": ["edge"]}}}));
+    let _podferry = tenant.podferry(json!({"guard": {"ingressDomains": ["*"], "allow": {"ingressClasses": ["edge"]}}}));
     cluster_script(&["dns", tenant.kubeconfig.to_str().unwrap()]).unwrap();
     tenant.wait("storageclass/standard", exists);
 

@@ -79,17 +79,17 @@ fn a_fleet_reads_its_secrets_and_writes_only_in_the_listed_namespaces() {
 
 #[test]
 fn each_listed_namespace_gets_the_fences() {
-    let fences =
-        json!({"quota": {"pods": 5}, "limitRange": {"default": {"cpu": "1"}}, "networkPolicy": {"enabled": true}});
+    let fences = json!({"quota": {"pods": 5}, "limitRange": {"default": {"cpu": "1"}}});
     let objects = render(fences).unwrap();
-    let any_tenant = json!({"matchExpressions": [{"key": "podferry.io/tenant", "operator": "Exists"}]});
+    let any_tenant = json!({"key": "podferry.io/tenant", "operator": "Exists"});
     for namespace in ["blue", "red"] {
         let kinds = ["LimitRange", "NetworkPolicy", "ResourceQuota", "RoleBinding", "ServiceAccount"];
         assert_eq!(kinds_in(&objects, namespace), kinds);
         assert_eq!(find(&objects, namespace, "ResourceQuota")["spec"], json!({"hard": {"pods": 5}}));
-        let fence = &find(&objects, namespace, "NetworkPolicy")["spec"];
-        assert_eq!(fence["podSelector"], any_tenant);
-        assert_eq!(fence["ingress"], json!([{"from": [{"podSelector": any_tenant}]}]));
+        let fence = find(&objects, namespace, "NetworkPolicy");
+        assert_eq!(fence["spec"]["podSelector"]["matchExpressions"][0], any_tenant);
+        assert_eq!(fence["spec"]["ingress"], json!([]), "podferry lets in each tenant's own pods");
+        assert_eq!(fence["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
     }
     assert_eq!(kinds_in(&objects, ""), ["ClusterRole"]);
 }

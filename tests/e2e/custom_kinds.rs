@@ -28,7 +28,7 @@ fn a_policy_alone_syncs_a_kind() {
     let tenant = Tenant::start("custom");
     let _certificates = tenant.host.create_until_dropped(&definition("cert-manager.io", "Certificate"));
     let _routes = tenant.host.create_until_dropped(&definition("gateway.networking.k8s.io", "HTTPRoute"));
-    let mut podferry = tenant.podferry(json!({"policies": [
+    let mut podferry = tenant.podferry(json!({"guard": {"ingressDomains": ["blue.test"]}, "policies": [
         {"use": "builtin:defaults"},
         {"use": probe::build("kettles", include_str!("../probe/kettles.rs"))},
         {"use": "builtin:certificates", "settings": {"issuers": [{"kind": "ClusterIssuer", "name": "public"}]}},
@@ -78,7 +78,7 @@ fn a_policy_alone_syncs_a_kind() {
 
 fn a_certificate_brings_its_secret_back(tenant: &Tenant) {
     step("a Certificate's Secret comes back, is renewed, and can be mounted");
-    let spec = json!({"secretName": "tls", "issuerRef": {"kind": "ClusterIssuer", "name": "public"}});
+    let spec = json!({"dnsNames": ["blue.test"], "secretName": "tls", "issuerRef": {"kind": "ClusterIssuer", "name": "public"}});
     let certificate = object("cert-manager.io/v1", "Certificate", "site", json!({"spec": spec}));
     eventually("the definition to reach the tenant", || tenant.try_create(&certificate));
     let name = text(&tenant.wait_for_copy("certificate/site", exists)["spec"]["secretName"]).to_owned();
@@ -99,7 +99,8 @@ fn a_certificate_brings_its_secret_back(tenant: &Tenant) {
 fn a_route_attaches_to_the_hosts_gateway(tenant: &Tenant) {
     step("an HTTPRoute names the host's Gateway and the copy of its backend");
     tenant.create(&object("v1", "Service", "site", json!({"spec": {"ports": [{"port": 80}]}})));
-    let spec = json!({"parentRefs": [{"name": "public"}], "rules": [{"backendRefs": [{"name": "site", "port": 80}]}]});
+    let rules = json!([{"backendRefs": [{"name": "site", "port": 80}]}]);
+    let spec = json!({"hostnames": ["blue.test"], "parentRefs": [{"name": "public"}], "rules": rules});
     let route = object("gateway.networking.k8s.io/v1", "HTTPRoute", "site", json!({"spec": spec}));
     eventually("the definition to reach the tenant", || tenant.try_create(&route));
     let spec = tenant.wait_for_copy("httproute/site", exists)["spec"].clone();

@@ -133,7 +133,7 @@ fn the_guard_holds_with_any_default_policy_left_out_and_against_a_thieving_one()
     let mut attempts = attempts(&neighbours);
     attempts.push(labelled(pod("steals", json!({})), json!({"probe": "steal"})));
     let copies_under = |policies: Value| {
-        let config = json!({"policies": policies, "guard": {"hostRanges": ["10.244.0.0/16"]}});
+        let config = json!({"policies": policies, "guard": {"hostRanges": ["10.244.0.0/16"], "ingressDomains": ["*"]}});
         let (copies, said) = translate(&config, &attempts, &["--tenant-name=blue"]);
         audit(&copies, "blue", &neighbours);
         (copies.len(), said)
@@ -193,12 +193,16 @@ fn two_tenants_in_one_host_namespace_stay_apart() {
     let stored =
         blue.output(&["create", "-f-"], &json!({"apiVersion": "v1", "kind": "List", "items": attempts}).to_string());
     assert!(stored.status.success(), "{}", String::from_utf8_lossy(&stored.stderr));
-    let podferry = blue.podferry(json!({"kubelet": {"maxStreams": 1}}));
-    for refused in ["host-path", "host-network", "second-network", "unconfined"] {
+    let podferry = blue.podferry(json!({"kubelet": {"maxStreams": 1}, "guard": {"ingressDomains": ["*"]}}));
+    for refused in ["host-path", "host-network", "unconfined"] {
         blue.wait(&format!("pod/{refused}"), |pod| pod["status"]["reason"] == "ProviderFailed");
     }
-    for refused in ["snippet", "balancer", "external", "manual-0", "manual-1"] {
+    for refused in ["external", "manual-0", "manual-1"] {
         blue.wait_for_event(refused, "SyncRefused", "refused by the guard");
+    }
+    for (copied, order) in [("pod/second-network", 0), ("ingress/snippet", 2), ("service/balancer", 3)] {
+        blue.wait_for_copy(copied, exists);
+        blue.wait_for_event(copied.split_once('/').unwrap().1, "PolicyWarning", ORDERS[order]);
     }
     for copied in
         ["pod/forged", "pod/near", "pod/reader-1", "service/forged", "ingress/route-1", "pdb/all", "networkpolicy/all"]

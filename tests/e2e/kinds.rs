@@ -13,7 +13,7 @@ fn each_kind_goes_down_in_the_tenants_bounds() {
     let ingress_class = class(NETWORKING, "IngressClass", json!({"spec": {"controller": "example.com/edge"}}));
     let runtime_class = class("node.k8s.io/v1", "RuntimeClass", json!({"handler": "runc"}));
     let config = json!({
-        "guard": {"maxPriority": 100, "allow": {"ingressClasses": [tenant.name], "runtimeClasses": [tenant.name]}},
+        "guard": {"maxPriority": 100, "ingressDomains": ["*"], "allow": {"ingressClasses": [tenant.name], "runtimeClasses": [tenant.name]}},
         "sync": {"configMaps": {"all": true, "selector": "share"}},
         "show": [
             {"kind": "v1/Secret", "name": "registry", "as": "default/pull"},

@@ -12,6 +12,7 @@ mod chart;
 mod chart_fleet;
 mod custom_kinds;
 mod faults;
+mod fence;
 mod fleet;
 mod isolation;
 mod k3k;

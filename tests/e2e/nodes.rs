@@ -236,6 +236,7 @@ fn mirrored_nodes_follow_the_hosts_and_the_tenants_scheduler_uses_them() {
     let node = tenant.wait(&path, |node| node["metadata"]["labels"]["zone"] == "a");
     let has_taint = |node: &Value, key: &str| items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == key);
     assert!(has_taint(&node, "busy") && !has_taint(&node, "pool") && !is_ready(&node), "{node:#}");
+    assert_eq!([&node["status"]["allocatable"]["pods"], &node["status"]["capacity"]["pods"]], ["0", "10"]);
     tenant.host.kubectl(&["taint", "node", &tenant.name, "busy-"]);
     assert_eq!(tenant.wait(&path, |node| !has_taint(node, "busy"))["metadata"]["labels"]["own"], "1");
 

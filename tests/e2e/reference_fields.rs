@@ -119,8 +119,8 @@ fn every_field_that_looks_like_a_reference_is_translated_refused_or_listed_as_ha
     }
     assert!(cases.len() > 150, "the walk found only {} fields", cases.len());
 
-    let (copies, _) =
-        translate(&json!({"sync": {"configMaps": {"all": true}, "secrets": {"all": true}}}), &inputs, &[]);
+    let sync = json!({"configMaps": {"all": true}, "secrets": {"all": true}});
+    let (copies, _) = translate(&json!({"guard": {"ingressDomains": ["*"]}, "sync": sync}), &inputs, &[]);
     let passes = |index: usize, value: &Value| {
         let is_copy = |copy: &&Value| copy["metadata"]["annotations"]["podferry.io/name"] == format!("case-{index}");
         copies.iter().filter(is_copy).any(|copy| holds(copy, value))

@@ -29,7 +29,9 @@ fn the_tenants_changes_go_down_and_the_hosts_start_no_fight() {
     let tenant = Tenant::start("updates");
     let webhook = HostWebhook::start(&tenant, inject);
     let settings = json!({"metadata": {"fromHost": ["cost.example.com/"]}});
-    let _podferry = tenant.podferry(json!({"policies": [{"use": "builtin:defaults", "settings": settings}]}));
+    let guard = json!({"allow": {"annotations": ["b"], "tolerations": ["example.com/spot"]}});
+    let _podferry =
+        tenant.podferry(json!({"guard": guard, "policies": [{"use": "builtin:defaults", "settings": settings}]}));
 
     step("a sidecar that the host adds is hidden from the tenant");
     let main = container(merged(sized("10m"), json!({"image": "registry.invalid/busybox:lab"})));

@@ -31,6 +31,12 @@
 {{- define "podferry.copyRules" -}}
 {{- $sync := (include "podferry.config" (first .) | fromJson).sync -}}
 {{- $verbs := last . -}}
+{{- /* podferry adds to the fence, and takes that away again, whether or not it copies the tenant's policies. */ -}}
+{{- range $namespace := include "podferry.hostNamespaces" (first .) | fromJsonArray -}}
+  {{- if or (first $).Values.networkPolicy.enabled (include "podferry.retiresFence" (list (first $) $namespace)) -}}
+    {{- $_ := set $sync "networkPolicies" dict -}}
+  {{- end -}}
+{{- end -}}
 - {apiGroups: [""], resources: [pods, configmaps, secrets], verbs: {{ toJson $verbs }}}
 {{- range $kind, $group := dict "services" "" "persistentVolumeClaims" "" "endpointSlices" "discovery.k8s.io" "ingresses" "networking.k8s.io" "networkPolicies" "networking.k8s.io" "podDisruptionBudgets" "policy" }}
 {{- if dig $kind "enabled" true $sync }}

@@ -109,3 +109,12 @@ secret:
 {{- define "podferry.domain" -}}
 {{ dig "dns" "domain" "cluster.local" .Values.config }}
 {{- end }}
+
+{{/* Takes (list $ NAMESPACE). Empty unless this upgrade turns off a fence that Helm has been told to keep. */}}
+{{- define "podferry.retiresFence" -}}
+{{- $root := first . -}}
+{{- if and $root.Release.IsUpgrade (not $root.Values.networkPolicy.enabled) -}}
+{{- $found := lookup "networking.k8s.io/v1" "NetworkPolicy" (last .) (print (include "podferry.name" $root) "-fence") -}}
+{{ dig "metadata" "annotations" "helm.sh/resource-policy" "" $found }}
+{{- end -}}
+{{- end }}

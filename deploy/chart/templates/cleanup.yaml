@@ -27,6 +27,6 @@ spec:
       containers:
         - name: podferry
           {{- include "podferry.container" . | nindent 10 }}
-          args: [cleanup, --tenant-name={{ include "podferry.tenant" . }}]
+          args: [cleanup, --tenant-name={{ include "podferry.tenant" . }}, --release={{ .Release.Name }}]
           resources: {{ toJson .Values.resources }}
 {{- end }}

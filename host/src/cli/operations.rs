@@ -92,6 +92,9 @@ pub struct CleanupOptions {
     /// Delete the claims too, and with them the tenant's data
     #[arg(long)]
     claims: bool,
+    /// Remove the network fence of this uninstalled Helm release too, once the tenant's pods have gone
+    #[arg(long, value_name = "NAME")]
+    release: Option<String>,
     #[command(flatten)]
     clusters: ClusterFlags,
 }
@@ -119,6 +122,9 @@ pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
             report: &|line| drop(print(&format!("{line}\n"))),
         };
         cleanup.host(&host, &kinds).await.map_err(Exit::Failed)?;
+        if let Some(release) = &options.release {
+            cleanup.fence(&host, release).await.map_err(Exit::Failed)?;
+        }
         match &tenant {
             Some(tenant) => cleanup.tenant(tenant).await.map_err(Exit::Failed),
             None => Ok(()),

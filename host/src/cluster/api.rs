@@ -111,6 +111,16 @@ impl Api {
         self.credentials.replace(config)
     }
 
+    /// Whether this very server answers at another address too, as its certificate shows.
+    pub async fn answers_at(&self, address: std::net::SocketAddr) -> bool {
+        let (Some(client), Ok(request)) =
+            (self.credentials.anonymous_at(address), Request::get("/livez").body(Body::empty()))
+        else {
+            return false;
+        };
+        matches!(tokio::time::timeout(Duration::from_secs(3), client.send(request)).await, Ok(Ok(_)))
+    }
+
     /// Sends a request with podferry's credentials, and returns whatever comes back.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let method = request.method().clone();

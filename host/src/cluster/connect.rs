@@ -1,5 +1,6 @@
 //! Credentials for an API server, which are read again when they change or stop working.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -20,16 +21,26 @@ pub(super) struct Credentials {
 
 struct Current {
     client: kube::Client,
+    /// What it takes to know the server, without the credentials.
+    trust: kube::Config,
     /// Of the kubeconfig; none once the API server has refused what it gave.
     digest: Option<String>,
     checked: Instant,
 }
 
+impl Current {
+    fn new(config: kube::Config, digest: Option<String>) -> Result<Self> {
+        let mut trust = config.clone();
+        trust.auth_info = <_>::default();
+        Ok(Self { client: client(config)?, trust, digest, checked: Instant::now() })
+    }
+}
+
 impl Credentials {
     pub async fn client(&self) -> kube::Client {
         if let Some((path, digest)) = self.changed() {
-            match from_file(path).await.and_then(client) {
-                Ok(client) => *self.current.lock() = Current { client, digest, checked: Instant::now() },
+            match from_file(path).await.and_then(|config| Current::new(config, digest)) {
+                Ok(current) => *self.current.lock() = current,
                 Err(error) => tracing::warn!("the earlier credentials stay in use: {}: {error:#}", path.display()),
             }
         }
@@ -37,8 +48,18 @@ impl Credentials {
     }
 
     pub fn replace(&self, config: kube::Config) -> Result<()> {
-        self.current.lock().client = client(config)?;
+        let mut current = self.current.lock();
+        *current = Current::new(config, current.digest.clone())?;
         Ok(())
+    }
+
+    /// A client without credentials for another address, which accepts only this server's certificate there.
+    pub fn anonymous_at(&self, address: SocketAddr) -> Option<kube::Client> {
+        let mut config = Some(self.current.lock().trust.clone()).filter(|config| !config.accept_invalid_certs)?;
+        let name = config.cluster_url.host()?.trim_matches(['[', ']']).to_owned();
+        config.tls_server_name.get_or_insert(name);
+        config.cluster_url = format!("https://{address}").parse().ok()?;
+        client(config).ok()
     }
 
     /// The files that the kubeconfig names may have been renewed while it stayed the same.
@@ -114,7 +135,7 @@ fn reaches_out(kubeconfig: &Kubeconfig) -> Option<&'static str> {
 
 fn cluster(side: Side, config: kube::Config, file: Option<&Path>, digest: Option<String>) -> Result<Cluster> {
     let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
-    let current = Mutex::new(Current { client: client(config)?, digest, checked: Instant::now() });
+    let current = Mutex::new(Current::new(config, digest)?);
     Ok(Cluster::new(Api::new(side, url, namespace, Credentials { file: file.map(Path::to_owned), current })))
 }
 

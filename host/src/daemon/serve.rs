@@ -19,7 +19,7 @@ use crate::nodes::{self, Nodes};
 use crate::objects::{claims, host_events, shown};
 use crate::server::{self, Endpoint, Ports, SelfSigned};
 use crate::sync::{Host, Tenant};
-use crate::telemetry;
+use crate::{fence, telemetry};
 
 pub enum Ended {
     Stopped,
@@ -155,6 +155,7 @@ impl Replica {
             () = nodes.run() => ended("the node controller"),
             () = shown::keep(tenant) => ended("the controller of shown objects"),
             () = claims::advertise(tenant) => ended("the controller of classes and free volumes"),
+            () = fence::keep(tenant) => ended("the fence's controller"),
             () = host_events::copy(tenant) => ended("the event controller"),
         };
         kubelet.withdraw().await;

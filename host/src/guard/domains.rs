@@ -13,7 +13,7 @@ enum Claim<'a> {
     Unbounded(Field<'a>, &'static str),
 }
 
-pub(super) fn is_route(kind: &str) -> bool {
+pub fn is_route(kind: &str) -> bool {
     let is_named = |name| kind.rsplit('/').next() == Some(name);
     kind.starts_with("gateway.networking.k8s.io/") && ["HTTPRoute", "GRPCRoute", "TLSRoute"].into_iter().any(is_named)
 }

@@ -27,7 +27,7 @@ use serde_json::Value;
 
 pub use self::{
     annotations::{annotation_crosses, annotation_reader},
-    domains::{claims_hosts, is_certificate, keeps_to_hosts_of},
+    domains::{claims_hosts, is_certificate, is_route, keeps_to_hosts_of},
     metadata::{holds_data, label_crosses},
     references::{class_of, references},
     settings::{Allow, Level, Settings, listed},
@@ -63,6 +63,7 @@ pub struct Scope<'a> {
     /// What the host holds already of a claim, or of an object that claims host names.
     pub copy: Option<&'a Value>,
     pub tenant: &'a str,
+    pub host_namespace: &'a str,
     /// The object's namespace in the tenant.
     pub namespace: Option<&'a str>,
     /// The host service account that the tenant's pods run as.

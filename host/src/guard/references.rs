@@ -133,6 +133,22 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
         built_in(kind, object, found);
     }
     declared(rules.scope.settings, kind, object, found);
+    for reference in rules.scope.settings.references.get(kind).into_iter().flatten() {
+        namespaces_beside(rules, &reference.path, object);
+    }
+}
+
+/// A namespace that no policy has translated names one of the host's.
+fn namespaces_beside(rules: &Rules, path: &str, object: &Field) {
+    let Some(holder) = path.strip_suffix(".name") else { return };
+    let (pattern, unused) = (format!("{holder}.namespace"), Report::default());
+    let tenants: Vec<_> =
+        Field::root(rules.scope.original, &unused).select(&pattern).iter().filter_map(Field::text).collect();
+    for field in object.select(&pattern) {
+        if field.text().is_some_and(|name| name != rules.scope.host_namespace && tenants.contains(&name)) {
+            field.refuse("names another namespace of the host", Remedy::None);
+        }
+    }
 }
 
 pub(super) fn owned_or_allowed(rules: &Rules, kind: &str, field: &Field) {

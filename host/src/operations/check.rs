@@ -1,8 +1,8 @@
 //! `podferry check`: whether `run` would work, and how well. It changes nothing.
 
 use anyhow::Result;
-use http::Request;
-use serde_json::json;
+use http::{Method, Request};
+use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 use crate::daemon::{Plan, election, preflight};
@@ -18,6 +18,15 @@ const OPTIONAL_RIGHTS: &[(&str, &[&str], &str)] = &[
     ("pods/resize", &["patch"], "resizing"),
     ("pods/status", &["patch"], "readiness gates"),
     ("events", &["list", "watch"], "the host's events"),
+];
+
+/// Network plugins that enforce NetworkPolicies, each after an API group that it installs.
+const ENFORCERS: [(&str, &str); 5] = [
+    ("crd.projectcalico.org", "Calico"),
+    ("cilium.io", "Cilium"),
+    ("crd.antrea.io", "Antrea"),
+    ("k8s.ovn.org", "OVN-Kubernetes"),
+    ("kubeovn.io", "Kube-OVN"),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +76,8 @@ async fn check_clusters(plan: &Plan, host: &Cluster, findings: &mut Vec<Finding>
         });
     }
 
+    findings.push(enforcement(&host.api.request(Method::GET, "/apis", None).await?));
+
     let lease = host.get(&election::lease_key(&plan.pipeline().names)).await.ok().flatten().unwrap_or_default();
     let leader = election::holder(&lease);
     if !leader.is_empty() && plan.pipeline().settings.admission.enabled {
@@ -82,6 +93,18 @@ async fn check_clusters(plan: &Plan, host: &Cluster, findings: &mut Vec<Finding>
     Ok(())
 }
 
+/// An API server stores NetworkPolicies whether or not anything obeys them, so its other groups have to tell.
+fn enforcement(groups: &Value) -> Finding {
+    match ENFORCERS.iter().find(|(group, _)| groups["groups"].find("name", group).is_some()) {
+        Some((_, plugin)) => (Grade::Ok, format!("the host has {plugin}, which enforces NetworkPolicies")),
+        None => {
+            let problem = "the host shows no network plugin that enforces NetworkPolicies; \
+                without one, neither the fence nor the tenant's own policies stop any traffic";
+            (Grade::Warning, problem.to_owned())
+        }
+    }
+}
+
 /// Whatever the config, podferry says something about a pod with a reserved label.
 async fn reaches_admission(tenant: &Cluster) -> Result<bool> {
     let mut pod = json!({"spec": {"containers": [{"name": "never-run", "image": "never-pulled.invalid/none"}]}});
@@ -93,4 +116,15 @@ async fn reaches_admission(tenant: &Cluster) -> Result<bool> {
     let (head, body) = tenant.api.send(request).await?.into_parts();
     let said = format!("{:?} {:?}", head.headers, body.collect_bytes().await?);
     Ok(said.contains("these keys are podferry's") || said.contains("admit.podferry.io"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_enforces_policies_only_if_it_has_a_plugin_that_does() {
+        let grade = |group| enforcement(&json!({"groups": [{"name": "networking.k8s.io"}, {"name": group}]})).0;
+        assert!(grade("cilium.io") == Grade::Ok && grade("apps") == Grade::Warning);
+    }
 }

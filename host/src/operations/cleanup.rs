@@ -28,6 +28,9 @@ static BUILT_IN: [&Kind; 10] = [
     &kind::CLAIM,
 ];
 
+/// Well within the five minutes that Helm gives a hook.
+const PODS_GONE_WITHIN: Duration = Duration::from_secs(120);
+
 pub struct Cleanup<'a> {
     pub names: &'a Names,
     pub with_claims: bool,
@@ -60,6 +63,30 @@ impl Cleanup<'_> {
         }
         if let Some(lease) = lease {
             self.delete(host, &kind::LEASE, &lease).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes the NetworkPolicies that Helm has kept of a release, unless pods that they fence remain.
+    pub async fn fence(&self, host: &Cluster, release: &str) -> Result<()> {
+        let namespace = &self.names.host_namespace;
+        let path = host.api.collection_path(&kind::NETWORK_POLICY, namespace).await?;
+        let mut fence = match host.api.request(Method::GET, &path, None).await {
+            // A release without this right had no fence.
+            Err(error) if error.code() == Some(403) => return Ok(()),
+            listed => listed?["items"].items().to_vec(),
+        };
+        fence.retain(|policy| policy.label("podferry.io/release") == Some(release));
+        let deadline = Instant::now() + PODS_GONE_WITHIN;
+        while !self.is_dry_run && !fence.is_empty() && !self.list(host, &kind::POD, namespace).await?.is_empty() {
+            if Instant::now() > deadline {
+                (self.report)("kept the network fence, since pods remain; run this again when they have gone");
+                return Ok(());
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        for policy in &fence {
+            self.delete(host, &kind::NETWORK_POLICY, policy).await?;
         }
         Ok(())
     }

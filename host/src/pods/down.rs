@@ -10,7 +10,7 @@ use crate::cluster::Patch;
 use crate::model::{Json, Key, Outline, Side, digest_json, field_texts, kind};
 use crate::policy::Hook;
 use crate::sync::{Failure, Reader, Tenant, unseen_by_guard};
-use crate::translate::{Applied, Record, Translation, tokens};
+use crate::translate::{Applied, Record, Translation, fence_labels, tokens};
 
 /// The marker for a host pod that another syncer made, whose labels and annotations count as `sent`.
 /// It names no chain, so the pod stays as it is until its tenant changes it.
@@ -98,6 +98,7 @@ impl Pass<'_> {
         let last = Applied::read(&self.host);
         let pod = Arc::new(self.pod.whole());
         let Translation { object, record } = self.tenant.to_host(self.key, &pod).await;
+        self.label_for_fence().await?;
 
         // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
         if source != last.source || record.chain == last.chain {
@@ -111,6 +112,21 @@ impl Pass<'_> {
         }
         self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
         Ok(())
+    }
+
+    /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.
+    async fn label_for_fence(&mut self) -> Result<(), Failure> {
+        let (tenant, mut policies) = (self.tenant, Vec::new());
+        if tenant.syncs(&kind::NETWORK_POLICY) {
+            let all = Key::new(&kind::NETWORK_POLICY, &self.key.namespace, "");
+            tenant.memo.note_read(&self.reader(), Side::Tenant, &all);
+            policies
+                .extend(tenant.cache(Side::Tenant, &all.kind).list(&all.namespace).iter().map(|entry| entry.value()));
+        }
+        match fence_labels::patch(&tenant.pipeline(), &policies, &self.pod, &self.host) {
+            Some(patch) => self.patch_host("", patch).await,
+            None => Ok(()),
+        }
     }
 
     /// Each kind of change has its own subresource. The marker goes last, so a crash repeats what it must.

@@ -190,13 +190,18 @@ fn cluster_ip(service: &Entry) -> Option<String> {
     service.value()["spec"]["clusterIP"].as_str().filter(|ip| *ip != "None").map(str::to_owned)
 }
 
+/// Whether a NetworkPolicy of the host is the admin's, and is not one for the chart's own pods.
+fn may_fence(policy: &Entry) -> bool {
+    policy.owner.is_none() && policy.value()["spec"]["podSelector"]["matchLabels"]["podferry.io/component"].is_null()
+}
+
 fn surroundings(view: View, pipeline: &Pipeline) -> Surroundings {
     let tenant = view.tenant.clone();
     // Only a NetworkPolicy is worth translating again when the fence changes.
     if let Some(reader) = view.reader.as_ref().filter(|reader| reader.0.kind == kind::NETWORK_POLICY) {
         tenant.memo.note_read(reader, Side::Host, &Key::global(&kind::NETWORK_POLICY, ""));
     }
-    let has_fence = || tenant.cache(Side::Host, &kind::NETWORK_POLICY).list("").iter().any(|one| one.owner.is_none());
+    let has_fence = || tenant.cache(Side::Host, &kind::NETWORK_POLICY).list("").iter().any(|policy| may_fence(policy));
     Surroundings {
         cluster: tenant.id.clone(),
         host_version: tenant.host.version.clone(),

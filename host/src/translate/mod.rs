@@ -4,6 +4,7 @@
 
 mod changes;
 mod facts;
+pub mod fence_labels;
 pub mod labels;
 mod limits;
 pub mod markers;

@@ -6,9 +6,11 @@ use serde_json::Value;
 
 use super::probe::Probe;
 use super::step::parse;
-use super::{Change, Halt, Owner, Permits, Pipeline, Record, Surroundings, labels, tokens, withholding};
+use super::{
+    Change, Halt, NotReady, Owner, Permits, Pipeline, Record, Surroundings, fence_labels, labels, tokens, withholding,
+};
 use crate::guard::{self, Violation};
-use crate::model::{Json, Key, Kind, Without, kind};
+use crate::model::{Json, Key, Kind, Side, Without, kind};
 
 /// One object on its way to the host.
 pub(super) struct Outbound<'a> {
@@ -72,7 +74,24 @@ impl Outbound<'_> {
                 .set(&["metadata", "annotations", super::markers::SOURCE], self.original["spec"]["volumeName"].clone());
         }
         record.warnings.extend(withholding::warnings(kind, &withheld));
+        if *kind == kind::POD {
+            self.label_for_fence(&mut draft)?;
+        }
         Ok(draft)
+    }
+
+    fn label_for_fence(&self, pod: &mut Value) -> Result<(), Halt> {
+        let Surroundings { synced, world, .. } = self.around;
+        let mut policies = Vec::new();
+        if synced.contains(&kind::NETWORK_POLICY) {
+            let listed = world.list(Side::Tenant, &kind::NETWORK_POLICY, &self.owner.key.namespace);
+            let listed = listed.map_err(|NotReady(why)| Halt::Wait(why))?;
+            policies.extend(listed.iter().filter_map(|text| serde_json::from_str(text).ok()));
+        }
+        if let Some(patch) = fence_labels::patch(self.pipeline, &policies, self.original, pod) {
+            json_patch::merge(pod, &patch);
+        }
+        Ok(())
     }
 
     /// What is published stays so until it claims another host.
@@ -113,6 +132,7 @@ impl Outbound<'_> {
             withheld: withheld.unwrap_or_default(),
             copy: withheld.and(self.permits.copy.as_ref()),
             tenant: &names.tenant,
+            host_namespace: &names.host_namespace,
             namespace: self.owner.namespace(),
             service_account: &settings.service_account,
             node_selector: &settings.nodes.selector.requirements(),

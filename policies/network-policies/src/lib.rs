@@ -1,13 +1,12 @@
 //! Syncs NetworkPolicies.
 //!
 //! Policies only ever add to what is allowed. So where the admin has fenced the host namespace with policies of
-//! their own, a tenant's may allow no more than its own pods and the ranges that the admin lists.
-
-mod blocks;
+//! their own, a tenant's may allow no more than its own pods and the ranges that the admin lists. What
+//! the chart's fence allows is added by podferry itself, in policies of its own.
 
 use podferry_sdk::facts::{AllowList, Facts};
 use podferry_sdk::selector::{self, Scope};
-use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, json, kind, manifest};
+use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, ip_block, json, kind, manifest};
 
 /// Each list of rules, and what its rules call their peers.
 const DIRECTIONS: [(&str, &str); 2] = [("spec.ingress", "from"), ("spec.egress", "to")];
@@ -47,8 +46,7 @@ impl Policy for NetworkPolicies {
             });
         }
         if was_cut {
-            request
-                .warn("the host limits this policy to the cluster's own pods and to the ranges that its admin allows");
+            request.warn("the host limits this policy to the cluster's own pods and to what its admin allows");
         }
         Ok(())
     }
@@ -82,10 +80,10 @@ fn within_fence(facts: &Facts, peers: &[Value]) -> Vec<Value> {
     let mut granted = Vec::new();
     for peer in peers {
         if let Some(block) = peer.get("ipBlock").filter(|block| !block.is_null()) {
-            if blocks::is_everything(block) && !granted.contains(&own_pods) {
+            if ip_block::is_everything(block) && !granted.contains(&own_pods) {
                 granted.push(own_pods.clone());
             }
-            let parts = allowed.iter().filter_map(|cidr| blocks::intersect(block, cidr));
+            let parts = allowed.iter().filter_map(|cidr| ip_block::intersect(block, &json!({"cidr": cidr})));
             granted.extend(parts.map(|block| json!({"ipBlock": block})));
         } else if !peer["podSelector"].is_null() {
             granted.push(peer.clone());

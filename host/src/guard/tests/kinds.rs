@@ -237,6 +237,11 @@ fn a_custom_kind_is_checked_at_its_declared_paths() {
     let route = "gateway.networking.k8s.io/v1/HTTPRoute";
     let fixture = Fixture::with(&format!("references: {{{route}: [{{path: 'spec.to[].name', kind: v1/Service}}]}}"));
     fixture.objects(route, &[("spec: {to: [{name: own}, {name: x}], other: {name: x}}", "to[1].name")]);
+
+    let asked = yaml("{spec: {to: [{name: own, namespace: kube-system}, {name: own, namespace: tenants}]}}");
+    let fixture = Fixture { original: asked.clone(), ..fixture };
+    fixture.expect(route, &asked, "to[0].namespace");
+    fixture.objects(route, &[("spec: {to: [{name: own, namespace: chosen-by-a-policy}]}", "")]);
 }
 
 #[test]

@@ -50,6 +50,7 @@ impl Fixture {
             withheld: &self.withheld,
             copy: self.copy.as_ref(),
             tenant: "blue",
+            host_namespace: "tenants",
             namespace: Some("shop"),
             service_account: "default",
             node_selector: &self.node_selector,

@@ -1,21 +1,22 @@
 //! Arithmetic on a NetworkPolicy's `ipBlock`: a range, less the ranges under `except`.
 
 use ipnet::IpNet;
-use podferry_sdk::{Json, Value, json};
+
+use crate::{Json, Value, json};
 
 /// Whether a block covers every address of its family, and so the tenant's pods, whose addresses are not known here.
 pub fn is_everything(block: &Value) -> bool {
     block.text("cidr").and_then(parse).is_some_and(|range| range.prefix_len() == 0) && block.items("except").is_empty()
 }
 
-/// The part of a block that lies in `allowed`, if any. What cannot be parsed allows nothing.
-pub fn intersect(block: &Value, allowed: &str) -> Option<Value> {
-    let (wanted, allowed) = (parse(block.text("cidr")?)?, parse(allowed)?);
+/// The addresses that two blocks have in common, if any. What cannot be parsed has none.
+pub fn intersect(one: &Value, other: &Value) -> Option<Value> {
+    let (first, second) = (parse(one.text("cidr")?)?, parse(other.text("cidr")?)?);
     // Two ranges either nest or share nothing.
-    let range = if allowed.contains(&wanted) { wanted } else { wanted.contains(&allowed).then_some(allowed)? };
+    let range = if second.contains(&first) { first } else { first.contains(&second).then_some(second)? };
 
     let mut part = json!({"cidr": range.to_string()});
-    for exception in block.items("except") {
+    for exception in one.items("except").iter().chain(other.items("except")) {
         let exception = parse(exception.as_str()?)?;
         if exception.contains(&range) {
             return None;
@@ -39,17 +40,28 @@ mod tests {
     #[test]
     fn the_smaller_range_is_left_with_the_exceptions_inside_it() {
         let block = json!({"cidr": "10.0.0.0/8", "except": ["10.1.1.0/24", "10.2.0.0/16"]});
-        assert_eq!(intersect(&block, "0.0.0.0/0"), Some(block.clone()));
-        assert_eq!(intersect(&block, "10.1.0.0/16"), Some(json!({"cidr": "10.1.0.0/16", "except": ["10.1.1.0/24"]})));
+        assert_eq!(intersect(&block, &json!({"cidr": "0.0.0.0/0"})), Some(block.clone()));
+        assert_eq!(
+            intersect(&block, &json!({"cidr": "10.1.0.0/16"})),
+            Some(json!({"cidr": "10.1.0.0/16", "except": ["10.1.1.0/24"]}))
+        );
+    }
+
+    #[test]
+    fn the_exceptions_of_both_blocks_hold() {
+        let [one, other] =
+            ["10.0.0.0/8", "192.0.2.0/24"].map(|except| json!({"cidr": "0.0.0.0/0", "except": [except]}));
+        assert_eq!(intersect(&one, &other).unwrap()["except"], json!(["10.0.0.0/8", "192.0.2.0/24"]));
+        assert_eq!(intersect(&json!({"cidr": "10.1.0.0/16"}), &one), None);
     }
 
     #[test]
     fn nothing_is_left_of_ranges_that_are_excepted_apart_or_malformed() {
         let block = json!({"cidr": "10.0.0.0/8", "except": ["10.2.0.0/16"]});
         for allowed in ["10.2.0.0/16", "10.2.3.0/24", "192.0.2.0/24", "::/0", "ten"] {
-            assert_eq!(intersect(&block, allowed), None, "{allowed}");
+            assert_eq!(intersect(&block, &json!({"cidr": allowed})), None, "{allowed}");
         }
-        assert_eq!(intersect(&json!({"cidr": "10.0.0.0/8", "except": ["ten"]}), "0.0.0.0/0"), None);
+        assert_eq!(intersect(&json!({"cidr": "10.0.0.0/8", "except": ["ten"]}), &json!({"cidr": "0.0.0.0/0"})), None);
     }
 
     #[test]

@@ -48,39 +48,4 @@ metadata:
 spec:
   limits: [{{ merge (dict "type" "Container") . | toJson }}]
 {{- end }}
-{{- if $.Values.networkPolicy.enabled }}
-{{- $tenant := dict "matchLabels" (dict "podferry.io/tenant" (include "podferry.tenant" $)) | toJson }}
-{{- if $isFleet }}
-  {{- /* The chart does not know which tenant a namespace is for. */}}
-  {{- $tenant = dict "matchExpressions" (list (dict "key" "podferry.io/tenant" "operator" "Exists")) | toJson }}
-{{- end }}
-{{- $plane := dict "matchLabels" (include "podferry.selector" (list $ "control-plane") | fromYaml) | toJson }}
----
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-metadata:
-  {{- include "podferry.metadataIn" (list $ "fence" $namespace) | nindent 2 }}
-spec:
-  podSelector: {{ $tenant }}
-  policyTypes: [Ingress, Egress]
-  ingress:
-    - from:
-        - podSelector: {{ $tenant }}
-        {{- if not $isFleet }}
-        # The API server calls the tenant's webhooks and aggregated APIs.
-        - podSelector: {{ $plane }}
-        {{- end }}
-    {{- range $.Values.networkPolicy.ingress }}
-    - {{ toJson . }}
-    {{- end }}
-  egress:
-    - to: [{podSelector: {{ $tenant }}}]
-    {{- if not $isFleet }}
-    - {to: [{podSelector: {{ $plane }}}], ports: [{port: 6443}]}
-    {{- end }}
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    {{- range $.Values.networkPolicy.egress }}
-    - {{ toJson . }}
-    {{- end }}
-{{- end }}
 {{- end }}
