@@ -80,7 +80,9 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
         && claim.as_ref().is_some_and(|claim| !claim.is_terminating)
     {
         let name = &earlier.key.name;
-        return Err(Failure::Refused(format!("the host's claim {name} waits for its admin to run podferry adopt")));
+        return Err(Failure::Refused(format!(
+            "the host's claim {name} is of another cluster by this tenant's name; podferry's log tells the host's admin what to do"
+        )));
     }
 
     let seen = copy
