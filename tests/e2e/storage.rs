@@ -82,7 +82,8 @@ fn a_host_claim_goes_only_when_its_own_tenant_claim_is_deleted() {
     tenant.delete("pvc/data");
     tenant.shell("pod/user", "echo still here >/data/file").unwrap();
     assert_eq!(tenant.copy("pvc/data")["metadata"]["deletionTimestamp"], Value::Null);
-    tenant.delete("pod/user");
+    tenant.run(&user("late", "data"));
+    tenant.kubectl(&["delete", "pod/user", "pod/late"]);
     for gone in ["pvc/data", &stand_in] {
         tenant.wait(gone, Value::is_null);
     }

@@ -73,6 +73,7 @@ impl Duties {
     async fn lead(&self, tenant: &Tenant, key: &Key) -> Result<(), Failure> {
         match &key.kind {
             kind if *kind == kind::NAMESPACE => share_in_namespace(tenant, key, true).await,
+            kind if *kind == kind::VOLUME => objects::reconcile(tenant, key).await,
             kind if *kind != kind::POD => self.sync_object(tenant, key).await,
             _ if self.whose_pod(tenant, key) == Whose::Leaders => self.sync_pod(tenant, key).await,
             _ => {
@@ -100,9 +101,6 @@ impl Duties {
         if is_left {
             tenant.forget(key);
             return Ok(());
-        }
-        if key.kind == kind::CLAIM {
-            leftovers::check_not_lost(tenant, key).await?;
         }
         objects::reconcile(tenant, key).await
     }

@@ -12,7 +12,7 @@ use super::scheme::{API_VERSION, K3kScheme};
 use crate::cluster::{Deletion, Entry, Patch};
 use crate::model::{Json, Key, Side, kind};
 use crate::objects::claims::{self, decide::says_delete};
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, IN_USE, Tenant};
 use crate::translate::markers;
 
 pub const FINALIZER_ENDING: &str = ".k3k.io/finalizer";
@@ -57,7 +57,7 @@ async fn pseudo_volume(tenant: &Tenant, claim: &Key) -> Result<Option<Value>, Fa
 
 /// Deletes a pseudo volume with the claim that it names, unless the tenant has set it to `Retain`.
 pub async fn tend_pseudo_volume(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
-    let is_leaving = |claim: &Value| claim.is_terminating() && !finalizers(claim).any(|name| name == claims::IN_USE);
+    let is_leaving = |claim: &Value| claim.is_terminating() && !finalizers(claim).any(|name| name == IN_USE);
     if tenant.cached(Side::Tenant, key).is_some_and(|claim| !is_leaving(&claim.value())) {
         return Ok(());
     }
@@ -68,25 +68,6 @@ pub async fn tend_pseudo_volume(tenant: &Tenant, key: &Key) -> Result<(), Failur
         tenant.cluster.delete(&Key::of(&kind::VOLUME, &volume), Deletion::of(volume.uid())).await?;
     }
     Ok(())
-}
-
-/// A claim with a pseudo volume has had a copy, and must not get an empty one in its place.
-pub async fn check_not_lost(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
-    let place = tenant.place_of(key);
-    let claim = tenant.cached(Side::Tenant, key).map(|claim| claim.value()).unwrap_or_default();
-    if claim["spec"]["volumeName"] != key.name || claim.is_terminating() || tenant.cached(Side::Host, &place).is_some()
-    {
-        return Ok(());
-    }
-    let is_anothers =
-        |volume: Value| volume["spec"]["claimRef"]["uid"] != claim.uid() || tenant.kept_for(&volume).is_some();
-    if pseudo_volume(tenant, key).await?.is_none_or(is_anothers) {
-        return Ok(());
-    }
-    Err(match tenant.host.cluster.get(&place).await? {
-        Some(_) => Failure::stale(),
-        None => claims::lost(&place),
-    })
 }
 
 /// k3k's controller deletes the tenant pod, by name, of any terminating host pod that the Cluster controls.

@@ -15,7 +15,7 @@ mod view;
 
 pub use failure::Failure;
 pub use memo::Reader;
-pub use needs::unseen_by_guard;
+pub use needs::{IN_USE, unseen_by_guard};
 pub use queue::{Lane, Queue};
 pub use tenant::{Host, Tenant};
 pub use view::{api_endpoints, kubernetes_service};

@@ -14,6 +14,9 @@ use crate::model::{Json, Key, Kind, Side, kind};
 use crate::policy::Hook;
 use crate::translate::{Need, markers};
 
+/// Kubernetes' finalizer on a claim, which stays while a pod of the tenant uses the claim.
+pub const IN_USE: &str = "kubernetes.io/pvc-protection";
+
 /// What the objects that are on their way to the host name.
 #[derive(Default)]
 pub(super) struct Pending(Mutex<Users>);
@@ -91,11 +94,13 @@ impl Tenant {
     /// Why something that is not on the host yet cannot have this claim.
     fn claim_obstacle(&self, user: &Key, source: &Key, supply: &Supply) -> Option<&'static str> {
         let [user, claim] = [user, source].map(|key| self.cached(Side::Tenant, key).map(|entry| entry.value()));
+        let is_protected = |claim: &Value| claim["metadata"]["finalizers"].items().iter().any(|name| name == IN_USE);
         match (supply, claim) {
             (_, Some(claim)) if user.is_some_and(|pod| is_ephemeral_of_another(&pod, &claim)) => {
                 Some("was not made for this pod")
             }
-            (_, Some(claim)) if claim.is_terminating() => Some("is being deleted"),
+            // While Kubernetes protects it, a pod that is on a node holds it, and so must be able to run.
+            (_, Some(claim)) if claim.is_terminating() && !is_protected(&claim) => Some("is being deleted"),
             (Supply::Missing(why), _) if self.kinds().contains(&kind::CLAIM) => Some(why),
             (Supply::Coming, _) => Some("has not reached the host"),
             _ => None,

@@ -13,6 +13,11 @@ pub fn is_stand_in(volume: &Value) -> bool {
     volume["spec"]["csi"]["driver"] == DRIVER
 }
 
+/// Whether the tenant made a volume for storage of its own. k3k's stand-ins name a driver that does not exist either.
+pub fn names_storage(volume: &Value) -> bool {
+    !is_stand_in(volume) && volume["spec"]["flexVolume"]["driver"] != "pseudopv"
+}
+
 /// What the host's claim is filed under while it keeps this volume's data. As with any driver, a stand-in that is
 /// made again under another name finds its data by its handle.
 pub fn handle(volume: &Value) -> Key {
@@ -68,7 +73,7 @@ impl Outbound<'_> {
             Some(volume) if world.keeps_data_of(&volume) => {
                 Err(Halt::Wait(format!("the data of the volume {name} has not passed to this claim yet")))
             }
-            volume => Ok(volume.filter(|volume| !is_stand_in(volume))),
+            volume => Ok(volume.filter(names_storage)),
         }
     }
 }

@@ -42,20 +42,15 @@ pub async fn apply(
     match source {
         Some(source) if copy["status"]["phase"] != "Bound" => create_source(tenant, source, &copy).await?,
         Some(_) => {}
-        None if binding == Binding::Own && volume.as_ref().is_some_and(names_storage) => {
+        None if matches!(binding, Binding::Own | Binding::Kept) && copy.annotation(markers::SOURCE).is_none() => {
             let name = claim["spec"]["volumeName"].text();
             let message =
-                format!("the claim's data is in a volume of the host's, not in the storage that {name} names");
+                format!("the host had bound this claim already, so its pods do not see the data of the volume {name}");
             tenant.warn(claim, "VolumeIgnored", &message).await;
         }
         None => classes::check(tenant, claim, &copy).await,
     }
     Ok(copy)
-}
-
-/// k3k's stand-ins name a driver that does not exist.
-fn names_storage(volume: &Value) -> bool {
-    volume["spec"]["flexVolume"]["driver"] != "pseudopv"
 }
 
 /// The tenant may since have filled in a class, and a claim that took over kept data may ask for other things than

@@ -54,8 +54,8 @@ impl Binding {
             Some(volume) if !is_bound_to(volume, claim) => Self::Awaited,
             Some(_) if is_kept => Self::Kept,
             Some(volume) if stand_in::is_offer(volume) => Self::Open,
-            Some(volume) if volumes::is_stand_in(volume) => Self::StandIn,
-            Some(_) => Self::Own,
+            Some(volume) if volumes::names_storage(volume) => Self::Own,
+            Some(_) => Self::StandIn,
         }
     }
 }
@@ -122,7 +122,7 @@ pub fn reclaim(claim: &Value, volume: Option<&Value>, copy: &Value) -> Reclaim {
     }
     match volume {
         Some(volume) if is_bound_to(volume, claim) => {
-            let has_no_data = is_empty && (!volumes::is_stand_in(volume) || stand_in::is_offer(volume));
+            let has_no_data = is_empty && (volumes::names_storage(volume) || stand_in::is_offer(volume));
             if has_no_data || says_delete(volume) {
                 return Reclaim::Delete;
             }
@@ -202,6 +202,7 @@ mod tests {
 
     #[test]
     fn a_volume_is_a_claims_only_once_it_is_bound_to_it() {
+        let k3ks = json!({"spec": {"flexVolume": {"driver": "pseudopv"}, "claimRef": {"uid": "a"}}});
         for (name, volume, is_kept, wanted) in [
             ("", None, false, Binding::Open),
             ("v", None, false, Binding::Awaited),
@@ -210,6 +211,7 @@ mod tests {
             ("v", Some(volume(volumes::DRIVER, "a", "Retain")), true, Binding::Kept),
             ("v", Some(volume(volumes::DRIVER, "a", "Retain")), false, Binding::StandIn),
             ("v", Some(volume("disks", "a", "Retain")), false, Binding::Own),
+            ("v", Some(k3ks), false, Binding::StandIn),
         ] {
             assert_eq!(Binding::of(&claim(name), volume.as_ref(), is_kept), wanted, "{name} {volume:?}");
         }

@@ -19,7 +19,7 @@ pub(super) async fn leaves_to_host(tenant: &Tenant, claim: &Value, copy: Option<
     }
     let cache = tenant.cache(Side::Tenant, &kind::VOLUME);
     let candidates = |tag| {
-        let has_data = |volume: &Value| !volumes::is_stand_in(volume) || tenant.kept_for(volume).is_some();
+        let has_data = |volume: &Value| volumes::names_storage(volume) || tenant.kept_for(volume).is_some();
         cache.find(&tag).iter().map(|volume| volume.value()).filter(has_data).collect::<Vec<_>>()
     };
     let mut volumes = candidates(Tag::ClaimedBy(claim.namespace(), claim.name()));

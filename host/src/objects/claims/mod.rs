@@ -23,12 +23,10 @@ pub(super) use self::retained::reconcile as reconcile_volume;
 pub(super) use self::stand_in::{follow_host, is_bound_early};
 use crate::cluster::{Deletion, Entry};
 use crate::model::{Json, Key, Side, kind};
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, IN_USE, Tenant};
 use crate::translate::volumes;
 
 pub const FINALIZER: &str = "podferry.io/host-claim";
-/// Kubernetes' own, which stays while a pod of the tenant uses the claim.
-pub const IN_USE: &str = "kubernetes.io/pvc-protection";
 
 /// Keeps the classes and the free volumes that the tenant's API server and scheduler must see. Runs for ever.
 pub async fn advertise(tenant: &Tenant) {
@@ -107,16 +105,12 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
             place.name
         ))),
         (Step::ReportLost, _) if tenant.host.cluster.get(&place).await?.is_some() => Err(Failure::stale()),
-        (Step::ReportLost, _) => Err(lost(&place)),
+        (Step::ReportLost, _) => Err(Failure::Refused(format!(
+            "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
+            place.name
+        ))),
         (Step::Nothing | Step::Sync, _) => Ok(()),
     }
-}
-
-pub fn lost(place: &Key) -> Failure {
-    Failure::Refused(format!(
-        "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
-        place.name
-    ))
 }
 
 fn is_of(copy: &Entry, uid: &str) -> bool {
