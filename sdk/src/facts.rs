@@ -181,11 +181,6 @@ impl Facts {
         self.0["defaults"].text(list.key())
     }
 
-    /// The domains that the tenant may publish hosts in. `*` stands for all.
-    pub fn ingress_domains(&self) -> Vec<&str> {
-        self.0.texts("ingressDomains")
-    }
-
     /// The key under which the copies of the tenant's objects have its label `key`.
     pub fn label_key(&self, key: &str) -> String {
         let alias = marker::label_alias(key).filter(|_| self.0.at("host.keepsLabels") != true);

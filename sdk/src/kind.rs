@@ -10,8 +10,6 @@ pub const CONFIG_MAP: &str = "v1/ConfigMap";
 pub const ENDPOINT_SLICE: &str = "discovery.k8s.io/v1/EndpointSlice";
 /// An Ingress.
 pub const INGRESS: &str = "networking.k8s.io/v1/Ingress";
-/// An IngressClass.
-pub const INGRESS_CLASS: &str = "networking.k8s.io/v1/IngressClass";
 /// A Namespace. It is never copied, but it can have companions.
 pub const NAMESPACE: &str = "v1/Namespace";
 /// A NetworkPolicy.

@@ -46,7 +46,7 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
         signs_nothing(&spec);
     }
     // Without domains, the pipeline has kept the tenant's object back before it came here.
-    if domains.is_empty() || domains.iter().any(|domain| domain == "*") {
+    if !rules.scope.settings.has_bounded_domains() {
         return;
     }
     let remedy = Remedy::Setting("ingressDomains");

@@ -103,7 +103,7 @@ pub struct Allow {
     /// Addresses for a Service's `externalIPs` and `loadBalancerIP`.
     #[serde(rename = "externalIPs")]
     pub external_ips: Vec<String>,
-    /// Names inside the host that an ExternalName Service may point at.
+    /// Names that an ExternalName Service may point at: inside the host, or for an Ingress or a route to follow.
     pub external_names: Vec<String>,
     pub host_paths: Vec<String>,
     pub capabilities: Vec<String>,
@@ -139,6 +139,11 @@ impl Settings {
         allow.pod_security = Some(allow.pod_security.map_or(level, |loosened| loosened.min(level)));
         exceptions.for_each(|exception| allow.widen(&exception.allow));
         allow
+    }
+
+    /// Whether the tenant may publish some host names, but not all.
+    pub fn has_bounded_domains(&self) -> bool {
+        !self.ingress_domains.is_empty() && !self.ingress_domains.iter().any(|domain| domain == "*")
     }
 
     /// What some namespace of the tenant is allowed.

@@ -126,7 +126,6 @@ pub(super) fn render(pipeline: &Pipeline, around: &Surroundings, permits: &Permi
             "storageClasses": allow.storage_classes,
             "annotations": allow.annotations,
         },
-        "ingressDomains": settings.guard.ingress_domains,
         "maxPriority": settings.guard.max_priority,
         "synced": around.synced,
     });

@@ -13,6 +13,7 @@ pub mod offline;
 mod outbound;
 mod permits;
 mod probe;
+mod publishing;
 mod recorder;
 mod step;
 pub mod tokens;
@@ -173,6 +174,9 @@ impl Pipeline {
         let stamp =
             |(place, draft): (Key, _)| (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place));
         record.companions = emitted.into_iter().map(stamp).collect();
+        if draft.is_err() {
+            record.warnings.extend(outbound.closed_class());
+        }
         let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
         let place = around.world.place_of(&self.names, &owner.key);
         let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &place));

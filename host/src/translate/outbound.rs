@@ -39,8 +39,7 @@ impl Outbound<'_> {
         if *kind == kind::NAMESPACE {
             return Err(Halt::Skip("a Namespace has no copy".to_owned()));
         }
-        if self.lacks_domains(&draft) {
-            let why = "it stays in the tenant until the host's admin sets guard.ingressDomains";
+        if let Some(why) = self.reason_to_stay(&draft)? {
             record.warnings.push(why.to_owned());
             return Err(Halt::Skip(why.to_owned()));
         }
@@ -92,14 +91,6 @@ impl Outbound<'_> {
             json_patch::merge(pod, &patch);
         }
         Ok(())
-    }
-
-    /// What is published stays so until it claims another host.
-    fn lacks_domains(&self, draft: &Value) -> bool {
-        let kind = self.owner.key.kind.as_str();
-        guard::claims_hosts(kind)
-            && self.pipeline.settings.guard.ingress_domains.is_empty()
-            && !self.permits.copy.as_ref().is_some_and(|copy| guard::keeps_to_hosts_of(kind, draft, copy))
     }
 
     fn withhold(&self, draft: &mut Value, probes: &[Probe]) -> Vec<withholding::Entry> {

@@ -46,11 +46,12 @@ impl Permits {
         let held = held.filter(|held| *kind == kind::CLAIM || named.is_none() || listed(open, held));
         let keeps_its_class = copy.is_some() && (named.is_none() || named == held);
         let classes = Classes { kind: class_kind, settings, world };
+        let is_all_open = listed(open, "*") && !classes.has_selector();
         if !keeps_its_class {
             classes.drop_hidden(open)?;
         }
         let default_class = match held {
-            _ if named.is_some() || listed(open, "*") => None,
+            _ if named.is_some() || is_all_open => None,
             None if copy.is_none() => classes.default_among(open),
             held => held.map(str::to_owned),
         };
@@ -82,9 +83,14 @@ impl Classes<'_> {
         Ok(texts.iter().filter_map(|text| serde_json::from_str(text).ok()).collect())
     }
 
+    fn has_selector(&self) -> bool {
+        let sync = &self.settings.sync;
+        sync.is_enabled(self.kind) && sync.has_selector(self.kind) && self.world.knows_host()
+    }
+
     fn drop_hidden(&self, open: &mut Vec<String>) -> Result<(), Halt> {
         let sync = &self.settings.sync;
-        if open.is_empty() || !sync.is_enabled(self.kind) || !sync.has_selector(self.kind) || !self.world.knows_host() {
+        if open.is_empty() || !self.has_selector() {
             return Ok(());
         }
         let unknown = |NotReady(why)| Halt::Wait(format!("it is not known which classes are open: {why}"));

@@ -43,7 +43,7 @@ impl Entry {
     }
 }
 
-fn map_in<'a>(map: Map, object: &'a Value) -> &'a Value {
+fn map_in(map: Map, object: &Value) -> &Value {
     map.iter().fold(object, |value, step| &value[step])
 }
 

@@ -173,3 +173,23 @@ fn a_refused_endpoint_is_left_out_and_the_others_serve() {
     assert_eq!(run.printed("EndpointSlice")[0]["endpoints"], json!([{"addresses": ["192.0.2.7"]}]));
     slice(&["10.0.0.1"]).assert_says(1, &["refused by the guard"]);
 }
+
+#[test]
+fn a_shared_ingress_controller_is_led_to_no_outside_name_but_a_listed_one() {
+    let copies = |name: &str, allowed: &[&str]| {
+        let config = json!({"guard": {"ingressDomains": ["blue.test"], "allow": {"externalNames": allowed}}});
+        let run = translate(&config, &object("v1", "Service", json!({"type": "ExternalName", "externalName": name})));
+        (run.printed("Service").len(), run.stderr.contains("guard.allow.externalNames"))
+    };
+    assert_eq!(copies("prometheus.monitoring", &[]), (0, true));
+    assert_eq!(copies("files.example.com", &["files.example.com"]), (1, false));
+    assert_eq!(copies("db.data.svc.cluster.local", &[]), (1, false));
+}
+
+#[test]
+fn a_tenant_is_told_of_a_closed_ingress_class_unless_it_serves_that_class_itself() {
+    let ingress = object("networking.k8s.io/v1", "Ingress", json!({"ingressClassName": "web"}));
+    translate(&json!({}), &ingress).assert_says(0, &["guard.allow.ingressClasses and guard.ingressDomains"]);
+    let run = translate(&json!({}), &list(&[ingress, object("networking.k8s.io/v1", "IngressClass", json!({}))]));
+    assert!(run.stderr.contains("skipped by policy ingresses") && !run.stderr.contains("guard."), "{}", run.stderr);
+}

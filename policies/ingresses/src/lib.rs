@@ -3,17 +3,12 @@
 use std::collections::BTreeMap;
 
 use podferry_sdk::facts::AllowList;
-use podferry_sdk::{
-    Json, Manifest, Outcome, Policy, Reference, Request, Side, Stop, Value, annotation, kind, manifest,
-};
+use podferry_sdk::{Json, Manifest, Outcome, Policy, Request, Stop, Value, annotation, kind, manifest};
 
 const BACKENDS: [&str; 2] = ["spec.defaultBackend", "spec.rules[].http.paths[].backend"];
 
 /// The forerunner of `spec.ingressClassName`, which controllers still honour.
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
-
-/// On a tenant's class that shows one of the host's.
-const IMPORTED_FOR: &str = "podferry.io/imported-for";
 
 #[derive(Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -29,10 +24,7 @@ impl Policy for Ingresses {
     type Settings = Settings;
 
     fn manifest() -> Manifest {
-        manifest!("ingresses")
-            .to_host([kind::INGRESS])
-            .to_tenant([kind::INGRESS])
-            .reads(Side::Tenant, [kind::INGRESS_CLASS])
+        manifest!("ingresses").to_host([kind::INGRESS]).to_tenant([kind::INGRESS])
     }
 
     fn check(settings: &Settings) -> Result<(), String> {
@@ -63,23 +55,13 @@ fn settle_class(request: &Request<Settings>, ingress: &mut Value) -> Outcome {
     let named: Vec<_> = named.into_iter().flatten().filter(|class| !class.is_empty()).collect();
     // The class may be that of a controller in the tenant. Dropping it would publish the Ingress on the host's.
     if let Some(class) = named.iter().find(|class| !facts.allows(AllowList::IngressClasses, class)) {
-        let why = format!("the host does not serve the ingress class {class} to this cluster");
-        if !is_the_tenants_own(request, class) {
-            let domains = if facts.ingress_domains().is_empty() { ", with guard.ingressDomains," } else { "" };
-            request.warn(&format!("{why}; guard.allow.ingressClasses{domains} can allow it"));
-        }
-        return Err(Stop::skip(why));
+        return Err(Stop::skip(format!("the host does not serve the ingress class {class} to this cluster")));
     }
     if let Some(class) = facts.default_class(AllowList::IngressClasses).filter(|_| named.is_empty()) {
         ingress.retain_keys("metadata.annotations", |key| key != CLASS_ANNOTATION);
         ingress.set("spec.ingressClassName", class);
     }
     Ok(())
-}
-
-fn is_the_tenants_own(request: &Request<Settings>, class: &str) -> bool {
-    let found = request.get(Side::Tenant, Reference::new(kind::INGRESS_CLASS, class));
-    found.is_some_and(|class| class.annotation(IMPORTED_FOR).is_none())
 }
 
 fn translate_backend(request: &Request<Settings>, backend: &mut Value, path: &str) -> Outcome {
@@ -190,14 +172,6 @@ mod tests {
         let translate = |name: &str| allowing_annotations().to_host::<Ingresses>(annotated(&key(name), "{}"));
         assert_eq!(translate("x").passed().at("metadata.annotations"), &json!({key("x-shop-host"): "{}"}));
         assert!(translate(&"x".repeat(50)).denied().contains("too long"));
-    }
-
-    #[test]
-    fn the_tenant_is_told_of_a_closed_class_unless_it_serves_that_class_itself() {
-        let warnings = |host: FakeHost| host.to_host::<Ingresses>(ingress(json!({"ingressClassName": "own"}))).warnings;
-        assert!(warnings(FakeHost::new())[0].contains("guard.allow.ingressClasses, with guard.ingressDomains,"));
-        let class = object(kind::INGRESS_CLASS, json!({"metadata": {"name": "own", "namespace": ""}}));
-        assert!(warnings(FakeHost::new().object(Side::Tenant, class)).is_empty());
     }
 
     #[test]
