@@ -112,4 +112,13 @@ fn a_tenant_of_the_last_release_goes_on_and_nothing_is_restarted_or_taken_down()
     step("an old pod still follows its tenant: with another label it leaves the Service");
     tenant.patch("pod/old", &json!({"metadata": {"labels": {INSTANCE: "other"}}}));
     wait_for_members(&tenant, "service/web", &["pod/new"]);
+
+    step("the old stand-in says Retain, so its data outlives the claim and comes back under the same name");
+    tenant.kubectl(&["delete", "pod/old", "pod/new", "pod/stranger", "pvc/data"]);
+    let stand_in = format!("pv/{}", text(&volume));
+    tenant.wait(&stand_in, |volume| volume["status"]["phase"] == "Released");
+    tenant.patch(&stand_in, &json!({"spec": {"claimRef": null}}));
+    tenant.create(&object("v1", "PersistentVolumeClaim", "data", json!({"spec": claim["spec"]})));
+    tenant.run(&server("heir", "shop"));
+    assert_eq!(tenant.shell("pod/heir", "cat /data/file").unwrap(), "precious");
 }

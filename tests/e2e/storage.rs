@@ -327,3 +327,36 @@ fn in_mirror_mode_a_free_local_volume_draws_the_pod_to_its_node() {
     }
     assert_eq!(tenant.list("pv").len(), 2);
 }
+
+#[test]
+fn without_a_default_class_a_claim_binds_only_a_volume_that_is_labelled_for_its_tenant() {
+    // The shared host has a default class, so a bare control plane stands in for it.
+    let (tenant, host) = (Tenant::start("classless"), Tenant::start("bare"));
+    let mut flags = tenant.flags();
+    flags.retain(|flag| !flag.starts_with("--host-"));
+    flags.extend([format!("--host-kubeconfig={}", host.kubeconfig.display()), "--host-namespace=default".to_owned()]);
+    let _podferry = Podferry::spawn(&tenant, &flags, json!({}));
+    let disk =
+        |name, size| volume(name, json!({"hostPath": {"path": "/never-mounted"}, "capacity": {"storage": size}}));
+    host.create(&disk("admins", "1Mi"));
+    host.create(&merged(disk("meant", "2Mi"), json!({"metadata": {"labels": {"podferry.io/tenant": tenant.name}}})));
+
+    tenant.create(&claim("first", json!({})));
+    tenant.wait("pvc/first", is_bound);
+    assert!(is_bound(&host.get("pv/meant")));
+    tenant.create(&claim("second", json!({})));
+    tenant.wait_for_event("second", "UnknownClass", "no default storage class");
+    assert_eq!(host.get("pv/admins")["spec"]["claimRef"], Value::Null);
+
+    step("a default class that comes later serves the claim that waits");
+    let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
+    let class = json!({"metadata": default, "provisioner": "example.com/disks"});
+    host.create(&object("storage.k8s.io/v1", "StorageClass", "later", class));
+    let can_be_provisioned =
+        |copy: &Value| copy["spec"]["storageClassName"] == "later" && copy["spec"]["selector"].is_null();
+    until(
+        "a copy without a selector",
+        || json!(host.list("pvc")),
+        |copies| items(copies).iter().any(can_be_provisioned),
+    );
+}

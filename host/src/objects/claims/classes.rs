@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use http::Method;
 use serde_json::{Value, json};
 
 use crate::cluster::Tag;
 use crate::model::{Json, Key, Side, kind};
 use crate::objects::imports::{hide, show};
 use crate::objects::shown::repeat;
-use crate::sync::Tenant;
+use crate::sync::{Failure, Tenant};
 use crate::translate::{markers, volumes};
 
 /// The forerunner of `spec.storageClassName`, which it still overrides.
@@ -39,15 +40,43 @@ pub(super) fn behind(tenant: &Tenant, name: Option<&str>, copy: &Value) -> [Valu
     [find(tenant, Side::Tenant, name), find(tenant, Side::Host, of(copy))].map(Option::unwrap_or_default)
 }
 
+/// On a host without a default class, a claim without a class would bind any volume that has none. So its copy selects
+/// those that the host's admin has labelled for this tenant.
+pub(super) async fn confine_if_classless(tenant: &Tenant, claim: &Value, copy: &mut Value) -> Result<(), Failure> {
+    let open = tenant.pipeline().settings.guard.allow_in(Some(claim.namespace())).storage_classes;
+    if of(copy).is_some() || open.iter().any(String::is_empty) {
+        return Ok(());
+    }
+    // A dry run tells the default without the right to read classes.
+    let api = &tenant.host.cluster.api;
+    let path = api.collection_path(&kind::CLAIM, &tenant.host_namespace).await? + "?dryRun=All";
+    let stored = match api.request(Method::POST, &path, Some(copy)).await {
+        Err(error) if error.is_already_exists() => Value::Null,
+        stored => stored?,
+    };
+    if of(&stored).is_none() {
+        copy.set(&["spec", "selector", "matchLabels", markers::TENANT], tenant.name.as_str());
+    }
+    Ok(())
+}
+
+/// The host has given the copy a default class since, and no provisioner serves a claim that has a selector.
+pub(super) fn is_confined_in_vain(copy: &Value) -> bool {
+    let spec = &copy["spec"];
+    spec["selector"]["matchLabels"][markers::TENANT].is_string() && spec["volumeName"].is_null() && of(copy).is_some()
+}
+
 /// Tells a claim that waits for a class which the host lacks.
 pub(super) async fn check(tenant: &Tenant, claim: &Value, copy: &Value) {
-    let Some(class) = of(copy).filter(|class| !class.is_empty() && copy["spec"]["volumeName"].is_null()) else {
-        return;
+    let message = match of(copy) {
+        _ if copy["spec"]["volumeName"].is_string() => return,
+        None => "the host has no default storage class; name one of its classes".to_owned(),
+        Some(class) if !class.is_empty() && are_known(tenant) && find(tenant, Side::Host, Some(class)).is_none() => {
+            format!("the host has no storage class {class:?}{}", hint(tenant, claim))
+        }
+        Some(_) => return,
     };
-    if are_known(tenant) && find(tenant, Side::Host, Some(class)).is_none() {
-        let message = format!("the host has no storage class {class:?}{}", hint(tenant, claim));
-        tenant.warn(claim, "UnknownClass", &message).await;
-    }
+    tenant.warn(claim, "UnknownClass", &message).await;
 }
 
 /// The host's word on a claim that it cannot provision, which alone would seem to be about the tenant's classes.
@@ -67,14 +96,17 @@ fn hint(tenant: &Tenant, claim: &Value) -> &'static str {
 /// The tenant's API server lets a claim grow only if its class exists there and allows it. So the class of a bound
 /// claim gets a placeholder where the tenant has none. Runs for ever.
 pub(super) async fn keep(tenant: &Tenant) {
-    let caches = [&kind::CLAIM, &kind::STORAGE_CLASS].map(|kind| tenant.cache(Side::Tenant, kind));
+    let classes = tenant.cache(Side::Tenant, &kind::STORAGE_CLASS);
+    let mut caches = vec![classes.clone(), tenant.cache(Side::Tenant, &kind::CLAIM)];
+    // So that the class is there before the tenant sees its claim bound.
+    caches.extend(tenant.syncs(&kind::CLAIM).then(|| tenant.cache(Side::Host, &kind::CLAIM)));
     repeat(&caches, || async {
-        if !tenant.syncs(&kind::CLAIM) || !caches[1].is_ready() {
+        if !tenant.syncs(&kind::CLAIM) || !classes.is_ready() {
             return Vec::new();
         }
         let (wanted, mut failures) = (placeholders(tenant), Vec::new());
         for (key, class) in &wanted {
-            let present = caches[1].get(key).map(|present| present.value());
+            let present = classes.get(key).map(|present| present.value());
             let is_outdated = |present: Value| {
                 present.annotation(markers::IMPORTED_FOR) == Some(FOR_CLAIMS)
                     && present["allowVolumeExpansion"] != class["allowVolumeExpansion"]
@@ -83,7 +115,7 @@ pub(super) async fn keep(tenant: &Tenant) {
                 failures.extend(show(tenant, key, class.clone()).await.err());
             }
         }
-        for unused in caches[1].find(&Tag::ImportedFor(FOR_CLAIMS)).iter().filter(|it| !wanted.contains_key(&it.key)) {
+        for unused in classes.find(&Tag::ImportedFor(FOR_CLAIMS)).iter().filter(|it| !wanted.contains_key(&it.key)) {
             failures.extend(hide(tenant, unused).await.err());
         }
         failures
@@ -95,8 +127,8 @@ fn placeholders(tenant: &Tenant) -> BTreeMap<Key, Value> {
     let claims = tenant.cache(Side::Tenant, &kind::CLAIM).list("");
     let placeholders = claims.iter().filter_map(|entry| {
         let (claim, copy) = (entry.value(), tenant.copy_of(&entry.key)?.value());
-        let name = of(&claim).filter(|name| !name.is_empty() && claim["status"]["phase"] == "Bound")?;
         let hosts = of(&copy).filter(|hosts| !hosts.is_empty() && copy["status"]["phase"] == "Bound")?;
+        let name = Some(of(&claim).unwrap_or(hosts)).filter(|name| !name.is_empty())?;
         let can_grow = match find(tenant, Side::Host, Some(hosts)) {
             // Then the host answers each request to grow for itself.
             None if !are_known(tenant) => true,
@@ -112,4 +144,22 @@ fn placeholders(tenant: &Tenant) -> BTreeMap<Key, Value> {
         Some((key, class))
     });
     placeholders.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_confined_copy_is_made_anew_only_if_it_has_got_a_class_and_no_volume() {
+        let ours = json!({"matchLabels": {markers::TENANT: "blue"}});
+        for (spec, wanted) in [
+            (json!({"selector": ours, "storageClassName": "later"}), true),
+            (json!({"selector": ours, "storageClassName": "later", "volumeName": "v"}), false),
+            (json!({"selector": ours}), false),
+            (json!({"storageClassName": "later"}), false),
+        ] {
+            assert_eq!(is_confined_in_vain(&json!({"spec": spec})), wanted, "{spec}");
+        }
+    }
 }

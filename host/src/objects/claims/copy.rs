@@ -4,7 +4,7 @@ use podferry_sdk::Quantity;
 use serde_json::Value;
 
 use super::decide::Binding;
-use super::{classes, named_volume};
+use super::{classes, delete_copy, named_volume};
 use crate::cluster::{ApiError, Cluster, Deletion};
 use crate::model::{Json, Key, Kind, kind};
 use crate::sync::{Failure, Tenant};
@@ -34,8 +34,12 @@ pub async fn apply(
     if is_outdated {
         return Err(Failure::stale());
     }
-    if let Some(existing) = &existing {
-        keep_what_is_fixed(&mut desired, existing);
+    match seen.as_deref().zip(existing.as_ref()) {
+        None => classes::confine_if_classless(tenant, claim, &mut desired).await?,
+        Some((seen, existing)) if binding == Binding::Open && classes::is_confined_in_vain(existing) => {
+            return delete_copy(tenant, seen).await.and(Err(Failure::stale()));
+        }
+        Some((_, existing)) => keep_what_is_fixed(&mut desired, existing),
     }
     let copy = tenant.apply_over(seen, &kind::CLAIM, &desired, needs).await?;
 
