@@ -182,8 +182,8 @@ fn redact(secret: &mut Value) {
 }
 
 fn named_by(kind: &Kind, object: &Value) -> Arc<[(Kind, String)]> {
-    // A clone that is bound has done with its source.
-    if *kind == kind::CLAIM && object["status"]["phase"] == "Bound" {
+    // A clone that has its volume has done with its source.
+    if *kind == kind::CLAIM && object["spec"]["volumeName"].is_string() {
         return Applied::read(object).needs.into();
     }
     let references = guard::references(kind.as_str(), object).into_iter();
@@ -198,4 +198,17 @@ fn named_by(kind: &Kind, object: &Value) -> Arc<[(Kind, String)]> {
 fn addresses(pod: &Value) -> impl Iterator<Item = IpAddr> {
     let holds = pod["spec"]["hostNetwork"] != true && !pod.is_finished();
     pod["status"]["podIPs"].items().iter().filter(move |_| holds).filter_map(|entry| entry["ip"].text().parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clone_holds_its_source_only_until_it_has_a_volume() {
+        let mut clone = json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": "source"}}});
+        assert_eq!(*named_by(&kind::CLAIM, &clone), [(kind::CLAIM.clone(), "source".to_owned())]);
+        clone.set(&["spec", "volumeName"], "v");
+        assert_eq!(*named_by(&kind::CLAIM, &clone), []);
+    }
 }

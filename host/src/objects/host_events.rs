@@ -109,8 +109,12 @@ fn translate(tenant: &Tenant, event: &Value) -> Option<Value> {
         message = format!("Successfully assigned {}/{} to {node}", object.namespace(), object.name());
     }
 
-    if kind == kind::CLAIM && event["reason"] == "ProvisioningFailed" {
-        message = super::claims::explain(tenant, &object, &message);
+    if kind == kind::CLAIM {
+        // One that took over kept data has the host name of another.
+        message = message.replace(&copy.key.name, object.name());
+        if event["reason"] == "ProvisioningFailed" {
+            message = super::claims::explain(tenant, &object, &message);
+        }
     }
 
     let first_of = |fields: [&Value; 3]| fields.into_iter().find(|field| field.is_string()).cloned();
