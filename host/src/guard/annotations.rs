@@ -3,7 +3,7 @@
 use podferry_sdk::annotation;
 
 use super::{
-    Allow, CLAIM, CONFIG_MAP, Field, INGRESS, POD, Remedy, Rules, SECRET, SERVICE, domains,
+    Allow, CLAIM, CONFIG_MAP, Field, INGRESS, POD, Remedy, Rules, SECRET, SERVICE, barriers,
     metadata::{APPARMOR_PREFIX, INGRESS_CLASS, STORAGE_CLASS, holds_data, is_named},
     references::owned_or_allowed_name,
     settings::listed,
@@ -19,9 +19,9 @@ struct Family {
     keys: &'static str,
 }
 
-const NETWORK_PLUGIN: &str = "network plugin";
-const INGRESS_CONTROLLER: &str = "ingress controller";
-const LOAD_BALANCER: &str = "load balancer";
+pub(super) const NETWORK_PLUGIN: &str = "network plugin";
+pub(super) const INGRESS_CONTROLLER: &str = "ingress controller";
+pub(super) const LOAD_BALANCER: &str = "load balancer";
 
 const FAMILIES: &[Family] = &[
     Family {
@@ -55,7 +55,7 @@ const FAMILIES: &[Family] = &[
         kinds: &[INGRESS, SERVICE],
         keys: "service.beta.kubernetes.io service.kubernetes.io metallb.io metallb.universe.tf kube-vip.io \
             cloud.google.com hetzner.cloud openstack.org oraclecloud.com tailscale.com kubernetes.digitalocean.com \
-            elb.k8s.aws kubernetes.io/elb.*",
+            elb.k8s.aws kubernetes.io/elb.* yandex.cloud purelb.io",
     },
     Family { reader: "certificate issuer", kinds: &[INGRESS], keys: "cert-manager.io kubernetes.io/tls-acme*" },
     Family {
@@ -100,21 +100,6 @@ const HARMLESS: &[&str] = &[
     "service.kubernetes.io/topology-mode",
 ];
 
-/// In the key of a known controller's annotation, these tell that it keeps someone out.
-const BARRIERS: &str = "auth oidc jwt whitelist allowlist allow-list blacklist denylist deny-list blocklist block- \
-    source-range allowed- cidrs acl internal private security-group network-security waf modsecurity middleware plugins \
-    policies backend-config client-ca client-cert verify-client entrypoints tls.options /policy";
-
-/// The same for any annotation, as whole words: `author` is none.
-const BARRIER_WORDS: &[&str] =
-    &["auth", "authentication", "oauth", "oauth2", "oidc", "whitelist", "allowlist", "internal", "intranet"];
-
-/// In the value of a known controller's annotation, these ask for an address that the internet cannot reach.
-const PRIVATE_WORDS: &[&str] = &["internal", "private", "intranet", "inner"];
-
-/// In a snippet of a proxy's own configuration, these keep someone out.
-const SNIPPET_WORDS: &[&str] = &["deny", "allow", "auth", "internal", "401", "403", "404", "444"];
-
 /// Whether an annotation that the tenant wrote goes to the host.
 pub fn annotation_crosses(allow: &Allow, kind: &str, key: &str, value: &str) -> bool {
     if holds_data(kind) {
@@ -131,7 +116,7 @@ pub fn annotation_reader(kind: &str, key: &str) -> Option<&'static str> {
 pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
     let (annotations, original) = (object.get("metadata.annotations"), rules.scope.original);
     for key in rules.scope.withheld {
-        if is_barrier(kind, object, key, original.annotation(key).unwrap_or_default()) {
+        if barriers::is_barrier(kind, object, key, original.annotation(key).unwrap_or_default()) {
             let problem = "does not cross to the host, where the object would be exposed without it";
             annotations.key(key).refuse(problem, Remedy::Allow("annotations"));
         }
@@ -143,32 +128,6 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
             owned_or_allowed_name(rules, &kind, &name, &field);
         }
     }
-}
-
-/// Whether an annotation asks for authentication, limits the sources of traffic, or keeps an address private.
-fn is_barrier(kind: &str, object: &Field, key: &str, value: &str) -> bool {
-    let (key, value) = (key.to_ascii_lowercase(), value.trim().to_ascii_lowercase());
-    let reader = annotation_reader(kind, &key);
-    let is_published = match kind {
-        SERVICE => reader == Some(INGRESS_CONTROLLER) || object.get("spec.type").text() == Some("LoadBalancer"),
-        _ => kind == INGRESS || domains::is_route(kind),
-    };
-    if !is_published || ["", "false", "off", "none"].contains(&value.as_str()) {
-        return false;
-    }
-    let name = key.find('/').map_or(key.as_str(), |slash| &key[slash..]);
-    match reader {
-        Some(INGRESS_CONTROLLER) if name.contains("snippet") => has_word(&value, SNIPPET_WORDS),
-        Some(INGRESS_CONTROLLER | LOAD_BALANCER | NETWORK_PLUGIN) => {
-            BARRIERS.split(' ').any(|part| name.contains(part)) || has_word(&value, PRIVATE_WORDS)
-        }
-        Some(_) => false,
-        None => has_word(name, BARRIER_WORDS) || name.contains("source-range"),
-    }
-}
-
-fn has_word(text: &str, words: &[&str]) -> bool {
-    text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| words.contains(&word))
 }
 
 impl Family {

@@ -4,6 +4,7 @@
 //! any shape: a field that it reads and finds of the wrong type is itself a violation. `docs/guard.md` lists the rules.
 
 mod annotations;
+mod barriers;
 mod claim;
 mod domains;
 mod field;
@@ -60,7 +61,7 @@ pub struct Scope<'a> {
     pub original: &'a Value,
     /// The keys of its annotations that were kept off the draft.
     pub withheld: &'a [String],
-    /// What the host holds already of a claim, or of an object that claims host names.
+    /// What the host holds already of a claim, an EndpointSlice or an object that claims host names.
     pub copy: Option<&'a Value>,
     pub tenant: &'a str,
     pub host_namespace: &'a str,
