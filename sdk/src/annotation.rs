@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::facts::AllowList;
-use crate::kind::{CONFIG_MAP, SECRET, SERVICE};
+use crate::kind::{CONFIG_MAP, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE};
 use crate::{Json, Outcome, Request, Stop, Value};
 
 /// The most that an annotation's key may have after its prefix.
@@ -22,6 +22,13 @@ const LISTS: &[(&str, &str)] = &[
     ("haproxy.org/server-crt", SECRET),
     ("ingress.kubernetes.io/auth-secret", SECRET),
     ("ingress.kubernetes.io/auth-tls-secret", SECRET),
+    ("ingress.pomerium.io/identity_provider_secret", SECRET),
+    ("ingress.pomerium.io/kubernetes_service_account_token_secret", SECRET),
+    ("ingress.pomerium.io/set_request_headers_secret", SECRET),
+    ("ingress.pomerium.io/set_response_headers_secret", SECRET),
+    ("ingress.pomerium.io/tls_client_secret", SECRET),
+    ("ingress.pomerium.io/tls_custom_ca_secret", SECRET),
+    ("ingress.pomerium.io/tls_downstream_client_ca_secret", SECRET),
     ("konghq.com/client-cert", SECRET),
     ("nginx.com/jwt-key", SECRET),
     ("nginx.ingress.kubernetes.io/auth-proxy-set-headers", CONFIG_MAP),
@@ -53,6 +60,9 @@ const BACKEND_KEYS: [&str; 3] = [
     "alb.ingress.kubernetes.io/conditions.",
     "alb.ingress.kubernetes.io/transforms.",
 ];
+
+/// Their values are JSON.
+const DOCUMENTS: [&str; 2] = ["alb.ingress.kubernetes.io/auth-idp-oidc", "sidecar.istio.io/userVolume"];
 
 /// Takes the kind and the name of an object, and gives the name to write.
 type Rename<'a> = &'a mut dyn FnMut(&str, &str) -> String;
@@ -97,7 +107,10 @@ pub fn references(key: &str, value: &str) -> Vec<(String, String)> {
 }
 
 fn is_well_known(key: &str) -> bool {
-    listed_kind(key).is_some() || CLAUSES.contains(&key) || BACKEND_KEYS.iter().any(|start| key.starts_with(start))
+    listed_kind(key).is_some()
+        || CLAUSES.contains(&key)
+        || DOCUMENTS.contains(&key)
+        || BACKEND_KEYS.iter().any(|start| key.starts_with(start))
 }
 
 fn listed_kind(key: &str) -> Option<&'static str> {
@@ -138,6 +151,7 @@ fn rewrite(key: &str, value: &str, rename: Rename) -> (String, String) {
     let value = match listed_kind(key) {
         Some(kind) => rewrite_list(value, kind, rename),
         None if CLAUSES.contains(&key) => rewrite_clauses(value, rename),
+        None if DOCUMENTS.contains(&key) => rewrite_json(value, rename),
         None => value.to_owned(),
     };
     (key.to_owned(), value)
@@ -159,23 +173,34 @@ fn rewrite_clauses(value: &str, rename: Rename) -> String {
 
 fn rewrite_json(value: &str, rename: Rename) -> String {
     let Ok(mut parsed) = serde_json::from_str::<Value>(value) else { return value.to_owned() };
-    rename_services(&mut parsed, rename);
+    rename_fields("", &mut parsed, rename);
     parsed.to_string()
 }
 
-fn rename_services(value: &mut Value, rename: Rename) {
+fn rename_fields(parent: &str, value: &mut Value, rename: Rename) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| rename_services(item, rename)),
+        Value::Array(items) => items.iter_mut().for_each(|item| rename_fields(parent, item, rename)),
         Value::Object(fields) => {
             for (field, value) in fields {
-                match value {
-                    // The controller is written in Go, whose JSON takes a field's name in any case.
-                    Value::String(name) if field.eq_ignore_ascii_case("serviceName") => *name = rename(SERVICE, name),
-                    _ => rename_services(value, rename),
+                // The controllers are written in Go, whose JSON takes a field's name in any case.
+                let field = field.to_ascii_lowercase();
+                match (named_kind(parent, &field), value) {
+                    (Some(kind), Value::String(name)) => *name = rename(kind, name),
+                    (_, value) => rename_fields(&field, value, rename),
                 }
             }
         }
         _ => {}
+    }
+}
+
+fn named_kind(parent: &str, field: &str) -> Option<&'static str> {
+    match (parent, field) {
+        (_, "servicename") => Some(SERVICE),
+        (_, "secretname") | ("secret", "name") => Some(SECRET),
+        ("configmap", "name") => Some(CONFIG_MAP),
+        (_, "claimname") => Some(PERSISTENT_VOLUME_CLAIM),
+        _ => None,
     }
 }
 
@@ -200,6 +225,8 @@ mod tests {
                 "alb.ingress.kubernetes.io/actions.A",
                 &forward("B"),
             ),
+            (DOCUMENTS[0], r#"{"secretName":"a"}"#, DOCUMENTS[0], r#"{"secretName":"A"}"#),
+            (DOCUMENTS[1], r#"[{"configMap":{"name":"a"}}]"#, DOCUMENTS[1], r#"[{"configMap":{"name":"A"}}]"#),
             ("example.com/note", "a", "example.com/note", "a"),
         ] {
             let rewritten = rewrite(key, value, &mut |_, name| name.to_uppercase());
