@@ -8,9 +8,10 @@ use super::leftovers::FINALIZER_ENDING;
 use super::scheme::{AGENT, K3kScheme};
 use crate::cluster::{Change, Entry, Listener, Patch};
 use crate::model::{Json, Key, Kind, Side, kind};
-use crate::pods;
+use crate::sync::patch::shape;
 use crate::sync::{Failure, Lane, Tenant};
-use crate::translate::{Owner, PLACEHOLDER_UID, Scheme, markers};
+use crate::translate::{Applied, Owner, PLACEHOLDER_UID, Scheme, markers};
+use crate::{guard, pods};
 
 /// What k3k's kubelet copies.
 static KINDS: [&Kind; 7] =
@@ -74,6 +75,9 @@ pub async fn adopt(tenant: &Tenant, scheme: &K3kScheme, key: &Key) -> Result<(),
     if let Some(pod) = original.as_ref().filter(|_| key.kind == kind::POD) {
         json_patch::merge(&mut patch, &pod_marks(tenant, pod, &host).await);
     }
+    if let Some(original) = original.as_ref().filter(|_| guard::holds_data(key.kind.as_str())) {
+        copied_marker(original, &host).write_to(&mut patch);
+    }
     patch.set(&["metadata", "resourceVersion"], copy.version.to_string());
     tenant.host.cluster.patch(&place, &copy.uid, "", Patch::Merge(patch)).await?;
     match original {
@@ -81,6 +85,17 @@ pub async fn adopt(tenant: &Tenant, scheme: &K3kScheme, key: &Key) -> Result<(),
         None => tracing::info!(host = place.name, "found a copy whose tenant object is gone"),
     }
     Ok(())
+}
+
+/// Counts the labels and annotations that k3k copied as sent, so that those which may not cross are taken off.
+fn copied_marker(original: &Value, host: &Value) -> Applied {
+    let mut sent = json!({});
+    for map in ["labels", "annotations"] {
+        for (key, _) in original["metadata"][map].fields() {
+            sent.set(&["metadata", map, key], host["metadata"][map][key].clone());
+        }
+    }
+    Applied { sent: shape(&sent), ..Applied::default() }
 }
 
 /// A Service's selector is about to be narrowed to labels that k3k's pods lack.

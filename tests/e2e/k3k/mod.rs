@@ -47,7 +47,8 @@ fn lay_out_workloads(k3k: &K3k) -> [Value; 2] {
         tenant.create(&object("v1", "Node", node, json!({"metadata": {"labels": {"mine": "kept"}}})));
     }
 
-    let settings = config_map("settings", json!({"colour": "red"}));
+    let labels = json!({"metadata": {"labels": {"owner": "helm", "name": "c1"}}});
+    let settings = merged(config_map("settings", json!({"colour": "red"})), labels);
     k3k.guarded("configmap", &settings);
     k3k.copy(&settings);
     k3k.copy(&config_map("kube-root-ca.crt", tenant.get("configmap/kube-root-ca.crt")["data"].clone()));
@@ -235,7 +236,8 @@ fn two_processes_take_over_from_k3ks_kubelet_with_the_workloads_running() {
     tenant.wait_for_event("lost", "SyncRefused", "not replaced by an empty one");
     assert!(!exists(&host.get(&on_host("pvc/lost"))));
     tenant.patch("configmap/settings", &json!({"data": {"colour": "green"}}));
-    host.wait(&on_host("configmap/settings"), |copy| copy["data"]["colour"] == "green");
+    let settings = host.wait(&on_host("configmap/settings"), |copy| copy["data"]["colour"] == "green");
+    assert_eq!(["owner", "name"].map(|key| settings["metadata"]["labels"][key].as_str()), [None, Some("c1")]);
 
     step("admission refuses at once what the guard would");
     let intruder = pod("intruder", json!({"hostPID": true})).to_string();
