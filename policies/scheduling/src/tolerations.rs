@@ -1,6 +1,6 @@
 //! Decides which of the host's taints a pod tolerates.
 
-use podferry_sdk::facts::Facts;
+use podferry_sdk::facts::{AllowList, Facts, NodeMode};
 use podferry_sdk::{Json, Request, Value};
 
 use crate::Settings;
@@ -11,12 +11,13 @@ const TOLERATIONS: &str = "spec.tolerations";
 /// are dropped here and not left for the guard to refuse.
 pub fn translate(request: &Request<Settings>, pod: &mut Value) {
     let facts = request.facts();
-    let mut dropped = Vec::new();
+    let (mut dropped, mut narrowed) = (Vec::new(), Vec::new());
     pod.retain(TOLERATIONS, |toleration| {
         // One that an earlier policy added may be covered by that policy's own exception.
         let is_dropped = is_closed(facts, toleration) && request.original().items(TOLERATIONS).contains(toleration);
         if is_dropped {
             dropped.push(toleration.text("key").unwrap_or("every taint").to_owned());
+            narrowed.extend(for_open_taints(facts, toleration));
         }
         !is_dropped
     });
@@ -24,11 +25,24 @@ pub fn translate(request: &Request<Settings>, pod: &mut Value) {
         let remedy = "guard.allow.tolerations can allow it";
         request.warn(&format!("{TOLERATIONS}: on the host the pod does not tolerate {}; {remedy}", dropped.join(", ")));
     }
-    for enforced in facts.tolerations() {
-        if !pod.items(TOLERATIONS).contains(enforced) {
-            pod.append(TOLERATIONS, [enforced.clone()]);
+    for added in narrowed.iter().chain(facts.tolerations()) {
+        if !pod.items(TOLERATIONS).contains(added) {
+            pod.append(TOLERATIONS, [added.clone()]);
         }
     }
+}
+
+/// In `mirror` mode a toleration without a key may have brought the pod to a node whose taint is open.
+fn for_open_taints(facts: &Facts, toleration: &Value) -> Vec<Value> {
+    if facts.node_mode() != NodeMode::Mirror || toleration.text("key").is_some_and(|key| !key.is_empty()) {
+        return Vec::new();
+    }
+    let with_key = |key: &str| {
+        let mut narrowed = toleration.clone();
+        narrowed.set("key", key);
+        narrowed
+    };
+    facts.allowed(AllowList::Tolerations).into_iter().filter(|key| !key.ends_with('*')).map(with_key).collect()
 }
 
 fn is_closed(facts: &Facts, toleration: &Value) -> bool {
@@ -71,5 +85,12 @@ mod tests {
     fn one_that_an_earlier_policy_added_is_left_to_the_guard() {
         let host = FakeHost::new().draft(pod(json!({"tolerations": [{"operator": "Exists"}]})));
         assert!(!host.to_host::<Scheduling>(pod(json!({}))).changed);
+    }
+
+    #[test]
+    fn in_mirror_mode_one_without_a_key_keeps_to_the_open_taints() {
+        let host = FakeHost::new().fact("nodes.mode", "mirror").fact("allowed.tolerations", ["role/gpu"]);
+        let run = host.to_host::<Scheduling>(pod(json!({"nodeName": "a", "tolerations": [{"operator": "Exists"}]})));
+        assert_eq!(run.passed().items(TOLERATIONS), [json!({"key": "role/gpu", "operator": "Exists"})]);
     }
 }
