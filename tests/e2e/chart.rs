@@ -44,9 +44,11 @@ fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
     assert_eq!(tenant.kubectl(&[&server, "get", "nodes", "-oname"]), "node/podferry");
     assert_eq!(host.get("secret/blue-kubeconfig")["metadata"]["labels"]["argocd.argoproj.io/secret-type"], "cluster");
 
-    step("under the chart's rights, check finds nothing amiss and status sees the pod");
+    step("under the chart's rights, check finds only that this host enforces no fence, and status sees the pod");
     let findings = eventually("check to pass", || release.podferry(&["check"]));
-    assert!(findings.contains("reaches podferry") && !findings.contains("warn"), "{findings}");
+    let warnings: Vec<_> = findings.lines().filter(|line| line.contains("warn")).collect();
+    assert!(matches!(warnings[..], [only] if only.contains("no network plugin that enforces")), "{findings}");
+    assert_contains(&findings, "reaches podferry");
     assert_contains(&release.podferry(&["status", "pod/first"]).unwrap(), "State:   synced");
     run_outside_suite(&tenant);
 

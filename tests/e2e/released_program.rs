@@ -122,3 +122,33 @@ fn a_tenant_of_the_last_release_goes_on_and_nothing_is_restarted_or_taken_down()
     tenant.run(&server("heir", "shop"));
     assert_eq!(tenant.shell("pod/heir", "cat /data/file").unwrap(), "precious");
 }
+
+#[test]
+fn a_service_keeps_an_old_pod_that_the_host_does_not_yet_let_podferry_label() {
+    let tenant = Tenant::start("released-held");
+    let mut old = Podferry::spawn_program(&released("podferry"), tenant.port, &tenant.flags(), json!({}));
+    old.wait_for_log("serving");
+    let member = |name| merged(pod(name, json!({})), json!({"metadata": {"labels": {"app": "web", INSTANCE: "shop"}}}));
+    tenant.create(&service("web"));
+    tenant.run(&member("old"));
+    wait_for_members(&tenant, "service/web", &["pod/old"]);
+    assert!(old.terminate().success());
+
+    let admission = |kind, spec| object("admissionregistration.k8s.io/v1", kind, &tenant.name, json!({"spec": spec}));
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["UPDATE"]});
+    let validation = json!({"expression": format!("request.namespace != '{}'", tenant.name)});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]});
+    let _policy = tenant.host.create_until_dropped(&admission("ValidatingAdmissionPolicy", policy));
+    let binding = json!({"policyName": tenant.name, "validationActions": ["Deny"]});
+    let freeze = tenant.host.create_until_dropped(&admission("ValidatingAdmissionPolicyBinding", binding));
+    let relabel = || tenant.host.try_kubectl(&["label", &tenant.on_host("pod/old"), "a=b", "--dry-run=server"]);
+    until("the host to refuse", || relabel().is_err(), |is_refused| *is_refused);
+
+    let _podferry = tenant.podferry(json!({}));
+    tenant.run(&member("new"));
+    tenant.wait_for_event("web", "SyncWaiting", "label the pods in default");
+    assert_eq!(tenant.copy("service/web")["spec"]["selector"][INSTANCE], "shop");
+
+    drop(freeze);
+    wait_for_members(&tenant, "service/web", &["pod/old", "pod/new"]);
+}

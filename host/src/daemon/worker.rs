@@ -44,7 +44,7 @@ pub async fn run(tenant: &Arc<Tenant>, reconciler: &Arc<impl Reconciler>, stop: 
     if let Some(version) = now.and_then(|list| list.ok()?.version()) {
         tenant.inherited.store(version, Ordering::Relaxed);
     }
-    if stop.run_until_cancelled(migration::alias_labels(tenant)).await.is_none() {
+    if stop.run_until_cancelled(migration::alias_all(tenant)).await.is_none() {
         return Ok(());
     }
     let mut workers = JoinSet::new();

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
-use podferry_sdk::{Json, json, selector};
+use podferry_sdk::{Json, ip_block, json, selector};
 use serde_json::Value;
 
 use crate::translate::fence_labels::Direction;
@@ -43,6 +43,19 @@ pub fn of_admin(tenant: &str, policy: &Value) -> Vec<Grant> {
         (is_fence && is_for_tenant).then_some(Grant { direction, pods, rules })
     };
     Direction::BOTH.into_iter().filter_map(grant).collect()
+}
+
+/// Whether the admin's grants fence the tenant's pods in, and none lets them out to this address. A rule that names no
+/// peer but only ports, as for DNS, does not count.
+pub fn shuts_out(fence: &[Grant], tenant: &str, address: IpAddr) -> bool {
+    let egress = fence.iter().filter(|grant| grant.direction == Direction::Egress);
+    let wanted = block(address.to_canonical());
+    let admits = |rule: &Value| match rule.items("to") {
+        [] => rule.items("ports").is_empty(),
+        peers => peers.iter().any(|peer| ip_block::intersect(&peer["ipBlock"], &wanted["ipBlock"]).is_some()),
+    };
+    let for_all: Vec<_> = egress.filter(|grant| grant.is_for_every_pod_of(tenant)).collect();
+    !for_all.is_empty() && !for_all.iter().flat_map(|grant| &grant.rules).any(admits)
 }
 
 impl Grant {

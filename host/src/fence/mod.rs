@@ -12,6 +12,7 @@ mod rules;
 mod tests;
 
 use std::cell::{Cell, LazyCell};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ use tokio::sync::Notify;
 use self::api_server::ApiServer;
 use self::grants::{Grant, Shown};
 use self::plan::{MAX_POLICIES, Situation};
-use crate::cluster::{Entry, Listener, Scope, State, Tag};
+use crate::cluster::{Cache, Entry, Listener, Scope, State, Tag};
 use crate::model::{Json, Key, Kind, Side, digest_json, kind};
 use crate::sync::{Failure, Tenant, kubernetes_service};
 use crate::translate::Owner;
@@ -41,8 +42,7 @@ pub async fn keep(tenant: &Tenant) {
         let mut listeners = vec![listen(tenant, Side::Host, &kind::NETWORK_POLICY, &changed)];
         let mut pause = POLL;
         if matches!(policies.settled().await, State::Ready) {
-            let admins = policies.list("").into_iter().filter(|policy| policy.owner.is_none());
-            let fence: Vec<_> = admins.flat_map(|policy| grants::of_admin(&tenant.name, &policy.value())).collect();
+            let fence = fence_in(&policies, &tenant.name);
             if !fence.is_empty() {
                 listeners.extend(publishing_kinds(tenant).map(|kind| listen(tenant, Side::Host, &kind, &changed)));
                 listeners.push(api_server::listen(tenant, &changed));
@@ -61,6 +61,17 @@ pub async fn keep(tenant: &Tenant) {
         let _ = tokio::time::timeout(pause, changed.notified()).await;
         tokio::time::sleep(SETTLE).await;
     }
+}
+
+/// Those of the addresses that the fence among the host's NetworkPolicies keeps the tenant's pods from.
+pub fn shut_out(policies: &Cache, tenant: &str, addresses: &[IpAddr]) -> Vec<IpAddr> {
+    let fence = fence_in(policies, tenant);
+    addresses.iter().copied().filter(|address| grants::shuts_out(&fence, tenant, *address)).collect()
+}
+
+fn fence_in(policies: &Cache, tenant: &str) -> Vec<Grant> {
+    let admins = policies.list("").into_iter().filter(|policy| policy.owner.is_none());
+    admins.flat_map(|policy| grants::of_admin(tenant, &policy.value())).collect()
 }
 
 fn listen(tenant: &Tenant, side: Side, kind: &Kind, changed: &Arc<Notify>) -> Listener {

@@ -3,6 +3,27 @@
 use serde_json::Value;
 
 use super::{Field, Remedy, Report, Rules, references::allowed, selector, settings::listed};
+use crate::model::Json;
+
+/// Taints that keep workloads off a node on any cluster: its role, or that it is not yet or no longer in service.
+const RESERVED_TAINTS: &[&str] = &[
+    "node-role.kubernetes.io/*",
+    "node.cloudprovider.kubernetes.io/*",
+    "node.kubernetes.io/out-of-service",
+    "node.cilium.io/agent-not-ready",
+    "karpenter.sh/*",
+    "ToBeDeletedByClusterAutoscaler",
+];
+
+impl super::Settings {
+    /// Those of a pod's tolerations that an admin's policy may write without an `allow`, by their keys.
+    pub fn taints_open_to_policies(&self, pod: &Value) -> Vec<String> {
+        let keys = pod["spec"]["tolerations"].items().iter().map(|toleration| toleration["key"].text());
+        let is_one_key = |key: &&str| !key.is_empty() && !key.ends_with('*');
+        let is_open = |key: &&str| !listed(RESERVED_TAINTS, key) && !listed(&self.host_taints, key);
+        keys.filter(is_one_key).filter(is_open).map(str::to_owned).collect()
+    }
+}
 
 pub(super) fn check(rules: &Rules, spec: &Field) {
     let node = spec.get("nodeName");

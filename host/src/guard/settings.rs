@@ -34,7 +34,7 @@ pub struct Settings {
     /// The host's node, pod and Service ranges, which hand-written endpoints must stay out of.
     #[schemars(with = "Vec<String>")]
     pub host_ranges: Vec<IpNet>,
-    /// Keys of Kubernetes' own taints, such as `node.kubernetes.io/unschedulable`, that pods may not tolerate either.
+    /// Keys of taints that need an `allow` even where Kubernetes or a policy of the admin's adds the toleration.
     pub host_taints: Vec<String>,
     /// For each custom kind, the fields that name other objects.
     pub references: BTreeMap<String, Vec<DeclaredReference>>,

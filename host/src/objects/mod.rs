@@ -15,7 +15,7 @@ use crate::cluster::Entry;
 use crate::model::{Json, Key, Side, kind};
 use crate::policy::Hook;
 use crate::sync::patch::{Drift, shape, three_way};
-use crate::sync::{Failure, Tenant, kubernetes_service, unseen_by_guard};
+use crate::sync::{Failure, Tenant, kubernetes_service, migration, unseen_by_guard};
 use crate::translate::{Halt, Translation, markers};
 
 pub async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
@@ -68,6 +68,9 @@ async fn sync(tenant: &Tenant, original: &Entry) -> Result<(), Failure> {
     let versions = (original.version, tenant.copy_of(key).map(|copy| copy.version));
     if readers.iter().all(|reader| tenant.memo.is_current(reader, versions)) {
         return Ok(());
+    }
+    if let Some(copy) = tenant.copy_of(key) {
+        migration::alias_selectors(tenant, &copy).await?;
     }
     let mut object =
         tenant.cluster.load(original).await?.filter(|it| it.uid() == original.uid).ok_or_else(Failure::stale)?;

@@ -9,7 +9,7 @@ use super::{Pass, status, update};
 use crate::cluster::Patch;
 use crate::model::{Json, Key, Outline, Side, digest_json, field_texts, kind};
 use crate::policy::Hook;
-use crate::sync::{Failure, Reader, Tenant, unseen_by_guard};
+use crate::sync::{Failure, Reader, Tenant, migration, unseen_by_guard};
 use crate::translate::{Applied, Record, Translation, fence_labels, tokens};
 
 /// The marker for a host pod that another syncer made, whose labels and annotations count as `sent`.
@@ -94,6 +94,9 @@ impl Pass<'_> {
         let source = self.source();
         if self.tenant.memo.is_current(&self.reader(), (self.pod.uid(), &source)) {
             return Ok(());
+        }
+        if let Some(patch) = self.copy.as_ref().and_then(|copy| migration::pending(self.tenant, copy)) {
+            self.patch_host("", patch).await?;
         }
         let last = Applied::read(&self.host);
         let pod = Arc::new(self.pod.whole());

@@ -1,63 +1,85 @@
-//! Brings host objects whose labels have no aliases up to date, before anything else is written.
+//! Brings host objects whose labels have no aliases up to date.
 //!
 //! Running pods get the aliases beside the labels that they have, and only then do selectors move to them. So every
 //! selector matches old and new pods at each instant, wherever this is interrupted.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::future::ready;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::Tenant;
 use super::patch::{Drift, fingerprint, shape, three_way};
-use crate::cluster::{ApiError, Entry, Patch};
+use super::{Failure, Tenant};
+use crate::cluster::{Entry, Patch};
 use crate::model::{Json, Kind, Side, kind};
 use crate::translate::{Applied, labels};
 
+static SELECTING: [&Kind; 3] = [&kind::SERVICE, &kind::NETWORK_POLICY, &kind::DISRUPTION_BUDGET];
 const AT_ONCE: usize = 12;
-/// For a write that the host refuses. An outage is waited out.
-const TRIES: u32 = 3;
-const RETRY: Duration = Duration::from_secs(1);
+/// For each kind, so that a host that is down or whose webhook hangs does not hold up the start.
+const MAX_FAILURES: usize = 12;
 
-pub async fn alias_labels(tenant: &Tenant) {
-    if tenant.pipeline().names.scheme.keeps_labels() {
+/// Runs before any pod is made that has only aliases. What fails here is left to each object's own passes.
+pub async fn alias_all(tenant: &Tenant) {
+    alias_kind(tenant, &kind::POD, &BTreeSet::new()).await;
+    let behind = namespaces_behind(tenant);
+    for kind in SELECTING {
+        alias_kind(tenant, kind, &behind).await;
+    }
+}
+
+/// Moves the selectors of one copy, once the pods that they could match have their aliases.
+pub async fn alias_selectors(tenant: &Tenant, copy: &Entry) -> Result<(), Failure> {
+    if !SELECTING.contains(&&copy.key.kind) || pending(tenant, copy).is_none() {
+        return Ok(());
+    }
+    alias(tenant, copy, &namespaces_behind(tenant)).await
+}
+
+/// The patch that a copy still needs.
+pub fn pending(tenant: &Tenant, copy: &Entry) -> Option<Value> {
+    let keeps_labels = tenant.pipeline().names.scheme.keeps_labels();
+    let owner = tenant.owner_of(copy).filter(|owner| !owner.is_companion && !keeps_labels)?;
+    patch_for(&copy.key.kind, &tenant.cached(Side::Tenant, &owner.key)?.outline(), &copy.outline())
+}
+
+async fn alias_kind(tenant: &Tenant, kind: &Kind, behind: &BTreeSet<String>) {
+    if !tenant.syncs(kind) {
         return;
     }
-    for kind in [&kind::POD, &kind::SERVICE, &kind::NETWORK_POLICY, &kind::DISRUPTION_BUDGET] {
-        if tenant.syncs(kind) {
-            let copies = stream::iter(tenant.cache(Side::Host, kind).list(""));
-            copies.for_each_concurrent(AT_ONCE, |copy| migrate(tenant, copy)).await;
-        }
+    let copies = stream::iter(tenant.cache(Side::Host, kind).list(""));
+    let outcomes = copies.map(|copy| async move { alias(tenant, &copy, behind).await }).buffer_unordered(AT_ONCE);
+    let failures = outcomes.filter_map(|outcome| ready(outcome.err().filter(|failure| !failure.is_fleeting())));
+    if let [first, ..] = &failures.take(MAX_FAILURES).collect::<Vec<_>>().await[..] {
+        tracing::warn!("not every {} has moved to the aliases of its labels yet: {first}", kind.name());
     }
 }
 
-async fn migrate(tenant: &Tenant, copy: Arc<Entry>) {
-    let owner = tenant.owner_of(&copy).filter(|owner| !owner.is_companion);
-    let Some(original) = owner.and_then(|owner| tenant.cached(Side::Tenant, &owner.key)) else { return };
-    let Some(patch) = patch_for(&copy.key.kind, &original.outline(), &copy.outline()) else { return };
-    if let Err(error) = write(tenant, &copy, &patch).await {
-        tracing::warn!("cannot move {} to the aliases of its labels: {error}", copy.key);
+async fn alias(tenant: &Tenant, copy: &Entry, behind: &BTreeSet<String>) -> Result<(), Failure> {
+    let (Some(patch), Some(owner)) = (pending(tenant, copy), &copy.owner) else { return Ok(()) };
+    // The peers of a NetworkPolicy can be in any namespace.
+    let is_selected = |namespace: &&String| copy.key.kind == kind::NETWORK_POLICY || **namespace == owner.key.namespace;
+    if let Some(namespace) = behind.iter().find(is_selected) {
+        return Err(Failure::Waiting(format!("waiting for the host to let podferry label the pods in {namespace}")));
     }
+    tenant.host.cluster.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await?;
+    Ok(())
 }
 
-async fn write(tenant: &Tenant, copy: &Entry, patch: &Value) -> Result<(), ApiError> {
-    let mut refusals = 0;
-    loop {
-        match tenant.host.cluster.patch(&copy.key, &copy.uid, "", Patch::Merge(patch.clone())).await {
-            Err(error) if error.is_outage() => {}
-            Err(error) if error.is_not_found() => return Ok(()),
-            Err(_) if refusals + 1 < TRIES => refusals += 1,
-            written => return written.map(drop),
-        }
-        tokio::time::sleep(RETRY).await;
-    }
+/// The tenant's namespaces in which a pod that serves lacks aliases.
+fn namespaces_behind(tenant: &Tenant) -> BTreeSet<String> {
+    let serves =
+        |pod: &Value| !pod.is_terminating() && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed");
+    let pods = tenant.cache(Side::Host, &kind::POD).list("");
+    let behind = pods.iter().filter(|pod| pending(tenant, pod).is_some() && serves(&pod.outline()));
+    behind.filter_map(|pod| Some(pod.owner.as_ref()?.key.namespace.clone())).collect()
 }
 
 fn patch_for(kind: &Kind, original: &Value, copy: &Value) -> Option<Value> {
     if *kind != kind::POD {
         let mut moved = copy.clone();
-        labels::follow_aliases(kind, original, &mut moved);
+        labels::follow_aliases((kind, original), kind, &mut moved);
         let spec = three_way(&moved["spec"], &shape(&copy["spec"]), &copy["spec"], Drift::Keep)?;
         return Some(json!({"spec": spec}));
     }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Reader, Tenant};
 use crate::cluster::{Cache, Entry, Scope, State, Tag};
 use crate::config::Settings;
+use crate::fence;
 use crate::model::{Json, Key, Kind, Outline, Side, kind};
 use crate::policy::Hook;
 use crate::translate::{
@@ -62,6 +63,11 @@ impl World for View {
     fn is_near_pods(&self, address: IpAddr) -> bool {
         let pods = self.open(Side::Host, &Key::global(&kind::POD, ""));
         pods.is_ok_and(|pods| pods.has(&Tag::network_around(address)) || pods.has(&Tag::Network(address.into())))
+    }
+
+    fn beyond_fence(&self, addresses: &[IpAddr]) -> Vec<IpAddr> {
+        let policies = self.open(Side::Host, &Key::global(&kind::NETWORK_POLICY, ""));
+        policies.map(|policies| fence::shut_out(&policies, &self.tenant.name, addresses)).unwrap_or_default()
     }
 
     fn place_of(&self, names: &Names, key: &Key) -> Key {

@@ -1,5 +1,6 @@
 //! What policies and the guard know beside the object itself.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -28,6 +29,10 @@ pub trait World: Send + Sync {
     fn is_near_pods(&self, _address: IpAddr) -> bool {
         false
     }
+    /// Those of the addresses that the admin's network fence keeps the tenant's pods from.
+    fn beyond_fence(&self, _addresses: &[IpAddr]) -> Vec<IpAddr> {
+        Vec::new()
+    }
     /// Where the copy of a tenant object is. A claim that took over kept data has the name that came with it.
     fn place_of(&self, names: &Names, key: &Key) -> Key {
         names.copy(key)
@@ -55,14 +60,21 @@ pub struct Surroundings {
 
 impl Surroundings {
     /// The host's ranges, as far as they bear on a draft. Many hosts do not tell their pod network, so unless the
-    /// admin has, an endpoint that is near the namespace's pods counts as the host's.
-    pub(super) fn host_ranges_for(&self, draft: &Value, settings: &Settings) -> Vec<IpNet> {
-        let written = draft["endpoints"].items().iter().flat_map(|endpoint| endpoint["addresses"].items());
-        let addresses = written.filter_map(|address| address.text().parse::<IpAddr>().ok());
-        let near =
-            addresses.filter(|address| settings.guard.host_ranges.is_empty() && self.world.is_near_pods(*address));
-        near.map(IpNet::from).chain(self.host_ranges.iter().copied()).collect()
+    /// admin has, an endpoint that is near the namespace's pods counts as the host's. So does a new one beyond the
+    /// fence, to which a node port or an ingress controller would lead round it.
+    pub(super) fn host_ranges_for(&self, draft: &Value, copy: Option<&Value>, settings: &Settings) -> Vec<IpNet> {
+        let (written, held) = (endpoint_addresses(draft), copy.map(endpoint_addresses).unwrap_or_default());
+        let new: Vec<_> = written.difference(&held).copied().collect();
+        let beyond = if new.is_empty() { new } else { self.world.beyond_fence(&new) };
+        let is_near = |address: &IpAddr| settings.guard.host_ranges.is_empty() && self.world.is_near_pods(*address);
+        let closed = written.into_iter().filter(is_near).chain(beyond);
+        closed.map(|address| address.to_canonical().into()).chain(self.host_ranges.iter().copied()).collect()
     }
+}
+
+fn endpoint_addresses(slice: &Value) -> BTreeSet<IpAddr> {
+    let written = slice["endpoints"].items().iter().flat_map(|endpoint| endpoint["addresses"].items());
+    written.filter_map(|address| address.text().parse().ok()).collect()
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -22,10 +22,10 @@ pub fn missing_aliases(original: &Value, copy: &Value) -> Vec<(String, String)> 
     aliases.filter(|(alias, _)| copy.label(alias).is_none()).collect()
 }
 
-/// Makes the selectors of `copy` test the alias of each key that those of `original` test. A key that only a policy
-/// tests is one of the host's.
-pub fn follow_aliases(kind: &Kind, original: &Value, copy: &mut Value) {
-    let aliased = |object: &mut Value| {
+/// Makes the selectors of a copy or a companion test the alias of each key that the tenant's object tests or has as a
+/// label. Any other key that a policy tests is one of the host's.
+pub fn follow_aliases((source_kind, original): (&Kind, &Value), kind: &Kind, copy: &mut Value) {
+    let aliased = |kind: &Kind, object: &mut Value| {
         let mut keys = BTreeSet::new();
         rename_keys(kind, object, &mut |key| {
             keys.extend(marker::label_alias(key).map(|_| key.to_owned()));
@@ -33,10 +33,11 @@ pub fn follow_aliases(kind: &Kind, original: &Value, copy: &mut Value) {
         });
         keys
     };
-    if aliased(copy).is_empty() {
+    if aliased(kind, copy).is_empty() {
         return;
     }
-    let tenants = aliased(&mut original.clone());
+    let mut tenants = aliased(source_kind, &mut original.clone());
+    tenants.extend(original.entries("metadata.labels").map(|(key, _)| key.to_owned()));
     rename_keys(kind, copy, &mut |key| {
         marker::label_alias(key).filter(|_| tenants.contains(key)).unwrap_or_else(|| key.to_owned())
     });

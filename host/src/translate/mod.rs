@@ -160,14 +160,14 @@ impl Pipeline {
             record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
         }
 
-        let emitted = std::mem::take(&mut record.companions);
+        let mut emitted = std::mem::take(&mut record.companions);
         if !matches!(draft, Ok(_) | Err(Halt::Skip(_))) {
             return Translation { object: draft, record };
         }
         let owned = outbound::owned(self, &owner, &record, &emitted);
         let outbound = Outbound { pipeline: self, owner: &owner, original: object, around, permits: &permits, owned };
-        if let Err(refusal) = emitted.iter().try_for_each(|(place, draft)| outbound.check_companion(&place.kind, draft))
-        {
+        let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(&place.kind, draft));
+        if let Err(refusal) = checked {
             return Translation { object: Err(refusal), record };
         }
         let of_companion = Owner { is_companion: true, ..owner.clone() };

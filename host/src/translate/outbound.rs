@@ -9,7 +9,7 @@ use super::step::parse;
 use super::{
     Change, Halt, NotReady, Owner, Permits, Pipeline, Record, Surroundings, fence_labels, labels, tokens, withholding,
 };
-use crate::guard::{self, Violation};
+use crate::guard::{self, Allow, Violation};
 use crate::model::{Json, Key, Kind, Side, Without, kind};
 
 /// One object on its way to the host.
@@ -24,6 +24,13 @@ pub(super) struct Outbound<'a> {
 }
 
 impl Outbound<'_> {
+    pub fn finish_companion(&self, kind: &Kind, draft: &mut Value) -> Result<(), Halt> {
+        if !self.pipeline.names.scheme.keeps_labels() {
+            labels::follow_aliases((&self.owner.key.kind, self.original), kind, draft);
+        }
+        self.check_companion(kind, draft)
+    }
+
     pub fn check_companion(&self, kind: &Kind, draft: &Value) -> Result<(), Halt> {
         refusal(&self.inspect(kind, draft, None, &[]))
     }
@@ -51,18 +58,16 @@ impl Outbound<'_> {
             record.volume = self.bind_claim(&mut draft)?;
         }
 
-        let mut privileged = Vec::new();
-        for Change { link, before, after } in changes {
-            if let Some(allow) = &link.allow {
-                privileged.push((allow, parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?));
-            }
-        }
-        let authored: Vec<_> =
-            privileged.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
         let made = record.volume.as_ref().map(|volume| Key::of(&kind::VOLUME, volume));
         let outbound = Outbound { owned: self.owned.iter().cloned().chain(made).collect(), ..*self };
+        let mut violations = outbound.inspect(kind, &draft, Some(&annotations), &[]);
+        let excuses = if violations.is_empty() { Vec::new() } else { self.excuses(changes)? };
+        let authored: Vec<_> =
+            excuses.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
         let inspect = |draft: &Value| outbound.inspect(kind, draft, Some(&annotations), &authored);
-        let mut violations = inspect(&draft);
+        if !authored.is_empty() {
+            violations = inspect(&draft);
+        }
         while *kind == kind::ENDPOINT_SLICE && drop_refused_endpoints(&mut draft, &violations) {
             record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", told(&violations)));
             violations = inspect(&draft);
@@ -77,6 +82,20 @@ impl Outbound<'_> {
             self.label_for_fence(&mut draft)?;
         }
         Ok(draft)
+    }
+
+    /// What each of the admin's policies may write, with the draft before and after it.
+    fn excuses(&self, changes: &[Change]) -> Result<Vec<(Allow, Value, Value)>, Halt> {
+        let mut excuses = Vec::new();
+        for Change { link, before, after } in changes.iter().filter(|it| it.link.is_admins || it.link.allow.is_some()) {
+            let (before, after) = (parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?);
+            let mut allow = link.allow.clone().unwrap_or_default();
+            if link.is_admins {
+                allow.tolerations.extend(self.pipeline.settings.guard.taints_open_to_policies(&after));
+            }
+            excuses.push((allow, before, after));
+        }
+        Ok(excuses)
     }
 
     fn label_for_fence(&self, pod: &mut Value) -> Result<(), Halt> {
@@ -99,7 +118,7 @@ impl Outbound<'_> {
             for (alias, value) in labels::missing_aliases(self.original, draft) {
                 draft.set(&["metadata", "labels", &alias], value);
             }
-            labels::follow_aliases(kind, self.original, draft);
+            labels::follow_aliases((kind, self.original), kind, draft);
         }
         let mut withheld = withholding::unlisted(kind, self.original, draft, &self.permits.allow, keeps_labels);
         probes.iter().for_each(|probe| probe.drop_written(&mut withheld, draft));
@@ -131,7 +150,7 @@ impl Outbound<'_> {
             fenced: around.fenced,
             owns: &|kind, name| self.owned.iter().any(|key| key.kind.as_str() == kind && key.name == name),
             is_tenant_address: &|address| around.world.is_tenant_address(address),
-            host_ranges: &around.host_ranges_for(draft, settings),
+            host_ranges: &around.host_ranges_for(draft, self.permits.copy.as_ref(), settings),
         };
         guard::check(kind.as_str(), draft, &scope, authored)
     }

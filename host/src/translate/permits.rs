@@ -17,7 +17,7 @@ pub(super) struct Permits {
     pub allow: Allow,
     /// The class to write where the object names none and the host's default might not be open, after its list's name.
     pub default_class: Option<(&'static str, String)>,
-    /// What the host holds already of a claim, or of an object that claims host names.
+    /// What the host holds already of a claim, an EndpointSlice or an object that claims host names.
     pub copy: Option<Value>,
 }
 
@@ -62,7 +62,7 @@ impl Permits {
 
 fn copy_of(pipeline: &Pipeline, owner: &Owner, world: &dyn World) -> Result<Option<Value>, NotReady> {
     let kind = &owner.key.kind;
-    if *kind != kind::CLAIM && !guard::claims_hosts(kind.as_str()) {
+    if ![&kind::CLAIM, &kind::ENDPOINT_SLICE].contains(&kind) && !guard::claims_hosts(kind.as_str()) {
         return Ok(None);
     }
     let found = world.get(Side::Host, &world.place_of(&pipeline.names, &owner.key))?;

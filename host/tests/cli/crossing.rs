@@ -133,6 +133,33 @@ fn what_an_admins_policy_writes_crosses_even_if_the_tenant_wrote_it_first() {
 }
 
 #[test]
+fn a_selector_that_a_policy_makes_of_a_pods_own_label_follows_it() {
+    let jq = format!(
+        r#".spec.topologySpreadConstraints = [{{topologyKey: "zone", labelSelector: {{matchLabels: (.metadata.labels
+            | {{"{ORDER}"}} + {{"podferry.io/tenant": $tenant.name, "podferry.io/namespace": "default"}})}}}}]"#
+    );
+    let web = with(pod("web", json!({})), "labels", json!({ORDER: "ambient"}));
+    let copy = &translate(&with_rule(&jq), &web).printed("Pod")[0];
+    assert!(selector::matches(&copy["spec"]["topologySpreadConstraints"][0]["labelSelector"], copy), "{copy:#}");
+}
+
+#[test]
+fn a_toleration_that_an_admins_policy_writes_crosses_unless_its_taint_is_reserved() {
+    let adding = |key: &str| with_rule(&format!(r#".spec.tolerations += [{{key: "{key}", operator: "Exists"}}]"#));
+    let web = pod("web", json!({"tolerations": [{"key": "dedicated", "operator": "Exists"}]}));
+    let copy = &translate(&adding("spot"), &web).printed("Pod")[0];
+    assert_eq!(copy["spec"]["tolerations"], json!([{"key": "spot", "operator": "Exists"}]));
+
+    let mut closed = adding("spot");
+    closed["guard"] = json!({"hostTaints": ["spot"]});
+    let mut undropped = adding("dedicated");
+    undropped["policies"][0]["without"] = json!(["scheduling"]);
+    for config in [adding(""), adding("*"), adding("node-role.kubernetes.io/control-plane"), closed, undropped] {
+        translate(&config, &web).assert_says(1, &["guard.allow.tolerations", "refused by the guard"]);
+    }
+}
+
+#[test]
 fn an_ingress_stays_in_the_tenant_until_it_has_domains() {
     let ingress = object("networking.k8s.io/v1", "Ingress", json!({"rules": [{"host": "shop.blue.test"}]}));
     let run = translate(&json!({}), &ingress);

@@ -142,6 +142,23 @@ fn the_fence_allows_what_is_granted_and_yields_to_the_tenants_policies() {
         ("web", "169.254.170.23", 80, false),
     ]);
 
+    step("a hand-written endpoint leads no node port round it");
+    tenant.create(&object("v1", "Service", "out", json!({"spec": {"ports": [{"port": 80}]}})));
+    tenant.create(&object(
+        "discovery.k8s.io/v1",
+        "EndpointSlice",
+        "out",
+        json!({
+            "metadata": {"labels": {"kubernetes.io/service-name": "out"}}, "addressType": "IPv4",
+            "endpoints": [{"addresses": ["192.168.1.1"]}, {"addresses": [INTERNET]}],
+        }),
+    ));
+    let copy = tenant.wait_for_copy("endpointslice/out", exists);
+    assert_eq!(
+        copy["endpoints"].as_array().unwrap().iter().map(|it| &it["addresses"][0]).collect::<Vec<_>>(),
+        [INTERNET]
+    );
+
     step("the tenant's default-deny holds for running and new pods, in the direction that it governs");
     let policy = |name, spec| tenant.create(&object(NETWORKING, "NetworkPolicy", name, json!({"spec": spec})));
     policy("no-ingress", json!({"podSelector": {}}));
