@@ -41,7 +41,7 @@ pub struct VolumeSource {
 #[serde(deny_unknown_fields)]
 struct Nfs {
     server: Filled,
-    /// This folder, and those below it.
+    /// A folder. One that ends in `/*` stands for each folder directly in it.
     path: Filled,
 }
 
@@ -51,7 +51,7 @@ struct Csi {
     driver: Filled,
     /// How the handles of this tenant's disks begin.
     handle_prefix: Filled,
-    /// The attributes that a volume may have, with their values. A trailing `*` matches any ending.
+    /// The attributes that a volume must have, with their values. A trailing `*` matches any ending.
     #[serde(default)]
     volume_attributes: BTreeMap<String, String>,
 }
@@ -76,28 +76,28 @@ impl TryFrom<String> for Filled {
 
 impl Nfs {
     fn covers(&self, nfs: &Field) -> bool {
-        let path = nfs.get("path").text().unwrap_or_default();
-        let mut steps = path.split('/').filter(|step| !step.is_empty());
-        let is_below = self.path.0.split('/').filter(|step| !step.is_empty()).all(|step| steps.next() == Some(step));
-        nfs.get("server").text() == Some(&self.server.0) && is_below && !climbs(path)
+        let [listed, path] =
+            [&self.path.0, nfs.get("path").text().unwrap_or_default()].map(|it| it.trim_end_matches('/'));
+        nfs.get("server").text() == Some(&self.server.0) && matches(listed, path)
     }
 }
 
 impl Csi {
     fn covers(&self, csi: &Field) -> bool {
         let handle = csi.get("volumeHandle").text().unwrap_or_default();
-        csi.get("driver").text() == Some(&self.driver.0) && handle.starts_with(&self.handle_prefix.0) && !climbs(handle)
-    }
-
-    /// Many drivers find the disk by its attributes, and take the handle for a mere name.
-    fn has_attribute(&self, key: &str, value: &str) -> bool {
-        self.volume_attributes.get(key).is_some_and(|pattern| listed(&[pattern], value)) && !climbs(value)
+        csi.get("driver").text() == Some(&self.driver.0) && continues(&self.handle_prefix.0, handle)
     }
 }
 
-/// Handles and attributes often hold paths too.
-fn climbs(path: &str) -> bool {
-    path.contains("..")
+fn matches(pattern: &str, text: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == text, |start| continues(start, text))
+}
+
+/// Handles and attributes often hold paths too. A tenant that could mount both a folder and one in it could make that
+/// a link to its neighbour's, so the rest is a single step.
+fn continues(start: &str, text: &str) -> bool {
+    let is_name = |rest: &str| !start.ends_with('/') || rest.starts_with(|c: char| c.is_ascii_alphanumeric());
+    text.strip_prefix(start).is_some_and(|rest| is_name(rest) && !rest.contains('/') && !rest.contains(".."))
 }
 
 pub(super) fn check(rules: &Rules, volume: &Field) {
@@ -108,38 +108,47 @@ pub(super) fn check(rules: &Rules, volume: &Field) {
             "csi" => entry.csi.as_ref().is_some_and(|csi| csi.covers(&source)),
             _ => false,
         };
-        let entries: Vec<_> = rules.allow.volumes.iter().filter(covers).collect();
-        if entries.is_empty() {
+        // One entry must cover it all: the server of one and the share of another are a third party's.
+        let closest = rules.allow.volumes.iter().filter(covers).map(|entry| faults(entry, &spec)).min_by_key(Vec::len);
+        let Some(faults) = closest else {
             let remedy = if matches!(key, "nfs" | "csi") { REMEDY } else { Remedy::None };
             source.refuse("is storage that the host has not opened to this tenant", remedy);
             continue;
-        }
-        check_mount_options(&entries, &spec);
-        if key == "csi" {
-            check_driver_input(&entries, &source);
-        }
-    }
-}
-
-fn check_mount_options(entries: &[&VolumeSource], spec: &Field) {
-    let is_tuning = |option: &str| TUNING.split(' ').any(|name| option.split('=').next() == Some(name));
-    let is_open = |option: &str| is_tuning(option) || entries.iter().any(|entry| listed(&entry.mount_options, option));
-    for item in spec.get("mountOptions").items() {
-        if let Some(option) = item.text().into_iter().flat_map(|text| text.split(',')).find(|option| !is_open(option)) {
-            item.refuse(format!("{option:?} is not open to this tenant"), REMEDY);
-        }
-    }
-}
-
-fn check_driver_input(entries: &[&VolumeSource], csi: &Field) {
-    for (key, value) in csi.get("volumeAttributes").entries() {
-        let text = value.text().unwrap_or_default();
-        if !entries.iter().filter_map(|entry| entry.csi.as_ref()).any(|csi| csi.has_attribute(key, text)) {
-            value.refuse("is an attribute that is not open to this tenant", REMEDY);
-        }
+        };
+        faults.into_iter().for_each(|(field, problem)| field.refuse(problem, REMEDY));
     }
     let is_plain = |key: &str| ["driver", "volumeHandle", "volumeAttributes", "fsType", "readOnly"].contains(&key);
-    for (_, field) in csi.entries().into_iter().filter(|(key, _)| !is_plain(key)) {
+    for (_, field) in spec.get("csi").entries().into_iter().filter(|(key, _)| !is_plain(key)) {
         field.refuse("would name an object of the host's", Remedy::None);
     }
+}
+
+/// The mount options and attributes in which a volume goes beyond an entry that covers its source.
+fn faults<'a>(entry: &VolumeSource, spec: &Field<'a>) -> Vec<(Field<'a>, String)> {
+    let mut faults = Vec::new();
+    for item in spec.get("mountOptions").items() {
+        let mut options = item.text().unwrap_or_default().split(',');
+        if let Some(option) = options.find(|option| !is_open(option, &entry.mount_options)) {
+            faults.push((item, format!("{option:?} is not open to this tenant")));
+        }
+    }
+    // Many drivers find the disk by its attributes, and take one that is left out for the whole share.
+    let Some(Csi { volume_attributes: patterns, .. }) = &entry.csi else { return faults };
+    let attributes = spec.get("csi.volumeAttributes");
+    for (key, pattern) in patterns.iter().filter(|(_, pattern)| *pattern != "*") {
+        let value = attributes.key(key);
+        if !value.text().is_some_and(|text| matches(pattern, text)) {
+            faults.push((value, format!("must be {pattern:?}")));
+        }
+    }
+    let unlisted = attributes.entries().into_iter().filter(|(key, _)| !patterns.contains_key(*key));
+    faults.extend(unlisted.map(|(_, value)| (value, "is an attribute that is not open to this tenant".to_owned())));
+    faults
+}
+
+/// Some drivers split an option at its spaces.
+fn is_open(option: &str, listed_options: &[String]) -> bool {
+    let name = option.split('=').next().unwrap_or_default();
+    (TUNING.split(' ').any(|tuning| tuning == name) || listed(listed_options, option))
+        && !option.contains(char::is_whitespace)
 }

@@ -4,7 +4,10 @@ use super::*;
 
 const LISTED: &str = "allow: {volumes: [
     {nfs: {server: files, path: /export/blue/}, mountOptions: ['sec=*']},
+    {nfs: {server: files, path: /export/many/*}},
     {csi: {driver: disks, handlePrefix: blue-, volumeAttributes: {share: /blue/*}}},
+    {csi: {driver: shares, handlePrefix: blue-, volumeAttributes: {server: a, share: /a, note: '*'}}},
+    {csi: {driver: shares, handlePrefix: blue-, volumeAttributes: {server: b, share: /b}}},
 ]}";
 
 #[test]
@@ -26,7 +29,13 @@ fn a_listed_nfs_path_opens_that_folder_and_no_other() {
         VOLUME,
         &[
             ("spec: {nfs: {server: files, path: /export/blue}, capacity: {storage: 1Gi}}", ""),
-            ("spec: {nfs: {server: files, path: /export/blue/db}, mountOptions: [hard, 'vers=4.1,sec=sys']}", ""),
+            ("spec: {nfs: {server: files, path: /export/blue}, mountOptions: [hard, 'vers=4.1,sec=sys']}", ""),
+            ("spec: {nfs: {server: files, path: /export/blue}, mountOptions: ['vers=4 --prefix=red']}", "[0]"),
+            ("spec: {nfs: {server: files, path: /export/blue/link}}", "nfs"),
+            ("spec: {nfs: {server: files, path: /export/many/db}}", ""),
+            ("spec: {nfs: {server: files, path: /export/many/db/link}}", "nfs"),
+            ("spec: {nfs: {server: files, path: /export/many/.}}", "nfs"),
+            ("spec: {nfs: {server: files, path: /export/many/}}", "nfs"),
             ("spec: {nfs: {server: files, path: /export/blue2}}", "nfs"),
             ("spec: {nfs: {server: files, path: /export}}", "nfs"),
             ("spec: {nfs: {server: files, path: /export/blue/../red}}", "nfs"),
@@ -48,8 +57,11 @@ fn a_listed_driver_opens_only_the_handles_and_attributes_that_go_with_it() {
             ("spec: {csi: {driver: other, volumeHandle: blue-1}}", "csi"),
             ("spec: {csi: {driver: disks, volumeHandle: blue-1, volumeAttributes: {share: /red}}}", "share"),
             ("spec: {csi: {driver: disks, volumeHandle: blue-1, volumeAttributes: {share: /blue/../red}}}", "share"),
-            ("spec: {csi: {driver: disks, volumeHandle: blue-1, volumeAttributes: {server: x}}}", "server"),
-            ("spec: {csi: {driver: disks, volumeHandle: blue-1, nodeStageSecretRef: {name: x}}}", "SecretRef"),
+            ("spec: {csi: {driver: disks, volumeHandle: blue-1, volumeAttributes: {server: x}}}", "share server"),
+            ("spec: {csi: {driver: disks, volumeHandle: blue-1, nodeStageSecretRef: {name: x}}}", "share SecretRef"),
+            ("spec: {csi: {driver: disks, volumeHandle: blue-1}}", "share"),
+            ("spec: {csi: {driver: shares, volumeHandle: blue-1, volumeAttributes: {server: a, share: /a}}}", ""),
+            ("spec: {csi: {driver: shares, volumeHandle: blue-1, volumeAttributes: {server: a, share: /b}}}", "share"),
         ],
     );
 }
