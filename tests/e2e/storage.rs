@@ -218,7 +218,7 @@ fn a_claim_gets_a_volume_made_in_the_tenant_only_if_its_source_is_listed() {
     let tenant = Tenant::start("own-volume");
     // No pod mounts it: the test cluster has no NFS server.
     let source = |path| json!({"server": "files.invalid", "path": path});
-    let _podferry = tenant.podferry(json!({"guard": {"allow": {"volumes": [{"nfs": source("/blue")}]}}}));
+    let _podferry = tenant.podferry(json!({"guard": {"allow": {"volumes": [{"nfs": source("/blue/*")}]}}}));
     let make = |name, path| tenant.create(&volume(name, json!({"nfs": source(path), "storageClassName": name})));
 
     step("another source is refused, whether a claim names the volume or only its class");
@@ -243,6 +243,15 @@ fn a_claim_gets_a_volume_made_in_the_tenant_only_if_its_source_is_listed() {
     assert_eq!((&spec["nfs"], &spec["claimRef"]["uid"]), (&source("/blue/db"), &copy["metadata"]["uid"]));
     assert_eq!(spec["persistentVolumeReclaimPolicy"], "Retain");
     assert_eq!(volume_of(&tenant, "pvc/data"), "pv/open");
+
+    step("a volume that is forced away leaves its claim Lost, and one with another source is not taken for it");
+    tenant.delete("pv/open");
+    tenant.patch("pv/open", &json!({"metadata": {"finalizers": null}}));
+    let lost = tenant.wait("pvc/data", |claim| claim["status"]["phase"] == "Lost");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(tenant.get("pvc/data"), lost);
+    make("open", "/blue/other");
+    tenant.wait_for_event("data", "VolumeIgnored", "other storage");
 
     step("the host's volume goes with the claim, and the tenant's stays");
     tenant.kubectl(&["delete", "pvc/data"]);
@@ -359,4 +368,59 @@ fn without_a_default_class_a_claim_binds_only_a_volume_that_is_labelled_for_its_
         || json!(host.list("pvc")),
         |copies| items(copies).iter().any(can_be_provisioned),
     );
+}
+
+#[test]
+fn a_class_that_says_retain_keeps_data_that_came_and_went_while_podferry_was_down() {
+    let tenant = Tenant::start("unseen");
+    let podferry = tenant.podferry(json!({}));
+    let late = json!({"provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer"});
+    let retains = merged(late, json!({"reclaimPolicy": "Retain"}));
+    tenant.create(&object("storage.k8s.io/v1", "StorageClass", &tenant.name, retains));
+    tenant.create(&claim("data", json!({"storageClassName": tenant.name})));
+    tenant.wait_for_copy("pvc/data", exists);
+    let on_host = tenant.on_host("pvc/data");
+    drop(podferry);
+    let _class = host_class(&tenant, json!({}));
+    tenant.host.wait(&on_host, is_bound);
+    tenant.delete("pvc/data");
+
+    let _podferry = tenant.podferry(json!({}));
+    tenant.wait("pvc/data", Value::is_null);
+    until("a released volume", || json!(tenant.list("pv")), |volumes| is_released(&volumes[0]));
+    assert_eq!(tenant.host.get(&on_host)["metadata"]["deletionTimestamp"], Value::Null);
+    assert!(is_bound(&tenant.host.get(&on_host)));
+}
+
+#[test]
+fn a_pod_that_waits_on_the_host_follows_its_claim_to_a_retained_volume() {
+    let tenant = Tenant::start("stranded");
+    let _podferry = tenant.podferry(json!({}));
+    tenant.create(&claim("data", json!({})));
+    tenant.run(&user("writer", "data"));
+    tenant.shell("pod/writer", "echo precious >/data/file").unwrap();
+    let stand_in = volume_of(&tenant, "pvc/data");
+    tenant.patch(&stand_in, &reclaim_policy("Retain"));
+    tenant.kubectl(&["delete", "pod/writer", "pvc/data"]);
+    tenant.wait(&stand_in, is_released);
+
+    tenant.create(&claim("later", json!({"storageClassName": "unserved"})));
+    tenant.create(&user("reader", "later"));
+    tenant.wait_for_copy("pod/reader", exists);
+    let named = json!({"name": "later", "uid": null, "resourceVersion": null});
+    tenant.patch(&stand_in, &json!({"spec": {"claimRef": named, "storageClassName": "unserved"}}));
+    tenant.wait("pod/reader", is_ready);
+    assert_eq!(tenant.shell("pod/reader", "cat /data/file").unwrap(), "precious");
+}
+
+#[test]
+fn the_hosts_default_class_is_the_tenants_only_if_it_is_open_in_every_namespace() {
+    let tenant = Tenant::start("default-class");
+    let _class = host_class(&tenant, json!({}));
+    let exception = json!({"names": ["monitoring"], "allow": {"storageClasses": ["standard"]}});
+    let _podferry =
+        tenant.podferry(json!({"guard": {"allow": {"storageClasses": [tenant.name]}, "namespaces": [exception]}}));
+    tenant.wait("storageclass/standard", exists);
+    tenant.create(&claim("data", json!({})));
+    assert_eq!(tenant.wait_for_copy("pvc/data", is_bound)["spec"]["storageClassName"], tenant.name);
 }

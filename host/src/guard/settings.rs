@@ -163,21 +163,20 @@ impl Settings {
         allow.tolerations.extend(open.map(str::to_owned));
         allow
     }
+}
 
-    /// Whether any of the tenant's namespaces may use the class of this kind and name; without a name, some class.
-    pub fn allows_class(&self, kind: &str, name: Option<&str>) -> bool {
-        let allow = self.allow_anywhere();
+impl Allow {
+    /// Whether the class of this kind and name is open; without a name, some class.
+    pub fn has_class(&self, kind: &str, name: Option<&str>) -> bool {
         let patterns = match kind.rsplit('/').next() {
-            Some("StorageClass") => &allow.storage_classes,
-            Some("RuntimeClass") => &allow.runtime_classes,
-            Some("IngressClass") => &allow.ingress_classes,
+            Some("StorageClass") => &self.storage_classes,
+            Some("RuntimeClass") => &self.runtime_classes,
+            Some("IngressClass") => &self.ingress_classes,
             _ => return false,
         };
         name.map_or(!patterns.is_empty(), |name| listed(patterns, name))
     }
-}
 
-impl Allow {
     /// Adds what `other` allows. The result never allows less than before.
     pub fn widen(&mut self, other: &Self) {
         macro_rules! append {

@@ -153,7 +153,9 @@ async fn bring_up(tenant: &Tenant, key: &Key, mut object: Value, copy: &Value) -
     if let Some(metadata) = three_way(&maps(&merged), &shape(&maps(&object)), &maps(&object), Drift::Undo) {
         object = tenant.patch_unchanged(&key.kind, &object, json!({"metadata": metadata})).await?;
     }
-    if merged["status"] != object["status"] && !(key.kind == kind::CLAIM && claims::is_bound_early(&object, copy)) {
+    if merged["status"] != object["status"]
+        && !(key.kind == kind::CLAIM && claims::hides_host_status(tenant, &object, copy))
+    {
         object.set(&["status"], merged["status"].clone());
         object = match tenant.cluster.replace(&key.kind, "status", &object).await {
             // A custom kind need not have the subresource.

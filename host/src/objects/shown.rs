@@ -13,7 +13,7 @@ use crate::cluster::{Cache, Change, Scope, State, Tag};
 use crate::config::{Settings, Shown};
 use crate::model::{Json, Key, Kind, Side, kind};
 use crate::sync::{Failure, Tenant};
-use crate::translate::markers;
+use crate::translate::{DEFAULT_MARKS, markers};
 
 const FOR_CONFIG: &str = "config";
 /// Definitions are large and many, so they are not watched.
@@ -92,7 +92,11 @@ async fn on_each_change<F: Future<Output = BTreeSet<String>>>(changed: &Notify, 
 
 /// Whether any class of this kind could be shown.
 fn has_classes(settings: &Settings, kind: &Kind) -> bool {
-    settings.sync.is_enabled(kind) && settings.guard.allows_class(kind.as_str(), None)
+    settings.sync.is_enabled(kind) && settings.guard.allow_anywhere().has_class(kind.as_str(), None)
+}
+
+pub(super) fn is_shown(settings: &Settings, kind: &Kind, class: &Value) -> bool {
+    settings.sync.selects(kind, class) && settings.guard.allow_anywhere().has_class(kind.as_str(), Some(class.name()))
 }
 
 fn source_of(tenant: &Tenant, shown: &Shown) -> (Key, Arc<Cache>) {
@@ -111,7 +115,11 @@ async fn refresh(tenant: &Tenant, settings: &Settings) -> BTreeSet<String> {
             wanted.extend(tenant.cache(Side::Tenant, kind).list("").iter().map(|entry| (entry.key.clone(), None)));
         }
         for (key, mut class) in classes.list("").iter().map(|entry| (entry.key.clone(), entry.value())) {
-            if settings.sync.selects(kind, &class) && settings.guard.allows_class(kind.as_str(), Some(&key.name)) {
+            if is_shown(settings, kind, &class) {
+                // The tenant's API server would fill it in where the guard refuses it.
+                if !settings.guard.allow_in(None).has_class(kind.as_str(), Some(&key.name)) {
+                    DEFAULT_MARKS.iter().for_each(|mark| drop(class.unset(&["metadata", "annotations", mark])));
+                }
                 // The host applies these itself, and they name what only the host has.
                 ["scheduling", "parameters"].iter().for_each(|field| drop(class.unset(&[field])));
                 class.unset(&["spec", "parameters"]);

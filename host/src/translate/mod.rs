@@ -33,6 +33,7 @@ pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
 pub use markers::{Applied, Owner};
 pub use names::{Names, Scheme};
 use outbound::Outbound;
+pub use permits::DEFAULT_MARKS;
 use permits::Permits;
 use probe::Probe;
 use recorder::Recorder;

@@ -7,7 +7,7 @@ use crate::config::Settings;
 use crate::guard::{self, Allow, listed};
 use crate::model::{Json, Kind, Side, kind};
 
-const DEFAULT_MARKS: [&str; 3] = [
+pub const DEFAULT_MARKS: [&str; 3] = [
     "ingressclass.kubernetes.io/is-default-class",
     "storageclass.beta.kubernetes.io/is-default-class",
     "storageclass.kubernetes.io/is-default-class",

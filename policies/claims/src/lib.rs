@@ -11,8 +11,7 @@ const BINDING_NOTES: [&str; 3] = ["pv.kubernetes.io/", "volume.beta.kubernetes.i
 /// The forerunner of `spec.storageClassName`, which it still overrides.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
-const FROM_HOST: [&str; 7] = [
-    "status.accessModes",
+const FROM_HOST: [&str; 6] = [
     "status.allocatedResourceStatuses",
     "status.allocatedResources",
     "status.capacity",
@@ -71,6 +70,10 @@ impl Policy for Claims {
             return Ok(());
         }
         claim.set("status.phase", phase);
+        // From then on the tenant's controller keeps them as its own volume has them.
+        if claim.at("status.accessModes").is_null() {
+            claim.copy_from(copy, "status.accessModes");
+        }
         for path in FROM_HOST {
             claim.copy_from(copy, path);
         }
@@ -189,5 +192,13 @@ mod tests {
         };
         assert_eq!(shown(json!({})), json!({"phase": "Pending"}));
         assert_eq!(shown(json!({"volumeName": "stand-in"})), bound);
+    }
+
+    #[test]
+    fn the_access_modes_that_the_tenants_controller_wrote_stay() {
+        let with =
+            |modes| claim(json!({"spec": {"volumeName": "v"}, "status": {"phase": "Bound", "accessModes": modes}}));
+        let (own, copy) = (with(json!(["ReadWriteOnce"])), with(json!(["ReadWriteOnce", "ReadWriteMany"])));
+        assert!(!FakeHost::new().to_tenant::<Claims>(own, copy).changed);
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cluster::Tag;
 use crate::model::{Json, Key, Side, kind};
 use crate::objects::imports::{hide, show};
-use crate::objects::shown::repeat;
+use crate::objects::shown::{is_shown, repeat};
 use crate::sync::{Failure, Tenant};
 use crate::translate::{markers, volumes};
 
@@ -132,7 +132,7 @@ fn placeholders(tenant: &Tenant) -> BTreeMap<Key, Value> {
         let can_grow = match find(tenant, Side::Host, Some(hosts)) {
             // Then the host answers each request to grow for itself.
             None if !are_known(tenant) => true,
-            Some(class) if hosts != name => class["allowVolumeExpansion"] == true,
+            Some(class) if hosts != name || !is_shown(&tenant.pipeline().settings, &kind::STORAGE_CLASS, &class) => class["allowVolumeExpansion"] == true,
             _ => return None,
         };
         let key = Key::global(&kind::STORAGE_CLASS, name);

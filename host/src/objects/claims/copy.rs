@@ -45,7 +45,13 @@ pub async fn apply(
 
     match source {
         Some(source) if copy["status"]["phase"] != "Bound" => create_source(tenant, source, &copy).await?,
-        Some(_) => {}
+        Some(source) => {
+            let made = source_of(&tenant.host.cluster, &tenant.pipeline().names, &copy).await?;
+            if made.is_some_and(|made| ["nfs", "csi"].iter().any(|it| made["spec"][it] != source["spec"][it])) {
+                let message = "its volume names other storage than it did, and its pods still see the earlier data";
+                tenant.warn(claim, "VolumeIgnored", message).await;
+            }
+        }
         None if matches!(binding, Binding::Own | Binding::Kept) && copy.annotation(markers::SOURCE).is_none() => {
             let name = claim["spec"]["volumeName"].text();
             let message =

@@ -128,6 +128,10 @@ pub fn reclaim(claim: &Value, volume: Option<&Value>, copy: &Value) -> Reclaim {
             }
             Reclaim::Keep(volumes::handle(volume), volume.uid().to_owned())
         }
+        // It has been promised to another claim.
+        Some(volume) if stand_in::stands_for(volume, copy) => {
+            Reclaim::Keep(volumes::handle(volume), volume.uid().to_owned())
+        }
         _ if is_empty || claim["spec"]["volumeName"].is_null() => Reclaim::Delete,
         // What it said is no longer known.
         None => Reclaim::Keep(stand_in::key(claim), String::new()),
@@ -233,6 +237,14 @@ mod tests {
         ] {
             assert_eq!(reclaim(&claim(name), volume.as_ref(), &bound), wanted, "{name} {volume:?}");
         }
+    }
+
+    #[test]
+    fn data_is_kept_for_its_volume_if_that_has_been_promised_to_another_claim() {
+        let mut promised = volume(volumes::DRIVER, "another", "Delete");
+        promised.set(&["metadata", "annotations", stand_in::HOST_VOLUME], "the-hosts");
+        let kept = reclaim(&claim("v"), Some(&promised), &json!({"spec": {"volumeName": "the-hosts"}}));
+        assert_eq!(kept, Reclaim::Keep(Key::global(&VOLUME, "handle"), "v-uid".into()));
     }
 
     #[test]

@@ -10,8 +10,6 @@ mod offers;
 mod retained;
 mod stand_in;
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 pub(super) use self::classes::explain;
@@ -20,7 +18,7 @@ pub use self::copy::source_of;
 use self::decide::{Binding, Claim, Reclaim, Step, decide, is_bound_to, reclaim, says_delete};
 pub use self::retained::describe as describe_kept;
 pub(super) use self::retained::reconcile as reconcile_volume;
-pub(super) use self::stand_in::{follow_host, is_bound_early};
+pub(super) use self::stand_in::{follow_host, hides_host_status};
 use crate::cluster::{Deletion, Entry};
 use crate::model::{Json, Key, Side, kind};
 use crate::sync::{Failure, IN_USE, Tenant};
@@ -89,11 +87,12 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
     match (decide(claim.as_ref(), seen.as_ref()), original) {
         (Step::AddFinalizer, _) => set_finalizer(tenant, &object, true).await,
         (Step::Sync, Some(original)) if matching::leaves_to_host(tenant, &object, copy.as_deref()).await? => {
+            retained::free_stranded_pods(tenant, &original).await?;
             super::sync(tenant, &original).await
         }
         (Step::TakeOver, _) => retained::hand_over(tenant, &*kept.ok_or_else(Failure::stale)?, &object).await,
         (Step::Discard, _) => delete_copy(tenant, &*copy.ok_or_else(Failure::stale)?).await,
-        (Step::Reclaim, _) => release(tenant, key, &object).await,
+        (Step::Reclaim, _) => release(tenant, key, object).await,
         (Step::LetGo, _) => set_finalizer(tenant, &object, false).await,
         (Step::AwaitVolume, _) => matching::await_named(tenant, &object, volume).await,
         (Step::ReportKept, None) => {
@@ -105,6 +104,12 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
             place.name
         ))),
         (Step::ReportLost, _) if tenant.host.cluster.get(&place).await?.is_some() => Err(Failure::stale()),
+        (Step::ReportLost, _) if volume.is_some_and(|volume| retained::is_held(tenant, &volume)) => {
+            Err(Failure::Waiting(
+                "its volume's data is still another claim's; it passes on once that is gone, if the volume says Retain"
+                    .to_owned(),
+            ))
+        }
         (Step::ReportLost, _) => Err(Failure::Refused(format!(
             "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
             place.name
@@ -122,13 +127,18 @@ fn has_volume(copy: &Entry) -> bool {
 }
 
 /// Lets a deleted claim go. Each request is safe to repeat, and the finalizer goes last.
-async fn release(tenant: &Tenant, key: &Key, claim: &Value) -> Result<(), Failure> {
+async fn release(tenant: &Tenant, key: &Key, mut claim: Value) -> Result<(), Failure> {
     // The answer to its creation may have been lost, and after the finalizer there is no second chance.
     tenant.host.cluster.get(&tenant.place_of(key)).await?;
+    let copy = tenant.copy_of(key).filter(|copy| is_of(copy, claim.uid()) && !copy.value().is_terminating());
+    // The host bound it while podferry was away, and only a stand-in can say what becomes of the data.
+    if let Some(copy) = copy.as_ref().filter(|copy| has_volume(copy) && claim["spec"]["volumeName"].is_null()) {
+        claim = follow_host(tenant, claim, &copy.value()).await?;
+    }
+    let claim = &claim;
     // Not from the cache: `Retain` may have been set a moment before the deletion.
     let volume = tenant.cluster.get(&stand_in::key(claim)).await?;
-    let is_own = |copy: &Arc<Entry>| is_of(copy, claim.uid());
-    if let Some(copy) = tenant.copy_of(key).filter(is_own).filter(|copy| !copy.value().is_terminating()) {
+    if let Some(copy) = copy {
         match reclaim(claim, volume.as_ref(), &copy.value()) {
             Reclaim::Keep(handle, uid) => retained::keep(tenant, &copy, handle, uid).await?,
             Reclaim::Delete => {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::decide::{is_bound_to, says_delete};
 use super::{delete_copy, is_ready, stand_in};
-use crate::cluster::{Deletion, Entry, Patch};
+use crate::cluster::{Deletion, Entry, Patch, Tag};
 use crate::model::{Json, Key, Side, kind};
 use crate::sync::{Failure, Lane, Tenant};
 use crate::translate::{Owner, markers, volumes};
@@ -31,6 +31,29 @@ pub(super) async fn hand_over(tenant: &Tenant, kept: &Entry, claim: &Value) -> R
     tracing::info!(uid = claim.uid(), host = kept.key.name, "giving the kept data to a new claim");
     let owner = tenant.pipeline().owner(&kind::CLAIM, claim, &tenant.id);
     mark(tenant, kept, &owner, json!({"annotations": {markers::OWNER_KIND: null, KEPT_FROM: null}})).await
+}
+
+/// A pod that reached the host before its claim took over kept data names the empty copy, which is gone. It has never
+/// run, so it is made anew.
+pub(super) async fn free_stranded_pods(tenant: &Tenant, claim: &Entry) -> Result<(), Failure> {
+    let (names, key) = (&tenant.pipeline().names, &claim.key);
+    if tenant.copy_of(key).is_none() {
+        return Ok(());
+    }
+    let places = [names.copy(key), names.companion(key, &claim.uid, &kind::CLAIM, &key.namespace)];
+    for gone in places.iter().filter(|place| tenant.cached(Side::Host, place).is_none()) {
+        let users = tenant.cache(Side::Host, &kind::POD).find(&Tag::Names(&kind::CLAIM, &gone.name));
+        for pod in users.iter().filter(|pod| pod.outline()["spec"]["nodeName"].is_null()) {
+            tenant.remove(pod).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether one of the tenant's host claims has the volume that a stand-in stands for.
+pub(super) fn is_held(tenant: &Tenant, volume: &Value) -> bool {
+    let held = tenant.cache(Side::Host, &kind::CLAIM).list("");
+    held.iter().any(|copy| tenant.owner_of(copy).is_some() && stand_in::stands_for(volume, &copy.value()))
 }
 
 /// Changes the owner of a host claim in one write, unless the claim has changed since it was seen.
@@ -87,8 +110,7 @@ fn orphan_of(tenant: &Tenant, volume: &Value) -> Option<Arc<Entry>> {
         !owner.is_companion && tenant.cached(Side::Tenant, &owner.key).is_none_or(|claim| claim.uid != owner.uid)
     };
     let is_behind = |copy: &Entry, owner: &Owner| {
-        volume["spec"]["claimRef"]["uid"] == owner.uid
-            || volume.annotation(stand_in::HOST_VOLUME).is_some_and(|name| copy.value()["spec"]["volumeName"] == name)
+        volume["spec"]["claimRef"]["uid"] == owner.uid || stand_in::stands_for(volume, &copy.value())
     };
     tenant.cache(Side::Host, &kind::CLAIM).list("").into_iter().find(|copy| {
         let owner = tenant.marked_by_name(copy).filter(|owner| is_orphan(owner) && is_behind(copy, owner));

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::classes;
+use super::decide::is_bound_to;
+use super::{classes, named_volume};
 use crate::cluster::Patch;
 use crate::config::NodeMode;
 use crate::model::{Json, Key, Side, kind};
@@ -37,9 +38,15 @@ fn stands_in(volume: &Value, claim: &Value) -> bool {
     is_stand_in(volume) && named["namespace"] == claim.namespace() && named["name"] == claim.name()
 }
 
-/// The tenant's claim has its stand-in although the host's has no volume yet, so the host's phase must not show.
-pub fn is_bound_early(claim: &Value, copy: &Value) -> bool {
-    claim["spec"]["volumeName"].is_string() && copy["status"]["phase"] == "Pending"
+pub(super) fn stands_for(volume: &Value, copy: &Value) -> bool {
+    is_stand_in(volume) && volume.annotation(HOST_VOLUME).is_some_and(|name| copy["spec"]["volumeName"] == name)
+}
+
+/// The status is the tenant's controller's alone while the claim has its stand-in ahead of the host's volume, or has
+/// lost its volume in the tenant.
+pub fn hides_host_status(tenant: &Tenant, claim: &Value, copy: &Value) -> bool {
+    let has_volume = || named_volume(tenant, claim).is_some_and(|volume| is_bound_to(&volume, claim));
+    claim["spec"]["volumeName"].is_string() && (copy["status"]["phase"] == "Pending" || !has_volume())
 }
 
 /// Gives the tenant's claim a stand-in volume once it needs one. Returns the tenant's claim.
