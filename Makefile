@@ -26,7 +26,7 @@ demo-stop: ## Stop the demo
 
 # In two runs, or the dependencies of the policies would change those of podferry, which would then be built twice.
 test: cluster-programs test-programs wasm-target ## Run the unit tests, then the end-to-end tests
-	cargo test --locked --workspace --exclude podferry --features podferry-sdk/k8s-openapi
+	cargo test --locked --workspace --exclude podferry --exclude podferry-testkit --features podferry-sdk/k8s-openapi
 	cargo test --locked -p podferry
 	python3 -B -m unittest discover --start-directory tests/bench/tests --top-level-directory tests
 	@$(MAKE) --no-print-directory test-javascript e2e
@@ -66,7 +66,7 @@ dist: wasm-target ## Build the archive, the policy bundle and the chart into dis
 lint: cluster-programs wasm-target ## Run rustfmt, clippy, ruff, mypy, shellcheck, helm lint and actionlint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
-	cargo clippy --locked --workspace --exclude podferry --target $(WASM) -- -D warnings
+	cargo clippy --locked --workspace --exclude podferry --exclude podferry-testkit --target $(WASM) -- -D warnings
 	ruff format --no-cache --check tests/bench
 	ruff check --no-cache tests/bench
 	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench

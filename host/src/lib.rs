@@ -5,7 +5,7 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | Commands | `cli`, `daemon`, `k3k`, `operations`, `control_plane`, `authoring`, `preview` |
-//! | Controllers | `pods`, `objects`, `nodes`, `fence`, `kubelet`, `admission`, on top of `sync`, `cluster` and `server` |
+//! | Controllers | `pods`, `objects`, `nodes`, `fence`, `kubelet`, `admission`, on top of `sync`, `cluster`, `server` and `environment` |
 //! | Pipeline | `translate`, `guard` |
 //! | Runtime | `policy`, `oci` |
 //! | Plain data | `config`, `manifests`, `model`, `telemetry` |
@@ -19,6 +19,7 @@ mod cluster;
 mod config;
 mod control_plane;
 mod daemon;
+mod environment;
 mod fence;
 mod guard;
 mod k3k;
@@ -37,6 +38,8 @@ mod server;
 mod simulation;
 mod sync;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 mod translate;
 
 pub use cli::main;

@@ -10,6 +10,7 @@ mod admission;
 mod applications;
 mod chart;
 mod chart_fleet;
+mod contract;
 mod custom_kinds;
 mod faults;
 mod fence;

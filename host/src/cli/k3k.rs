@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::run::{on_signal, raise_file_limit};
 use super::{Exit, LogFormat, block_on, start_log};
+use crate::environment::Environment;
 use crate::k3k::{COMMAND, Launch, Process};
 
 /// Its arguments, if the program was started as this command or under its name.
@@ -21,7 +22,7 @@ pub fn run(arguments: Vec<OsString>) -> Result<(), Exit> {
     raise_file_limit();
     block_on(async {
         let stop = on_signal()?;
-        let prepared = stop.run_until_cancelled(Process::prepare(launch, super::runtime()?));
+        let prepared = stop.run_until_cancelled(Process::prepare(Environment::system(), launch, super::runtime()?));
         let Some(process) = prepared.await else { return Ok(()) };
         process.map_err(Exit::Usage)?.run(stop).await.map_err(Exit::Failed)
     })

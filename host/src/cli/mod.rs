@@ -20,6 +20,7 @@ use tracing_subscriber::EnvFilter;
 use crate::cluster::{self, Cluster};
 use crate::config::{Config, NodeMode, Overrides, TenantConfig};
 use crate::daemon::{Plan, Roster, preflight};
+use crate::environment::Environment;
 use crate::model::Side;
 use crate::policy::Runtime;
 use crate::sync::Tenant;
@@ -124,7 +125,12 @@ struct ClusterFlags {
 impl ClusterFlags {
     async fn load(&self) -> Result<(Arc<Config>, Cluster), Exit> {
         let config = self.tenant.load(self.tenant_kubeconfig.clone())?;
-        Ok((config, cluster::connect(Side::Host, self.host_kubeconfig.as_deref()).await.map_err(Exit::Usage)?))
+        Ok((
+            config,
+            cluster::connect(&Environment::system(), Side::Host, self.host_kubeconfig.as_deref())
+                .await
+                .map_err(Exit::Usage)?,
+        ))
     }
 
     /// The one tenant that the flags mean, and the host.

@@ -114,7 +114,8 @@ pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
             None => BTreeSet::new(),
         };
         let has_kubeconfig = config.kubeconfig.is_some() || config.secret.is_some();
-        let tenant = if has_kubeconfig { Some(daemon::connect(&config).await.map_err(Exit::Usage)?) } else { None };
+        let tenant =
+            if has_kubeconfig { Some(daemon::connect(host.env(), &config).await.map_err(Exit::Usage)?) } else { None };
         let cleanup = Cleanup {
             names: &Names::new(&config.name, &host_namespace),
             with_claims: options.claims,

@@ -11,7 +11,6 @@ use super::{ClusterFlags, Exit, block_on};
 use crate::control_plane::{self, Keeper, Step};
 use crate::daemon::{Fleet, Plan};
 use crate::server::{Advertise, Ports};
-use crate::telemetry;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -32,14 +31,17 @@ pub fn run(options: Options) -> Result<(), Exit> {
     raise_file_limit();
     block_on(async {
         let stop = on_signal()?;
+        let (config, host) = options.clusters.load().await?;
+        let env = host.env().clone();
         if let Some(address) = options.metrics_listen {
-            telemetry::serve(address).await.map_err(Exit::Failed)?;
+            let advice = || format!("cannot listen on {address}; choose another --metrics-listen");
+            let listener = env.network.listen(address).with_context(advice).map_err(Exit::Failed)?;
+            tokio::spawn(listener.serve(None, env.telemetry.router()));
         }
         let runtime = super::runtime()?;
-        let (config, host) = options.clusters.load().await?;
         let ports = async {
             let advertise = futures::future::OptionFuture::from(options.advertise.map(Advertise::resolve));
-            stop.run_until_cancelled(advertise).await.map(|advertise| Ports::new(options.listen, advertise))
+            stop.run_until_cancelled(advertise).await.map(|advertise| Ports::new(env, options.listen, advertise))
         };
         if config.is_fleet() {
             let fleet = Fleet::prepare(&runtime, config, host).await.map_err(Exit::Usage)?;

@@ -13,14 +13,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::connect::Credentials;
+use crate::environment::Environment;
 use crate::model::kind::Resource;
 use crate::model::{Json, Key, Kind, Side, to_text};
-use crate::telemetry;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Clone)]
 pub struct Api {
+    pub env: Arc<Environment>,
     pub side: Side,
     pub url: http::Uri,
     pub default_namespace: String,
@@ -86,8 +87,15 @@ impl ApiError {
 }
 
 impl Api {
-    pub(super) fn new(side: Side, url: http::Uri, default_namespace: String, credentials: Credentials) -> Self {
+    pub(super) fn new(
+        env: Arc<Environment>,
+        side: Side,
+        url: http::Uri,
+        default_namespace: String,
+        credentials: Credentials,
+    ) -> Self {
         Self {
+            env,
             side,
             url,
             default_namespace,
@@ -126,7 +134,7 @@ impl Api {
         let method = request.method().clone();
         let answer = self.credentials.client().await.send(request).await;
         let code = answer.as_ref().map_or(0, |answer| answer.status().as_u16());
-        telemetry::api_request(&self.tenant, &self.side.to_string(), method.as_str(), code);
+        self.env.telemetry.api_request(&self.tenant, &self.side.to_string(), method.as_str(), code);
         if matches!(code, 0 | 401) {
             self.credentials.note_refusal();
         }

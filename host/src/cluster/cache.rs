@@ -1,16 +1,17 @@
 //! The objects of one kind, as a watch and podferry's own requests last saw them.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 use super::{Entry, Tag};
 use crate::model::{Json, Key, Kind, Received, Side};
 
 /// What one watch covers.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Scope {
     pub kind: Kind,
     /// Empty for all namespaces. A kind without namespaces ignores it.
@@ -48,8 +49,12 @@ type WeakListener = Weak<dyn Fn(&Change) + Send + Sync>;
 pub struct Cache {
     pub side: Side,
     pub scope: Scope,
+    /// Keyed at random, so that nobody can make two tags collide.
+    pub(super) hasher: RandomState,
     content: RwLock<Content>,
-    state: watch::Sender<State>,
+    state: Mutex<State>,
+    /// Not a `watch` channel, which wakes its receivers in a random order.
+    has_settled: Notify,
     listeners: Mutex<Vec<WeakListener>>,
 }
 
@@ -66,21 +71,24 @@ struct Content {
 
 impl Cache {
     pub(super) fn new(side: Side, scope: Scope) -> Self {
-        let state = watch::Sender::new(State::Loading);
-        Self { side, scope, content: RwLock::default(), state, listeners: Mutex::default() }
+        let (hasher, content, has_settled, listeners) = Default::default();
+        Self { side, scope, hasher, content, state: Mutex::new(State::Loading), has_settled, listeners }
     }
 
     pub fn state(&self) -> State {
-        self.state.borrow().clone()
+        self.state.lock().clone()
     }
 
     pub fn is_ready(&self) -> bool {
-        *self.state.borrow() == State::Ready
+        *self.state.lock() == State::Ready
     }
 
     /// Waits until the cache is ready or known to be unavailable.
     pub async fn settled(&self) -> State {
-        let _ = self.state.subscribe().wait_for(|state| *state != State::Loading).await;
+        let has_settled = self.has_settled.notified();
+        if self.state() == State::Loading {
+            has_settled.await;
+        }
         self.state()
     }
 
@@ -105,12 +113,15 @@ impl Cache {
         from.take_while(|entry| namespace.is_empty() || entry.key.namespace == namespace).cloned().collect()
     }
 
+    /// Sorted by namespace and name.
     pub fn find(&self, tag: &Tag) -> Vec<Arc<Entry>> {
-        self.content.read().tagged(tag).cloned().collect()
+        let mut found: Vec<_> = self.content.read().tagged(self.hasher.hash_one(tag)).cloned().collect();
+        found.sort_by(|one, other| one.key.cmp(&other.key));
+        found
     }
 
     pub fn has(&self, tag: &Tag) -> bool {
-        self.content.read().tagged(tag).next().is_some()
+        self.content.read().tagged(self.hasher.hash_one(tag)).next().is_some()
     }
 
     /// Takes the answer to a request, unless the watch is already past it: the object may be gone by now.
@@ -154,7 +165,7 @@ impl Cache {
     /// None for an object whose spec is nested too deeply to parse.
     pub(super) fn entry(&self, object: Received) -> Option<Arc<Entry>> {
         let known = self.get(&Key::of(&self.scope.kind, &object.fields));
-        let entry = Entry::new(self.side, &self.scope, object, known.as_deref());
+        let entry = Entry::new(self, object, known.as_deref());
         let entry = entry.inspect_err(|error| tracing::warn!("an object is ignored: {error}")).ok()?;
         // A relist then holds no second copy of what has not changed.
         Some(known.filter(|known| known.has_content_of(&entry)).unwrap_or_else(|| Arc::new(entry)))
@@ -180,7 +191,7 @@ impl Cache {
         }
         drop(content);
 
-        if self.state.send_replace(State::Ready) == State::Ready {
+        if self.settle(State::Ready) == State::Ready {
             changes
                 .iter()
                 .for_each(|(old, new)| self.announce(&Change::Object { old: old.as_ref(), new: new.as_ref() }));
@@ -192,8 +203,15 @@ impl Cache {
     /// A cache that has listed keeps its content: losing a right does not mean that the objects are gone.
     pub(super) fn set_unavailable(&self, why: String) {
         if !self.is_ready() {
-            self.state.send_replace(State::Unavailable(why));
+            self.settle(State::Unavailable(why));
         }
+    }
+
+    /// Returns the earlier state.
+    fn settle(&self, state: State) -> State {
+        let earlier = std::mem::replace(&mut *self.state.lock(), state);
+        self.has_settled.notify_waiters();
+        earlier
     }
 
     fn change(&self, apply: impl FnOnce(&mut Content) -> Option<Difference>) {
@@ -213,8 +231,7 @@ impl Cache {
 type Difference = (Option<Arc<Entry>>, Option<Arc<Entry>>);
 
 impl Content {
-    fn tagged(&self, tag: &Tag) -> impl Iterator<Item = &Arc<Entry>> {
-        let id = tag.id();
+    fn tagged(&self, id: u64) -> impl Iterator<Item = &Arc<Entry>> {
         self.index.range((id, 0)..=(id, usize::MAX)).map(|(_, entry)| entry)
     }
 

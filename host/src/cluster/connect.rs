@@ -2,13 +2,16 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{Api, Cluster};
+use crate::environment::Environment;
 use crate::model::{Side, digest};
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
@@ -17,6 +20,7 @@ pub(super) struct Credentials {
     /// The kubeconfig. None in a pod, where kube renews the service account's token itself, and for one given as text.
     pub file: Option<PathBuf>,
     current: Mutex<Current>,
+    env: Arc<Environment>,
 }
 
 struct Current {
@@ -29,17 +33,17 @@ struct Current {
 }
 
 impl Current {
-    fn new(config: kube::Config, digest: Option<String>) -> Result<Self> {
+    fn new(env: &Environment, config: kube::Config, digest: Option<String>) -> Result<Self> {
         let mut trust = config.clone();
         trust.auth_info = <_>::default();
-        Ok(Self { client: client(config)?, trust, digest, checked: Instant::now() })
+        Ok(Self { client: client(env, config)?, trust, digest, checked: Instant::now() })
     }
 }
 
 impl Credentials {
     pub async fn client(&self) -> kube::Client {
         if let Some((path, digest)) = self.changed() {
-            match from_file(path).await.and_then(|config| Current::new(config, digest)) {
+            match from_file(path).await.and_then(|config| Current::new(&self.env, config, digest)) {
                 Ok(current) => *self.current.lock() = current,
                 Err(error) => tracing::warn!("the earlier credentials stay in use: {}: {error:#}", path.display()),
             }
@@ -49,7 +53,7 @@ impl Credentials {
 
     pub fn replace(&self, config: kube::Config) -> Result<()> {
         let mut current = self.current.lock();
-        *current = Current::new(config, current.digest.clone())?;
+        *current = Current::new(&self.env, config, current.digest.clone())?;
         Ok(())
     }
 
@@ -59,7 +63,7 @@ impl Credentials {
         let name = config.cluster_url.host()?.trim_matches(['[', ']']).to_owned();
         config.tls_server_name.get_or_insert(name);
         config.cluster_url = format!("https://{address}").parse().ok()?;
-        client(config).ok()
+        client(&self.env, config).ok()
     }
 
     /// The files that the kubeconfig names may have been renewed while it stayed the same.
@@ -84,7 +88,7 @@ fn digest_of(path: &Path) -> Option<String> {
 }
 
 /// Reads a kubeconfig, or without one takes the pod's own service account. Sends no request.
-pub async fn connect(side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
+pub async fn connect(env: &Arc<Environment>, side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
     let digest = kubeconfig.and_then(digest_of);
     let open = async {
         let config = match kubeconfig {
@@ -92,19 +96,22 @@ pub async fn connect(side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
             None => kube::Config::incluster()
                 .map_err(|_| anyhow!("none is given, and this is no pod; pass --{side}-kubeconfig"))?,
         };
-        cluster(side, config, kubeconfig, digest)
+        cluster(env, side, config, kubeconfig, digest)
     };
     let file = kubeconfig.map(|path| format!(" {}", path.display())).unwrap_or_default();
     open.await.with_context(|| format!("{side} kubeconfig{file}"))
 }
 
 /// The same for a kubeconfig that may come from elsewhere, and so must not reach into this machine.
-pub async fn connect_inline(side: Side, text: &str) -> Result<Cluster> {
-    from_text(text).await.and_then(|config| connect_with(side, config)).with_context(|| format!("{side} kubeconfig"))
+pub async fn connect_inline(env: &Arc<Environment>, side: Side, text: &str) -> Result<Cluster> {
+    from_text(text)
+        .await
+        .and_then(|config| connect_with(env, side, config))
+        .with_context(|| format!("{side} kubeconfig"))
 }
 
-pub fn connect_with(side: Side, config: kube::Config) -> Result<Cluster> {
-    cluster(side, config, None, None)
+pub fn connect_with(env: &Arc<Environment>, side: Side, config: kube::Config) -> Result<Cluster> {
+    cluster(env, side, config, None, None)
 }
 
 pub async fn from_text(text: &str) -> Result<kube::Config> {
@@ -133,10 +140,17 @@ fn reaches_out(kubeconfig: &Kubeconfig) -> Option<&'static str> {
     of_clusters.chain(of_users).find_map(|(key, is_set)| is_set.then_some(key))
 }
 
-fn cluster(side: Side, config: kube::Config, file: Option<&Path>, digest: Option<String>) -> Result<Cluster> {
+fn cluster(
+    env: &Arc<Environment>,
+    side: Side,
+    config: kube::Config,
+    file: Option<&Path>,
+    digest: Option<String>,
+) -> Result<Cluster> {
     let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
-    let current = Mutex::new(Current::new(config, digest)?);
-    Ok(Cluster::new(Api::new(side, url, namespace, Credentials { file: file.map(Path::to_owned), current })))
+    let current = Mutex::new(Current::new(env, config, digest)?);
+    let credentials = Credentials { file: file.map(Path::to_owned), current, env: env.clone() };
+    Ok(Cluster::new(Api::new(env.clone(), side, url, namespace, credentials)))
 }
 
 pub async fn from_file(path: &Path) -> Result<kube::Config> {
@@ -155,12 +169,12 @@ async fn resolve(kubeconfig: Kubeconfig) -> Result<kube::Config> {
     config.map_err(|error| anyhow!(brief(&error)))
 }
 
-fn client(mut config: kube::Config) -> Result<kube::Client> {
+fn client(env: &Environment, mut config: kube::Config) -> Result<kube::Client> {
     // Retries belong to the queue, and streams may be silent for as long as they like.
     config.default_retry = false;
     config.read_timeout = None;
     config.write_timeout = None;
-    config.try_into().map_err(|error: kube::Error| anyhow!(brief(&error)))
+    env.network.connect(config).map_err(|error| anyhow!(brief(&error)))
 }
 
 /// The first line alone: a YAML error goes on to quote the file, keys and tokens included.
@@ -183,7 +197,10 @@ mod tests {
                 "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
                 "current-context": "c",
             });
-            connect_inline(Side::Tenant, &kubeconfig.to_string()).await.map(drop).map_err(|error| format!("{error:#}"))
+            connect_inline(&Environment::system(), Side::Tenant, &kubeconfig.to_string())
+                .await
+                .map(drop)
+                .map_err(|error| format!("{error:#}"))
         };
         assert_eq!(connect(json!({"token": "inline"})).await, Ok(()));
         for (key, value) in [

@@ -1,13 +1,13 @@
 //! An object in a cache: compact JSON, with the few fields that are looked up beside it.
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::BuildHasher;
 use std::net::IpAddr;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::Scope;
+use super::Cache;
 use crate::guard;
 use crate::model::{Json, Key, Kind, Outline, Received, Side, Without, kind, to_text};
 use crate::translate::{Applied, Owner, markers};
@@ -38,16 +38,6 @@ impl Tag<'_> {
     pub fn network_around(address: IpAddr) -> Self {
         Self::Network(IpNet::new_assert(address, if address.is_ipv4() { 16 } else { 48 }).trunc())
     }
-
-    pub(super) fn id(&self) -> u64 {
-        hash(self)
-    }
-}
-
-/// Keyed at random, so that nobody can make two values collide.
-fn hash(value: impl Hash) -> u64 {
-    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    HASHER.hash_one(value)
 }
 
 #[derive(Debug)]
@@ -79,15 +69,11 @@ struct PodSpec {
 
 impl Entry {
     /// `earlier` is another state of the same object.
-    pub(super) fn new(
-        side: Side,
-        scope: &Scope,
-        received: Received,
-        earlier: Option<&Self>,
-    ) -> serde_json::Result<Self> {
+    pub(super) fn new(cache: &Cache, received: Received, earlier: Option<&Self>) -> serde_json::Result<Self> {
+        let (side, scope, hasher) = (cache.side, &cache.scope, &cache.hasher);
         let (key, spec) = (Key::of(&scope.kind, &received.fields), received.spec.filter(|_| scope.kind == kind::POD));
         let owner = (side == Side::Host).then(|| Owner::read(&key.kind, &received.fields)).flatten();
-        let origin = hash((spec, received.fields.annotation(markers::APPLIED), owner.is_some()));
+        let origin = hasher.hash_one((spec, received.fields.annotation(markers::APPLIED), owner.is_some()));
         let known = earlier.and_then(|it| Some((it.pod_spec.clone().filter(|spec| spec.origin == origin)?, &it.names)));
         let (mut object, pod_spec, names) = match known {
             Some((spec, names)) => (spec.outline(received.fields), Some(spec), names.clone()),
@@ -105,33 +91,13 @@ impl Entry {
             redact(&mut object);
         }
 
-        let mut tags: Vec<u64> = names.iter().map(|(kind, name)| Tag::Names(kind, name).id()).collect();
-        tags.extend(owner.iter().map(|owner| Tag::OwnedBy(&owner.tenant, &owner.key).id()));
-        if key.kind == kind::POD {
-            tags.push(Tag::OnNode(object["spec"]["nodeName"].text()).id());
-            if side == Side::Host {
-                let node = object["status"]["hostIP"].text().parse::<IpAddr>().map(|node| Tag::Network(node.into()));
-                tags.extend(addresses(&object).map(Tag::network_around).chain(node).map(|tag| tag.id()));
-            }
-            if let Some(owner) = &owner {
-                tags.extend(addresses(&object).map(|address| Tag::Address(&owner.tenant, address).id()));
-            }
-        }
-        if key.kind == kind::VOLUME {
-            let claim = &object["spec"]["claimRef"];
-            let claimed = claim["name"].as_str().map(|name| Tag::ClaimedBy(claim["namespace"].text(), name));
-            tags.push(claimed.unwrap_or(Tag::Unclaimed).id());
-        }
-        if let Some(importer) = object.annotation(markers::IMPORTED_FOR) {
-            tags.push(Tag::ImportedFor(importer).id());
-        }
-
+        let tags = tags(side, &key, &object, owner.as_ref(), &names).iter().map(|tag| hasher.hash_one(tag)).collect();
         if pod_spec.is_some() {
             object.unset(&["spec"]);
         }
         let (uid, version, json) =
             (object.uid().to_owned(), object.version().unwrap_or_default(), to_text(&*object).into());
-        Ok(Self { key, uid, version, json, pod_spec, is_redacted, owner, names, tags: tags.into() })
+        Ok(Self { key, uid, version, json, pod_spec, is_redacted, owner, names, tags })
     }
 
     pub fn value(&self) -> Value {
@@ -172,6 +138,34 @@ impl PodSpec {
         fields.set(&["spec"], serde_json::from_str::<Value>(&self.without_bulk).unwrap_or_default());
         Outline::new(fields, Some(self.whole.clone()))
     }
+}
+
+fn tags<'a>(
+    side: Side,
+    key: &Key,
+    object: &'a Value,
+    owner: Option<&'a Owner>,
+    names: &'a [(Kind, String)],
+) -> Vec<Tag<'a>> {
+    let mut tags: Vec<_> = names.iter().map(|(kind, name)| Tag::Names(kind, name)).collect();
+    tags.extend(owner.map(|owner| Tag::OwnedBy(&owner.tenant, &owner.key)));
+    if key.kind == kind::POD {
+        tags.push(Tag::OnNode(object["spec"]["nodeName"].text()));
+        if side == Side::Host {
+            let node = object["status"]["hostIP"].text().parse::<IpAddr>().map(|node| Tag::Network(node.into()));
+            tags.extend(addresses(object).map(Tag::network_around).chain(node));
+        }
+        if let Some(owner) = owner {
+            tags.extend(addresses(object).map(|address| Tag::Address(&owner.tenant, address)));
+        }
+    }
+    if key.kind == kind::VOLUME {
+        let claim = &object["spec"]["claimRef"];
+        let claimed = claim["name"].as_str().map(|name| Tag::ClaimedBy(claim["namespace"].text(), name));
+        tags.push(claimed.unwrap_or(Tag::Unclaimed));
+    }
+    tags.extend(object.annotation(markers::IMPORTED_FOR).map(Tag::ImportedFor));
+    tags
 }
 
 fn redact(secret: &mut Value) {

@@ -8,7 +8,7 @@ mod ranges;
 mod throttle;
 mod watch;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
@@ -24,6 +24,7 @@ pub use entry::{Entry, Tag};
 
 use self::throttle::Throttle;
 use crate::config::RateLimit;
+use crate::environment::Environment;
 use crate::model::{Json, Key, Kind, Received, kind};
 
 const JSON: &str = "application/json";
@@ -32,14 +33,14 @@ const JSON: &str = "application/json";
 pub struct Cluster {
     pub api: Arc<Api>,
     throttle: Option<Throttle>,
-    caches: Mutex<HashMap<Scope, Arc<Watched>>>,
+    caches: Mutex<BTreeMap<Scope, Arc<Watched>>>,
     watches: Arc<Watches>,
 }
 
 /// The watches of all views of a cluster. Each lasts as long as a view that has used it.
 struct Watches {
     api: Arc<Api>,
-    running: Mutex<HashMap<Scope, Weak<Watched>>>,
+    running: Mutex<BTreeMap<Scope, Weak<Watched>>>,
 }
 
 struct Watched {
@@ -66,6 +67,10 @@ impl Cluster {
         let api = Arc::new(api);
         let watches = Arc::new(Watches { api: api.clone(), running: Mutex::default() });
         Self { api, throttle: None, caches: Mutex::default(), watches }
+    }
+
+    pub fn env(&self) -> &Arc<Environment> {
+        &self.api.env
     }
 
     /// A cluster that is one tenant's alone: the metrics count its watches as that tenant's too.

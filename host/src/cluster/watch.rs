@@ -60,7 +60,7 @@ pub(super) async fn follow(api: Arc<Api>, cache: Arc<Cache>) {
             }
             _ => tracing::debug!(%kind, "cannot watch: {error}"),
         }
-        sleep(error.retry_after().unwrap_or_default().max(pause.mul_f64(1.0 + fastrand::f64() / 4.0))).await;
+        sleep(error.retry_after().unwrap_or_default().max(pause.mul_f64(1.0 + api.env.random().f64() / 4.0))).await;
         pause = MAX_PAUSE.min(pause * 2);
     }
 }
@@ -93,7 +93,7 @@ async fn list(api: &Api, cache: &Cache, path: &str) -> Result<u64, ApiError> {
 
 /// Follows one connection until it ends or goes silent.
 async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<(), ApiError> {
-    let seconds = fastrand::u32(300..600);
+    let seconds = api.env.random().u32(300..600);
     let path = format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={since}");
     let Ok(body) = timeout(SILENCE, api.open(Method::GET, &path, JSON, None)).await else { return Ok(()) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));

@@ -6,13 +6,13 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::namesake;
 use crate::cluster::{ApiError, Cluster, Entry, Scope};
+use crate::environment::Environment;
 use crate::model::{Json, Key, kind};
 use crate::translate::{Names, markers};
 
@@ -47,26 +47,26 @@ pub async fn ask_for(host: &Cluster, mut lease: Value, identity: &str) {
 }
 
 /// A replica of a fleet has no port of its own to be known by, so no two processes ever share this.
-pub fn fleet_identity() -> String {
-    identity(format_args!("{:08x}", fastrand::u32(..)))
+pub fn fleet_identity(env: &Environment) -> String {
+    identity(format_args!("{:08x}", env.random().u32(..)))
 }
 
 fn identity(suffix: impl std::fmt::Display) -> String {
     format!("{}_{suffix}", rustix::system::uname().nodename().to_string_lossy())
 }
 
-fn give_to(lease: &mut Value, identity: &str) {
+fn give_to(lease: &mut Value, identity: &str, now: Value) {
     let transitions = lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1);
     for (field, value) in
-        [("holderIdentity", json!(identity)), ("acquireTime", now()), ("leaseTransitions", json!(transitions))]
+        [("holderIdentity", json!(identity)), ("acquireTime", now), ("leaseTransitions", json!(transitions))]
     {
         lease.set(&["spec", field], value);
     }
     lease.unset(&["metadata", "annotations", HEIR]);
 }
 
-fn now() -> Value {
-    format!("{:.6}", Timestamp::now()).into()
+fn now(cluster: &Cluster) -> Value {
+    format!("{:.6}", cluster.env().now()).into()
 }
 
 /// A Lease as a candidate has seen it.
@@ -195,7 +195,7 @@ impl<'a> Election<'a> {
     async fn contest(&self, mut lease: Value) -> bool {
         let is_another = |own: &&String| namesake::held_for(&lease).is_some_and(|served| served != *own);
         let Some(cluster) = self.cluster.get().filter(is_another) else { return false };
-        namesake::note_contender(&mut lease, cluster, &self.identity, now().text());
+        namesake::note_contender(&mut lease, cluster, &self.identity, now(self.host).text());
         timeout(RENEWAL, self.host.replace(&kind::LEASE, "", &lease)).await.is_ok_and(|written| written.is_ok())
     }
 
@@ -225,7 +225,7 @@ impl<'a> Election<'a> {
             if holder(&lease) == self.identity {
                 match heir(&lease).to_owned().as_str() {
                     "" => lease.set(&["spec", "holderIdentity"], ""),
-                    heir => give_to(&mut lease, heir),
+                    heir => give_to(&mut lease, heir, now(self.host)),
                 }
                 self.host.replace(&kind::LEASE, "", &lease).await?;
             }
@@ -253,12 +253,12 @@ impl<'a> Election<'a> {
     async fn write(&mut self, mut lease: Value) -> Result<(), ApiError> {
         let (began, exists) = (Instant::now(), !lease.is_null());
         if holder(&lease) != self.identity {
-            give_to(&mut lease, &self.identity);
+            give_to(&mut lease, &self.identity, now(self.host));
         }
         if let Some(cluster) = self.cluster.get() {
             namesake::note_holder(&mut lease, cluster);
         }
-        lease.set(&["spec", "renewTime"], now());
+        lease.set(&["spec", "renewTime"], now(self.host));
         lease.set(&["spec", "leaseDurationSeconds"], DURATION.as_secs());
         lease.set(&["metadata", "labels", markers::TENANT], self.tenant.as_str());
         self.key.write_to(&mut lease);

@@ -21,11 +21,11 @@ use self::reload::Reloader;
 use self::serve::Ended;
 use crate::cluster::{self, ApiError, Cluster};
 use crate::config::TenantConfig;
+use crate::environment::Environment;
 use crate::model::Side;
 use crate::policy::Runtime;
 use crate::server::Ports;
 use crate::sync::{Host, Tenant};
-use crate::telemetry;
 use crate::translate::Pipeline;
 
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
@@ -33,15 +33,20 @@ const AFTER_OUTAGE: Duration = Duration::from_secs(1);
 /// Everything about a tenant that could be read and checked without its cluster.
 pub struct Plan {
     pub config: TenantConfig,
+    env: Arc<Environment>,
     reloader: Reloader,
 }
 
 impl Plan {
     /// An error here is one of usage: a file that cannot be read, or is not what it should be.
     pub async fn load(runtime: &Runtime, config: TenantConfig, host: &Cluster) -> Result<Self> {
-        connect(&config).await?;
+        connect(host.env(), &config).await?;
         let namespace = host_namespace(&config, host)?;
-        Ok(Self { reloader: Reloader::load(runtime, &config, host, &namespace).await?, config })
+        Ok(Self {
+            reloader: Reloader::load(runtime, &config, host, &namespace).await?,
+            config,
+            env: host.env().clone(),
+        })
     }
 
     pub fn pipeline(&self) -> Arc<Pipeline> {
@@ -49,7 +54,7 @@ impl Plan {
     }
 
     pub async fn connect(&self) -> Result<Cluster> {
-        connect(&self.config).await
+        connect(&self.env, &self.config).await
     }
 
     /// The tenant as it is now, for a command that only looks. Waits for no API server.
@@ -67,10 +72,11 @@ impl Plan {
         let (name, ports) = (&self.config.name, Arc::new(ports));
         let supervise = async {
             while !stop.is_cancelled() {
-                telemetry::starting(name);
-                telemetry::tenants_are_known();
-                let outcome = serve::as_candidate(self, &host, &ports, &stop).await;
-                telemetry::leading(name, false);
+                self.env.telemetry.starting(name);
+                self.env.telemetry.tenants_are_known();
+                // On the heap, as each enclosing future would hold a copy on the stack while it is made.
+                let outcome = Box::pin(serve::as_candidate(self, &host, &ports, &stop)).await;
+                self.env.telemetry.leading(name, false);
                 stop.run_until_cancelled(tokio::time::sleep(pause_after(outcome)?)).await;
             }
             Ok(())
@@ -97,10 +103,10 @@ pub fn host_namespace(config: &TenantConfig, host: &Cluster) -> Result<String> {
     config.host_namespace.clone().or_else(|| host.api.own_namespace()).with_context(missing)
 }
 
-pub async fn connect(config: &TenantConfig) -> Result<Cluster> {
+pub async fn connect(env: &Arc<Environment>, config: &TenantConfig) -> Result<Cluster> {
     let cluster = match (&config.kubeconfig, &config.secret) {
-        (Some(file), _) => cluster::connect(Side::Tenant, Some(file)).await?,
-        (None, Some(secret)) => cluster::connect_inline(Side::Tenant, &secret.kubeconfig).await?,
+        (Some(file), _) => cluster::connect(env, Side::Tenant, Some(file)).await?,
+        (None, Some(secret)) => cluster::connect_inline(env, Side::Tenant, &secret.kubeconfig).await?,
         (None, None) => {
             bail!("tenant {} has no kubeconfig: pass --tenant-kubeconfig, or list it under tenants", config.name)
         }
@@ -110,7 +116,8 @@ pub async fn connect(config: &TenantConfig) -> Result<Cluster> {
 
 /// What all tenants share of the host.
 pub async fn share(cluster: Cluster, version: String) -> Host {
-    let (ranges, policy_turns) = (preflight::node_ranges(&cluster).await.into(), Semaphore::new(Host::cores()).into());
+    let (ranges, policy_turns) =
+        (preflight::node_ranges(&cluster).await.into(), Semaphore::new(cluster.env().cores()).into());
     Host { cluster, version, ranges, service_ranges: Vec::new(), policy_turns }
 }
 

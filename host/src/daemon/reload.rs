@@ -27,9 +27,6 @@ const SETTLE: Duration = Duration::from_millis(200);
 /// A registry that was down may be back, though no file has changed.
 const RETRY: Duration = Duration::from_secs(30);
 
-/// The engine keeps room for one policy that is being loaded, whichever tenant it is for.
-static LOADING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-
 /// A tenant's last good pipeline. It outlives the tenant's controllers, which may be started again.
 pub struct Reloader {
     runtime: Runtime,
@@ -191,11 +188,10 @@ pub async fn load(
         modules.insert((name, key), wasm);
         versions.push(version);
     }
-    let (runtime, config, namespace, span) =
-        (runtime.clone(), config.clone(), namespace.to_owned(), tracing::Span::current());
-    let turn = LOADING.lock().await;
-    let pipeline = tokio::task::spawn_blocking(move || {
-        let (_turn, _span) = (turn, span.enter());
+    let (runtime, config, namespace) = (runtime.clone(), config.clone(), namespace.to_owned());
+    let turn = host.env().loading.clone().lock_owned().await;
+    let pipeline = host.env().compute(move || {
+        let _turn = turn;
         Pipeline::with_config_maps(&runtime, &config, &namespace, &modules)
     });
     Ok((pipeline.await??, versions))

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::election::Election;
@@ -13,13 +12,14 @@ use super::{Plan, namesake, preflight, worker};
 use crate::admission::Admission;
 use crate::cluster::{Change, Cluster};
 use crate::control_plane::text_data;
+use crate::environment::Listener;
+use crate::fence;
 use crate::kubelet::{self, Kubelet};
 use crate::model::{Key, Side, kind};
 use crate::nodes::{self, Nodes};
 use crate::objects::{claims, host_events, shown};
 use crate::server::{self, Endpoint, Ports, SelfSigned};
 use crate::sync::{Host, Tenant};
-use crate::{fence, telemetry};
 
 pub enum Ended {
     Stopped,
@@ -43,7 +43,7 @@ struct Replica {
 pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
     let start = async {
         let (replica, listener) = Replica::start(plan, host, ports).await?;
-        let election = Election::new(&host.cluster, &plan.pipeline().names, listener.local_addr()?.port()).await?;
+        let election = Election::new(&host.cluster, &plan.pipeline().names, listener.address().port()).await?;
         anyhow::Ok((replica, listener, election))
     };
     let Some(started) = stop.run_until_cancelled(start).await else { return Ok(Ended::Stopped) };
@@ -51,6 +51,7 @@ pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &C
     election.cluster.get_or_init(|| replica.tenant.id.clone());
     let take_part = async {
         tokio::select! {
+            biased;
             () = election.win() => {}
             () = stop.cancelled() => return Ok(Ended::Stopped),
             () = worker::stand_by(&replica.tenant) => return ended("the queue"),
@@ -59,7 +60,7 @@ pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &C
         tokio::select! {
             biased;
             () = election.hold() => Ok(Ended::LeaseLost),
-            outcome = replica.lead(stop) => outcome,
+            outcome = Box::pin(replica.lead(stop)) => outcome,
         }
     };
     let outcome = replica.serve(plan, listener, take_part).await;
@@ -80,7 +81,7 @@ pub async fn as_leader(
     };
     let (replica, listener) = started?;
     cluster.get_or_init(|| replica.tenant.id.clone());
-    replica.serve(plan, listener, replica.lead(stop)).await
+    replica.serve(plan, listener, Box::pin(replica.lead(stop))).await
 }
 
 async fn identity_change(tenant: &Tenant) {
@@ -99,7 +100,7 @@ fn ended(what: &str) -> Result<Ended> {
 }
 
 impl Replica {
-    async fn start(plan: &Plan, host: &Host, ports: &Arc<Ports>) -> Result<(Self, TcpListener)> {
+    async fn start(plan: &Plan, host: &Host, ports: &Arc<Ports>) -> Result<(Self, Box<dyn Listener>)> {
         let cluster = plan.connect().await?;
         preflight::wait_for(&host.cluster).await?;
         preflight::wait_for(&cluster).await?;
@@ -111,7 +112,7 @@ impl Replica {
         }
         let key = shared_key(&tenant.cluster).await?;
         let names = vec![address.ip().to_string(), kubelet::METRICS_SERVER_NAME.to_owned()];
-        let certificate = Arc::new(SelfSigned::new(&tenant.name, names, &key)?);
+        let certificate = Arc::new(SelfSigned::new(&tenant.name, tenant.env.telemetry.clone(), names, &key)?);
         let kubelet =
             Kubelet::new(tenant.clone(), &plan.config.base_dir, ports.clone(), address, certificate.clone()).await?;
         let nodes = Nodes::start(tenant.clone(), kubelet.clone()).await?;
@@ -123,17 +124,18 @@ impl Replica {
     async fn serve(
         &self,
         plan: &Plan,
-        listener: TcpListener,
+        listener: Box<dyn Listener>,
         role: impl Future<Output = Result<Ended>>,
     ) -> Result<Ended> {
         let Self { tenant, address, kubelet, .. } = self;
         let (tls, router) =
             (server::tls_config(self.certificate.clone())?, self.admission.router().merge(kubelet.router()));
         tracing::info!(%address, host_namespace = tenant.host_namespace, "serving");
-        telemetry::started(&tenant.name);
+        tenant.env.telemetry.started(&tenant.name);
         tokio::select! {
+            biased;
             outcome = role => outcome,
-            () = server::serve(listener, tls, router) => ended("the server"),
+            () = listener.serve(Some(tls), router) => ended("the server"),
             () = plan.reloader.follow(tenant) => ended("the reloader"),
             () = namesake::advise(tenant) => ended("the watch for a namesake"),
             () = identity_change(tenant) => Ok(Ended::IdentityChanged),
@@ -145,10 +147,11 @@ impl Replica {
     async fn lead(&self, stop: &CancellationToken) -> Result<Ended> {
         let Self { tenant, address, nodes, kubelet, .. } = self;
         tracing::info!("leading");
-        telemetry::leading(&tenant.name, true);
+        tenant.env.telemetry.leading(&tenant.name, true);
 
         let authority = self.certificate.authority_pem();
         let outcome = tokio::select! {
+            biased;
             outcome = worker::run(tenant, nodes, stop) => outcome.map(|()| Ended::Stopped),
             () = self.admission.run(*address, &authority) => ended("admission"),
             () = kubelet.register() => ended("the metrics API"),

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::Method;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::model::{Json, Key, Side, kind};
 use crate::nodes::Nodes;
 use crate::sync::{Failure, Lane, Tenant, kubernetes_service, migration};
-use crate::{objects, pods, telemetry};
+use crate::{objects, pods};
 
 const WORKERS: usize = 12;
 /// Watches drive everything. This pass is the net beneath them, and costs no request for what is in order.
@@ -53,13 +54,14 @@ pub async fn run(tenant: &Arc<Tenant>, reconciler: &Arc<impl Reconciler>, stop: 
     tenant.queue.add(&kubernetes_service(), Lane::Fresh);
     loop {
         tokio::select! {
+            biased;
+            () = stop.cancelled() => break,
+            Some(ended) = workers.join_next() => ended.context("a worker died")?,
+            _ = sweep.tick() => tenant.kinds().iter().chain([&kind::NAMESPACE, &kind::CLAIM, &kind::VOLUME]).for_each(|kind| tenant.revisit(kind)),
             key = tenant.queue.next(), if workers.len() < WORKERS => {
                 let span = tracing::info_span!("sync", kind = key.kind.name(), namespace = key.namespace, name = key.name);
                 workers.spawn(work(tenant.clone(), reconciler.clone(), key).instrument(span));
             }
-            Some(ended) = workers.join_next() => ended.context("a worker died")?,
-            _ = sweep.tick() => tenant.kinds().iter().chain([&kind::NAMESPACE, &kind::CLAIM, &kind::VOLUME]).for_each(|kind| tenant.revisit(kind)),
-            () = stop.cancelled() => break,
         }
     }
     let _ = tokio::time::timeout(DRAIN, workers.join_all()).await;
@@ -80,13 +82,13 @@ async fn work(tenant: Arc<Tenant>, reconciler: Arc<impl Reconciler>, key: Key) {
     let started = Instant::now();
     let outcome = reconciler.reconcile(&tenant, &key).await;
     let label = outcome.as_ref().map_or_else(Failure::reason, |()| "Synced");
-    telemetry::synced(&tenant.name, key.kind.name(), label, started.elapsed());
-    telemetry::queue_depth(&tenant.name, tenant.queue.depth());
+    tenant.env.telemetry.synced(&tenant.name, key.kind.name(), label, started.elapsed());
+    tenant.env.telemetry.queue_depth(&tenant.name, tenant.queue.depth());
     match outcome {
         Ok(()) => tenant.queue.succeed(&key),
         Err(failure) => {
             let failures = tenant.queue.fail(&key);
-            tenant.queue.add_after(&key, failure.retry_delay(failures));
+            tenant.queue.add_after(&key, failure.retry_delay(failures, &mut tenant.env.random()));
             report(&tenant, &key, &failure, failures).await;
         }
     }

@@ -18,8 +18,8 @@ use super::credentials::Credentials;
 use super::scheme::prefixed;
 use super::{POLL, node};
 use crate::cluster::{self, Api};
+use crate::kubelet;
 use crate::model::Side;
-use crate::{kubelet, telemetry};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
@@ -81,7 +81,7 @@ impl Certificate {
         *self.shown.0.lock() = Some(Arc::new(pair));
         *self.client_ca.lock() = client_ca;
         tracing::info!(addresses = ?order.addresses, "got a serving certificate");
-        telemetry::certificate_expires(&agent.launch.cluster_name, "kubelet", end);
+        agent.host.cluster.env().telemetry.certificate_expires(&agent.launch.cluster_name, "kubelet", end);
         *self.issued.lock() = Some((order, now + life * 2 / 3));
         Ok(())
     }
@@ -106,7 +106,7 @@ async fn reach(agent: &Agent, credentials: &Credentials) -> Result<(Arc<Api>, St
         // The kubeconfig gives the authority alone: its URL may be an Ingress's.
         let mut config = kube::Config::new(format!("https://{host}").parse()?);
         (config.root_cert, config.tls_server_name) = (credentials.config().root_cert, Some(name.clone()));
-        let server = cluster::connect_with(Side::Tenant, config)?.api;
+        let server = cluster::connect_with(agent.host.cluster.env(), Side::Tenant, config)?.api;
         let client_ca = ask(agent, &server, "client-ca.crt", &[]).await?;
         ensure!(client_ca.contains("BEGIN CERTIFICATE"), "its client-ca.crt holds no certificate");
         Ok((server, client_ca))

@@ -27,7 +27,8 @@ impl Credentials {
     pub async fn first(agent: &Agent) -> Result<(Self, Cluster)> {
         let current = async || Ok((stamp(agent).await?, read(agent).await?));
         let (stamp, config) = patiently("the tenant's kubeconfig", current).await;
-        let cluster = cluster::connect_with(Side::Tenant, config.clone()).context("the tenant's kubeconfig")?;
+        let cluster = cluster::connect_with(agent.host.cluster.env(), Side::Tenant, config.clone())
+            .context("the tenant's kubeconfig")?;
         Ok((Self(Mutex::new((stamp, config))), cluster.owned_by(&agent.launch.cluster_name)))
     }
 

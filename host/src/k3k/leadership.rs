@@ -14,7 +14,6 @@ use crate::daemon::election::Election;
 use crate::model::{Key, kind};
 use crate::objects::{host_events, shown};
 use crate::sync::Tenant;
-use crate::telemetry;
 
 pub struct Leadership<'a> {
     agent: &'a Agent,
@@ -47,7 +46,7 @@ impl<'a> Leadership<'a> {
                 () = self.in_tenant.win() => {}
             }
             tracing::info!("leading");
-            telemetry::leading(&tenant.name, true);
+            tenant.env.telemetry.leading(&tenant.name, true);
             let term = duties.begin_term();
             tenant.kinds().iter().chain([&kind::NAMESPACE]).for_each(|kind| tenant.revisit(kind));
             adoption::revisit(tenant, &agent.scheme);
@@ -68,7 +67,7 @@ impl<'a> Leadership<'a> {
     }
 
     pub async fn resign(&mut self) {
-        telemetry::leading(&self.tenant.name, false);
+        self.tenant.env.telemetry.leading(&self.tenant.name, false);
         self.in_tenant.resign().await;
         self.on_host.resign().await;
     }
@@ -88,6 +87,7 @@ async fn register(agent: &Agent, admission: &Admission, credentials: &Credential
             }
         };
         tokio::select! {
+            biased;
             () = admission.run(registered.0, &registered.1) => return,
             () = moved => {}
         }

@@ -22,7 +22,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use launch::{COMMAND, Launch};
@@ -36,12 +35,13 @@ use self::tuning::Tuning;
 use crate::admission::Admission;
 use crate::cluster::{self, Cluster};
 use crate::daemon::{self, preflight, worker};
+use crate::environment::{Environment, Listener};
 use crate::kubelet::{self, Authorities, Reach};
 use crate::model::{Key, Side, kind};
 use crate::policy::Runtime;
+use crate::server;
 use crate::sync::Tenant;
 use crate::translate::Pipeline;
-use crate::{server, telemetry};
 
 /// Where k3k's kubelet has its metrics.
 const METRICS_PORTS: [u16; 2] = [8083, 8084];
@@ -59,8 +59,8 @@ pub struct Process {
 
 impl Process {
     /// Waits for what k3k's controller has yet to make. An error here is one of usage.
-    pub async fn prepare(launch: Launch, runtime: Runtime) -> Result<Self> {
-        let host = cluster::connect(Side::Host, launch.host_kubeconfig.as_deref()).await?;
+    pub async fn prepare(env: Arc<Environment>, launch: Launch, runtime: Runtime) -> Result<Self> {
+        let host = cluster::connect(&env, Side::Host, launch.host_kubeconfig.as_deref()).await?;
         if let Some(file) = &launch.virt_kubeconfig {
             Credentials::check(file).await?;
         }
@@ -75,9 +75,9 @@ impl Process {
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
         let Self { agent, credentials, cluster, mut tuning, pipeline } = self;
         let (launch, api) = (&agent.launch, cluster.api.clone());
-        telemetry::starting(&launch.cluster_name);
-        telemetry::tenants_are_known();
-        let listener = listen(launch).await?;
+        api.env.telemetry.starting(&launch.cluster_name);
+        api.env.telemetry.tenants_are_known();
+        let listener = listen(&api.env, launch)?;
         let (certificate, renewal) = (Certificate::default(), credentials.follow(&agent, &api));
         tokio::pin!(renewal);
 
@@ -88,6 +88,7 @@ impl Process {
             anyhow::Ok(tenant)
         };
         let tenant = tokio::select! {
+            biased;
             started = start => started?,
             () = &mut renewal => return ended("the renewal of credentials"),
             () = stop.cancelled() => return Ok(()),
@@ -104,11 +105,12 @@ impl Process {
         let mut leadership = Leadership::new(&agent, &tenant, &duties);
 
         tracing::info!(node = launch.agent_hostname, port = launch.kubelet_port, "serving");
-        telemetry::started(&tenant.name);
+        api.env.telemetry.started(&tenant.name);
         let outcome = tokio::select! {
+            biased;
             outcome = worker::run(&tenant, &duties, &stop) => outcome,
             outcome = leadership.take_part(&admission, &credentials) => outcome,
-            () = server::serve(listener, tls, router) => ended("the server"),
+            () = listener.serve(Some(tls), router) => ended("the server"),
             () = node::keep(&agent, &tenant) => ended("the node controller"),
             () = certificate.keep(&agent, &credentials) => ended("the renewal of the certificate"),
             () = renewal => ended("the renewal of credentials"),
@@ -124,17 +126,18 @@ fn ended(what: &str) -> Result<()> {
     Err(anyhow!("{what} ended"))
 }
 
-async fn listen(launch: &Launch) -> Result<TcpListener> {
+fn listen(env: &Environment, launch: &Launch) -> Result<Box<dyn Listener>> {
     let is_ipv6 = launch.pod_ip.is_some_and(|ip| ip.is_ipv6());
     let any: IpAddr = if is_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
     // On the host's network, these ports would be those of every cluster on the node.
     for port in METRICS_PORTS.into_iter().filter(|_| !launch.mirror_host_nodes) {
-        if let Err(error) = telemetry::serve(SocketAddr::new(any, port)).await {
-            tracing::warn!("no metrics on port {port}: {}", error.root_cause());
+        match env.network.listen(SocketAddr::new(any, port)) {
+            Ok(listener) => drop(tokio::spawn(listener.serve(None, env.telemetry.router()))),
+            Err(error) => tracing::warn!("no metrics on port {port}: {error}"),
         }
     }
     let address = SocketAddr::new(any, launch.kubelet_port);
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}, the kubeletPort"))
+    env.network.listen(address).with_context(|| format!("cannot listen on {address}, the kubeletPort"))
 }
 
 /// The tenant with its caches filled.

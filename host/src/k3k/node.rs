@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -21,7 +20,6 @@ use crate::nodes::lease::{self, RENEWAL};
 use crate::nodes::shape::{self, Shape, Size};
 use crate::sync::Tenant;
 use crate::sync::patch::covers;
-use crate::telemetry;
 use crate::translate::markers;
 
 const LABELS: [(&str, &str); 4] = [
@@ -53,7 +51,7 @@ pub async fn keep(agent: &Agent, tenant: &Tenant) {
         let problem = error.as_ref().filter(|error| !is_race(error));
         let problem = problem.map(|error| format!("cannot keep the node {name} registered: {error:#}"));
         problem.clone().into_iter().for_each(|problem| complaint.make(problem));
-        telemetry::readiness(&tenant.name, name, problem);
+        tenant.env.telemetry.readiness(&tenant.name, name, problem);
         let _ = timeout_at(if error.is_some() { Instant::now() + POLL } else { lease_due }, changed.notified()).await;
         sleep(SETTLE).await;
     }
@@ -76,7 +74,7 @@ async fn pass(agent: &Agent, tenant: &Tenant, lease_due: &mut Instant) -> Result
         lease::renew(cluster, node).await?;
         *lease_due = Instant::now() + RENEWAL - SETTLE;
     }
-    let ((desired, extra), now) = (describe(agent, tenant).await?, Timestamp::now());
+    let ((desired, extra), now) = (describe(agent, tenant).await?, tenant.env.now());
     let Some(mut node) = existing else {
         let mut node = changes::new_node(&key.name, &desired, now);
         json_patch::merge(&mut node, &extra);

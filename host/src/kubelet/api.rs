@@ -6,7 +6,6 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use http::header::CONTENT_TYPE;
-use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -76,7 +75,7 @@ async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Re
     let summary = async |detail| {
         let pods = stats.of(&pods::on_node(tenant, listed), detail).await?;
         let object = tenant.cached(Side::Tenant, &Key::global(&kind::NODE, node)).map(|entry| entry.value());
-        Ok::<_, Refusal>(summary::of_node(&object.unwrap_or_default(), pods, Timestamp::now()))
+        Ok::<_, Refusal>(summary::of_node(&object.unwrap_or_default(), pods, tenant.env.now()))
     };
     let metrics = |text: String| ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response();
     Ok(match route {

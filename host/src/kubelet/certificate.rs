@@ -55,7 +55,7 @@ impl Serving {
                 ServingCertificate::Csr => self.request(tenant, address).await,
             };
             if let Some(end) = self.current.lock().as_deref().and_then(|shown| expiry(shown).ok()) {
-                crate::telemetry::certificate_expires(&tenant.name, "kubelet", end);
+                tenant.env.telemetry.certificate_expires(&tenant.name, "kubelet", end);
             }
             let pause = pause.inspect_err(|error| tracing::warn!("cannot renew the nodes' certificate: {error:#}"));
             sleep(pause.unwrap_or(RETRY)).await;
@@ -155,7 +155,7 @@ mod tests {
         let serving = Serving::new(
             &source,
             folder.path(),
-            SelfSigned::new("blue", vec![], &old.signing_key.serialize_pem()).unwrap().into(),
+            SelfSigned::new("blue", Arc::default(), vec![], &old.signing_key.serialize_pem()).unwrap().into(),
         )
         .await
         .unwrap();

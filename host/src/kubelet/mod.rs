@@ -92,7 +92,7 @@ impl Kubelet {
             Some(endpoint) => endpoint,
             None => self.ports.open(api_server).await?,
         };
-        let serving = server::serve(listener, self.tls.clone(), self.api.router(node, Reach::Own));
+        let serving = listener.serve(Some(self.tls.clone()), self.api.router(node, Reach::Own));
         Ok(NodePort { address, _server: Some(AbortOnDropHandle::new(tokio::spawn(serving.in_current_span()))) })
     }
 

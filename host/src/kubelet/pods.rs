@@ -33,9 +33,7 @@ impl Pair {
 /// Without a node: all of the tenant's.
 pub fn bound_to(tenant: &Tenant, node: Option<&str>) -> Vec<Arc<Entry>> {
     let cache = tenant.cache(Side::Tenant, &kind::POD);
-    let mut pods = node.map_or_else(|| cache.list(""), |node| cache.find(&Tag::OnNode(node)));
-    pods.sort_by(|a, b| a.key.cmp(&b.key));
-    pods
+    node.map_or_else(|| cache.list(""), |node| cache.find(&Tag::OnNode(node)))
 }
 
 pub fn on_node(tenant: &Tenant, node: Option<&str>) -> Vec<Pair> {

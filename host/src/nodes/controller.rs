@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -58,8 +57,9 @@ impl Nodes {
         let mut passes = FuturesUnordered::new();
         loop {
             tokio::select! {
-                key = self.queue.next(), if passes.len() < PARALLEL_PASSES => passes.push(self.visit(key)),
+                biased;
                 Some(()) = passes.next() => {}
+                key = self.queue.next(), if passes.len() < PARALLEL_PASSES => passes.push(self.visit(key)),
             }
         }
     }
@@ -138,7 +138,7 @@ impl Nodes {
         let lasting = failure.filter(|_| state.failing_since.is_some_and(|since| since.elapsed() > PATIENCE));
         let problem = lasting.map(|failure| format!("the node {name} has not been ready for over a minute: {failure}"));
         problem.iter().for_each(|problem| tracing::error!("{problem}"));
-        crate::telemetry::readiness(&self.tenant.name, name, problem);
+        self.tenant.env.telemetry.readiness(&self.tenant.name, name, problem);
     }
 
     /// Brings one node up to date, and returns when to look again if it is to exist.
@@ -188,7 +188,7 @@ impl Nodes {
         desired.cordoned |= fate == Fate::Cordoned;
         shape::claim(&mut desired, &self.tenant.name, self.tenant.pipeline().settings.nodes.mode, address);
 
-        let (cluster, key, now) = (&self.tenant.cluster, Key::global(&kind::NODE, name), Timestamp::now());
+        let (cluster, key, now) = (&self.tenant.cluster, Key::global(&kind::NODE, name), self.tenant.env.now());
         let mut node = match existing {
             Some(node) => node,
             None => {

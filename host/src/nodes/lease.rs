@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cluster::{ApiError, Cluster, Patch};
@@ -18,7 +17,7 @@ pub async fn renew(cluster: &Cluster, node: &Value) -> Result<(), ApiError> {
         "spec": {
             "holderIdentity": node.name(),
             "leaseDurationSeconds": LEASE_SECONDS,
-            "renewTime": format!("{:.6}", Timestamp::now()),
+            "renewTime": format!("{:.6}", cluster.env().now()),
         },
     });
     key.write_to(&mut lease);

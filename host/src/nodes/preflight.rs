@@ -33,7 +33,7 @@ pub async fn preflight(settings: &NodeSettings, tenant: &Cluster) -> Result<()> 
 
 async fn runs_scheduler(tenant: &Cluster) -> Result<bool, ApiError> {
     let lease = tenant.get(&Key::new(&kind::LEASE, "kube-system", "kube-scheduler")).await?;
-    if lease.is_some_and(|lease| is_held(&lease, Timestamp::now())) {
+    if lease.is_some_and(|lease| is_held(&lease, tenant.env().now())) {
         return Ok(true);
     }
     // A tenant that has such nodes has passed the probe before, and a restart should be quick.

@@ -49,9 +49,9 @@ fn is_about_allocation(refusal: &str) -> bool {
 async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value>, Failure> {
     if service.name().is_empty() && !generated_prefix(&service).is_empty() {
         // The API server would choose the name only after admission.
-        let suffix: String = (0..5)
-            .filter_map(|_| fastrand::choice("bcdfghjklmnpqrstvwxz2456789".chars().collect::<Vec<_>>()))
-            .collect();
+        let mut random = tenant.env.random();
+        let letters = (0..5).filter_map(|_| random.choice(*b"bcdfghjklmnpqrstvwxz2456789"));
+        let suffix: String = letters.map(char::from).collect();
         service.set(&["metadata", "name"], format!("{}{suffix}", generated_prefix(&service)));
     }
     let key = Key::of(&kind::SERVICE, &service);
@@ -66,7 +66,7 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
     let translation = tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
     let Ok(mut desired) = translation.await.object else { return Ok(None) };
     desired.unset(&["metadata", "annotations", markers::UID]);
-    desired.set(&["metadata", "annotations", markers::RESERVED_UNTIL], timestamp(Timestamp::now() + RESERVATION));
+    desired.set(&["metadata", "annotations", markers::RESERVED_UNTIL], timestamp(tenant.env.now() + RESERVATION));
     let copy = match tenant.copy_of(&key) {
         // The same request again, or a twin of it, gets the same addresses.
         Some(earlier) if is_reserved(tenant, &key, &earlier) && covers(&earlier.value()["spec"], &desired["spec"]) => {
@@ -89,7 +89,7 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
 /// Whether a host Service still waits for its tenant's. If so, the key comes up again when the wait is over.
 pub(super) fn is_reserved(tenant: &Tenant, key: &Key, copy: &Entry) -> bool {
     let until = copy.value().annotation(markers::RESERVED_UNTIL).and_then(|time| time.parse::<Timestamp>().ok());
-    let left = until.and_then(|until| Duration::try_from(until.duration_since(Timestamp::now())).ok());
+    let left = until.and_then(|until| Duration::try_from(until.duration_since(tenant.env.now())).ok());
     left.inspect(|left| tenant.queue.add_after(key, *left + Duration::from_secs(1))).is_some()
 }
 

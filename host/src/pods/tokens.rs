@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -59,7 +58,7 @@ impl Pass<'_> {
         let existing = self.tenant.cached(Side::Host, &place).filter(|secret| self.tenant.owner_of(secret).is_some());
         let mut issues = issues(&existing.as_deref().map(Entry::value).unwrap_or_default());
 
-        let (now, fraction) = (Timestamp::now().as_second(), pipeline.settings.tokens.renew_at);
+        let (now, fraction) = (self.tenant.env.now().as_second(), pipeline.settings.tokens.renew_at);
         let mut data = serde_json::Map::new();
         for spec in wanted {
             if issues.get(&spec.key()).is_none_or(|issue| issue.renewal(fraction) <= now) {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Pass, status};
@@ -29,7 +28,7 @@ impl Pass<'_> {
     pub(super) async fn mark_lost(&mut self) -> Result<(), Failure> {
         self.confirm_no_host_pod().await?;
         let last = self.with_last_status().await;
-        self.write_status(status::lost(&last, Timestamp::now())).await
+        self.write_status(status::lost(&last, self.tenant.env.now())).await
     }
 
     pub(super) async fn release(&mut self) -> Result<(), Failure> {
@@ -42,7 +41,7 @@ impl Pass<'_> {
             self.confirm_no_host_pod().await?;
         }
         let last = self.with_last_status().await;
-        match self.write_status(status::ended(&last, Timestamp::now())).await {
+        match self.write_status(status::ended(&last, self.tenant.env.now())).await {
             // A status that the tenant's validation refuses must not keep the pod for ever.
             Err(failure) if !failure.is_final() => return Err(failure),
             _ => {}

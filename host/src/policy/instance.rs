@@ -13,18 +13,6 @@ use super::engine::{FUEL, MEMORY_BYTES, TRANSFER_BYTES};
 use super::request::Sandbox;
 use super::{Call, Hook, Manifest};
 
-impl Verdict {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Unchanged => "unchanged",
-            Self::Changed(_) => "changed",
-            Self::Skip(_) => "skip",
-            Self::Wait(_) => "wait",
-            Self::Deny(_) => "deny",
-        }
-    }
-}
-
 pub struct Policy {
     pub manifest: Arc<Manifest>,
     /// SHA-256 of the `.wasm`.

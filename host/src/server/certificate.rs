@@ -12,12 +12,15 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
+use crate::telemetry::Telemetry;
+
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const LIFE: Duration = DAY.saturating_mul(30);
 const RENEW_AFTER: Duration = DAY.saturating_mul(20);
 
 pub struct SelfSigned {
     tenant: String,
+    telemetry: Arc<Telemetry>,
     authority: CertifiedIssuer<'static, KeyPair>,
     /// Addresses and DNS names.
     names: Vec<String>,
@@ -26,12 +29,12 @@ pub struct SelfSigned {
 
 impl SelfSigned {
     /// Signers with the same `key`, in PEM, pass for each other.
-    pub fn new(tenant: &str, names: Vec<String>, key: &str) -> Result<Self> {
+    pub fn new(tenant: &str, telemetry: Arc<Telemetry>, names: Vec<String>, key: &str) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.distinguished_name.push(DnType::CommonName, "podferry authority");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::from_pem(key)?)?;
-        Ok(Self { tenant: tenant.to_owned(), authority, names, current: Mutex::default() })
+        Ok(Self { tenant: tenant.to_owned(), telemetry, authority, names, current: Mutex::default() })
     }
 
     pub fn authority_pem(&self) -> String {
@@ -51,7 +54,7 @@ impl SelfSigned {
         let pair = KeyPair::generate()?;
         let chain = vec![params.signed_by(&pair, &self.authority)?.der().clone()];
         let key = CertifiedKey::new(chain, any_supported_type(&PrivatePkcs8KeyDer::from(pair.serialize_der()).into())?);
-        crate::telemetry::certificate_expires(&self.tenant, "self-signed", now + LIFE);
+        self.telemetry.certificate_expires(&self.tenant, "self-signed", now + LIFE);
         Ok(current.insert((now, Arc::new(key))).1.clone())
     }
 }
@@ -80,8 +83,13 @@ mod tests {
     #[test]
     fn the_certificate_is_renewed_under_the_same_authority() {
         let address = std::net::IpAddr::from([127, 0, 0, 1]);
-        let signer =
-            SelfSigned::new("blue", vec![address.to_string()], &KeyPair::generate().unwrap().serialize_pem()).unwrap();
+        let signer = SelfSigned::new(
+            "blue",
+            Arc::default(),
+            vec![address.to_string()],
+            &KeyPair::generate().unwrap().serialize_pem(),
+        )
+        .unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(signer.authority.der().clone()).unwrap();
         let verifier =

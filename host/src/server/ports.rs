@@ -2,16 +2,20 @@
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, UdpSocket};
+use tokio::net::UdpSocket;
+
+use crate::environment::{Environment, Listener};
 
 /// The kubelet's port.
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 10250);
 const RANGE: u16 = 1000;
 
 pub struct Ports {
+    env: Arc<Environment>,
     listen: SocketAddr,
     advertise: Option<SocketAddr>,
     /// The admin's own choice must not turn into another port in silence.
@@ -19,7 +23,7 @@ pub struct Ports {
 }
 
 pub struct Endpoint {
-    pub listener: TcpListener,
+    pub listener: Box<dyn Listener>,
     /// Where the tenant's API server reaches the listener.
     pub address: SocketAddr,
 }
@@ -53,9 +57,9 @@ impl Advertise {
 }
 
 impl Ports {
-    pub fn new(listen: Option<SocketAddr>, advertise: Option<SocketAddr>) -> Self {
+    pub fn new(env: Arc<Environment>, listen: Option<SocketAddr>, advertise: Option<SocketAddr>) -> Self {
         let must_get_first = Mutex::new(listen.or(advertise).is_some());
-        Self { listen: listen.unwrap_or(DEFAULT_LISTEN), advertise, must_get_first }
+        Self { env, listen: listen.unwrap_or(DEFAULT_LISTEN), advertise, must_get_first }
     }
 
     /// Listens on the lowest free port. `api_server` is who will call.
@@ -63,7 +67,7 @@ impl Ports {
         let must_get_first = std::mem::take(&mut *self.must_get_first.lock());
         for port in (0..RANGE).map_while(|offset| self.listen.port().checked_add(offset)) {
             let local = SocketAddr::new(self.listen.ip(), port);
-            let listener = match TcpListener::bind(local).await {
+            let listener = match self.env.network.listen(local) {
                 Err(error) if error.kind() == ErrorKind::AddrInUse && !must_get_first => continue,
                 bound => bound.with_context(|| format!("cannot listen on {local}; choose another --listen"))?,
             };
@@ -76,12 +80,13 @@ impl Ports {
     pub async fn reopen(&self, advertised: u16, api_server: &http::Uri) -> Option<Endpoint> {
         let first = self.advertise.unwrap_or(self.listen).port();
         let offset = advertised.checked_sub(first).filter(|offset| *offset < RANGE)?;
-        let listener = TcpListener::bind((self.listen.ip(), self.listen.port().checked_add(offset)?)).await.ok()?;
+        let listener =
+            self.env.network.listen((self.listen.ip(), self.listen.port().checked_add(offset)?).into()).ok()?;
         self.endpoint(listener, offset, api_server).await.ok()
     }
 
-    async fn endpoint(&self, listener: TcpListener, offset: u16, api_server: &http::Uri) -> Result<Endpoint> {
-        let local = listener.local_addr()?;
+    async fn endpoint(&self, listener: Box<dyn Listener>, offset: u16, api_server: &http::Uri) -> Result<Endpoint> {
+        let local = listener.address();
         let address = match self.advertise {
             Some(first) => SocketAddr::new(first.ip(), first.port().saturating_add(offset)),
             None if local.ip().is_unspecified() => SocketAddr::new(address_towards(api_server).await?, local.port()),

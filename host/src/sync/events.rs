@@ -1,11 +1,11 @@
 //! podferry's own events on the tenant's objects.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::Tenant;
 use crate::model::{Json, Key, digest, kind, timestamp};
@@ -46,7 +46,7 @@ impl Tenant {
         }
         tracing::warn!(uid = object.uid(), phase = object["status"]["phase"].as_str(), reason, "{message:?}");
 
-        let now = timestamp(Timestamp::now());
+        let now = timestamp(self.env.now());
         let mut event = Self::event_on(object, &id);
         let content = json!({
             "type": "Warning", "reason": reason, "message": message, "count": 1,

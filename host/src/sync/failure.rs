@@ -64,12 +64,12 @@ impl Failure {
         matches!(self, Self::Refused(_)) || matches!(self, Self::Api(error) if error.is_invalid())
     }
 
-    pub fn retry_delay(&self, failures: u32) -> Duration {
+    pub fn retry_delay(&self, failures: u32, random: &mut fastrand::Rng) -> Duration {
         let cap = Duration::from_secs(if self.is_final() { 300 } else { 15 });
         let backoff = FIRST_DELAY.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(cap);
         let asked = if let Self::Api(error) = self { error.retry_after() } else { None };
         // The jitter keeps objects that failed together from returning together.
-        backoff.mul_f64(1.0 - fastrand::f64() / 5.0).max(asked.unwrap_or_default().min(cap))
+        backoff.mul_f64(1.0 - random.f64() / 5.0).max(asked.unwrap_or_default().min(cap))
     }
 }
 
@@ -85,13 +85,19 @@ mod tests {
 
     #[test]
     fn a_conflict_is_retried_at_once_and_without_an_event() {
-        assert!(!answered(409, None).is_news(1) && answered(409, None).retry_delay(1) <= FIRST_DELAY);
+        assert!(
+            !answered(409, None).is_news(1)
+                && answered(409, None).retry_delay(1, &mut fastrand::Rng::new()) <= FIRST_DELAY
+        );
         assert!(answered(403, None).is_news(1));
     }
 
     #[test]
     fn the_delay_is_capped_and_no_shorter_than_the_server_asks() {
-        assert!((12..=15).contains(&answered(500, None).retry_delay(u32::MAX).as_secs()));
-        assert_eq!(answered(429, Some(Duration::from_secs(7))).retry_delay(1), Duration::from_secs(7));
+        assert!((12..=15).contains(&answered(500, None).retry_delay(u32::MAX, &mut fastrand::Rng::new()).as_secs()));
+        assert_eq!(
+            answered(429, Some(Duration::from_secs(7))).retry_delay(1, &mut fastrand::Rng::new()),
+            Duration::from_secs(7)
+        );
     }
 }

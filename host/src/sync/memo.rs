@@ -1,6 +1,6 @@
 //! Remembers what each translation read, and whether its result still stands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ pub struct Memo(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    readers: HashMap<Read, HashSet<Reader>>,
+    readers: HashMap<Read, BTreeSet<Reader>>,
     translations: HashMap<Reader, Translation>,
 }
 
@@ -81,7 +81,8 @@ impl Memo {
     /// The same for every read that `matches`.
     pub fn all_changed(&self, matches: impl Fn(Side, &Key) -> bool) -> Vec<(Key, Lane)> {
         let mut state = self.0.lock();
-        let reads = state.readers.keys().filter(|(side, key)| matches(*side, key)).cloned().collect();
+        let mut reads: Vec<_> = state.readers.keys().filter(|(side, key)| matches(*side, key)).cloned().collect();
+        reads.sort();
         state.outdate(reads)
     }
 }

@@ -1,6 +1,6 @@
 //! One tenant: everything that its controllers work with.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 
@@ -13,8 +13,9 @@ use super::events::Told;
 use super::memo::Memo;
 use super::needs::Pending;
 use crate::cluster::{Cache, Cluster, Entry, Listener, Scope};
+use crate::environment::Environment;
 use crate::model::{Key, Kind, Side, kind};
-use crate::policy::{Hook, Runtime};
+use crate::policy::Hook;
 use crate::translate::{Owner, Pipeline};
 
 /// The host, as one tenant or the whole process uses it.
@@ -29,11 +30,6 @@ pub struct Host {
 }
 
 impl Host {
-    /// How many translations run at once.
-    pub fn cores() -> usize {
-        std::thread::available_parallelism().map_or(2, usize::from).clamp(2, Runtime::CONCURRENT_CALLS)
-    }
-
     /// With the tenant's own rate limit and metrics. Watches that only this view uses end with it.
     pub async fn view(&self, pipeline: &Pipeline) -> Arc<Self> {
         let cluster = self.cluster.view(&pipeline.names.tenant, Some(pipeline.settings.rate_limit));
@@ -50,6 +46,7 @@ impl Host {
 }
 
 pub struct Tenant {
+    pub env: Arc<Environment>,
     pub name: String,
     /// The UID of the tenant's `kube-system`.
     pub id: String,
@@ -71,7 +68,7 @@ pub struct Tenant {
     pub(super) told: Told,
     pub(super) this: Weak<Self>,
     pipeline: RwLock<Arc<Pipeline>>,
-    caches: RwLock<HashMap<(Side, Scope), Followed>>,
+    caches: RwLock<BTreeMap<(Side, Scope), Followed>>,
 }
 
 struct Followed {
@@ -87,7 +84,9 @@ impl Tenant {
         host: Arc<Host>,
         kinds: BTreeSet<Kind>,
     ) -> Arc<Self> {
+        let cores = cluster.env().cores();
         Arc::new_cyclic(|this| Self {
+            env: cluster.env().clone(),
             name: pipeline.names.tenant.clone(),
             host_namespace: pipeline.names.host_namespace.clone(),
             id,
@@ -98,7 +97,7 @@ impl Tenant {
             departed: Mutex::default(),
             kinds: RwLock::new(kinds.into()),
             inherited: AtomicU64::new(u64::MAX),
-            policy_places: Arc::new(Semaphore::new(Host::cores())),
+            policy_places: Arc::new(Semaphore::new(cores)),
             pending: Pending::default(),
             told: Told::default(),
             this: this.clone(),

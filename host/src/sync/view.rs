@@ -103,12 +103,17 @@ impl Tenant {
             return fault("podferry is stopping".to_owned());
         };
         reader.inspect(|reader| self.memo.begin(reader));
-        let (view, span) = (View { tenant, reader: reader.cloned() }, tracing::Span::current());
-        let translation = tokio::task::spawn_blocking(move || {
-            let (_turn, _span, pipeline) = (turn, span.enter(), view.tenant.pipeline());
+        let view = View { tenant, reader: reader.cloned() };
+        let translation = self.env.compute(move || {
+            let (_turn, pipeline) = (turn, view.tenant.pipeline());
             run(&pipeline, &surroundings(view, &pipeline))
         });
-        translation.await.unwrap_or_else(|error| fault(error.to_string()))
+        let translation = translation.await.unwrap_or_else(|error| fault(error.to_string()));
+        for step in &translation.record.steps {
+            let (policy, hook) = (&step.manifest.name, step.hook.name());
+            self.env.telemetry.policy_called(&self.name, policy, hook, &step.verdict(), step.time);
+        }
+        translation
     }
 
     /// The host's copy of an object. The policies' warnings become events on the object.

@@ -12,7 +12,6 @@ use super::{FieldChange, Halt, changes};
 use crate::config::Mode;
 use crate::model::{Key, Side, Without, kind};
 use crate::policy::{Call, Hook, Link, Manifest, Verdict};
-use crate::telemetry;
 
 const MAX_REPORTED_PATHS: usize = 10;
 
@@ -42,6 +41,19 @@ impl Step {
         Self { manifest, hook: call.hook, mode: link.mode, before, outcome, reads, time: start.elapsed() }
     }
 
+    /// What the call came to, as a label of metrics.
+    pub fn verdict(&self) -> String {
+        let verdict = match &self.outcome {
+            Ok(None) => "unchanged",
+            Ok(Some(_)) => "changed",
+            Err(Halt::Skip(_)) => "skip",
+            Err(Halt::Wait(_)) => "wait",
+            Err(Halt::Deny(_)) => "deny",
+            Err(Halt::Fault(_)) => "failed",
+        };
+        if self.mode == Mode::Shadow { format!("shadow-{verdict}") } else { verdict.to_owned() }
+    }
+
     pub fn changes(&self) -> Vec<FieldChange> {
         let Ok(Some(after)) = &self.outcome else { return Vec::new() };
         let [before, after] = [&self.before, after].map(|draft| serde_json::from_str(draft).unwrap_or_default());
@@ -69,11 +81,7 @@ impl Step {
 }
 
 fn ask(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
-    let (name, hook, start) = (link.policy.name(), call.hook, Instant::now());
-    let verdict = link.policy.call(call);
-    let label = verdict.as_ref().map_or("failed", Verdict::name);
-    let label = if link.mode == Mode::Shadow { format!("shadow-{label}") } else { label.to_owned() };
-    telemetry::policy_called(&recorder.names.tenant, name, hook.name(), &label, start.elapsed());
+    let (name, verdict) = (link.policy.name(), link.policy.call(call));
     if let Some(why) = recorder.record.lock().not_ready.take() {
         return Err(Halt::Wait(format!("policy {name} waits: {why}")));
     }

@@ -26,13 +26,13 @@ use self::roster::Tenants;
 use self::share::Move;
 use self::term::Term;
 use super::serve::Ended;
-use super::{Plan, election, pause_after, preflight, span};
+use super::{Plan, election, pause_after, preflight, reload, span};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::policy::Runtime;
 use crate::server::Ports;
 use crate::sync::Host;
-use crate::telemetry;
+use crate::telemetry::Telemetry;
 use crate::translate::Pipeline;
 
 /// A replica makes one move at each tick, so a start asks little of the host at once.
@@ -61,6 +61,7 @@ struct Replica {
     shared: Arc<Shared>,
     members: BTreeMap<String, Member>,
     terms: JoinSet<(Term, Result<Ended>)>,
+    telemetry: Arc<Telemetry>,
     stop: CancellationToken,
 }
 
@@ -70,7 +71,7 @@ impl Fleet {
         let mut shared = config.unlisted()?;
         // These are read from each tenant's own host namespace.
         shared.settings.policies.retain(|entry| !entry.source.starts_with("configmap://"));
-        let policies = tokio::task::block_in_place(|| Pipeline::new(runtime, &shared, "default"))?;
+        let policies = reload::load(runtime, &shared, &host, "default").await?.0;
         for tenant in config.listed()? {
             Plan::load(runtime, tenant, &host).await?;
         }
@@ -90,10 +91,11 @@ impl Fleet {
         let _roster = AbortOnDropHandle::new(tokio::spawn(roster.follow(sender)));
         tenants.mark_changed();
 
-        let identity = election::fleet_identity();
+        let identity = election::fleet_identity(self.host.env());
         tracing::info!(replica = identity, "joined the fleet");
         let shared = Arc::new(Shared { runtime: self.runtime.clone(), host, ports: Arc::new(ports), identity });
-        let mut replica = Replica { shared, members: BTreeMap::new(), terms: JoinSet::new(), stop };
+        let telemetry = self.host.env().telemetry.clone();
+        let mut replica = Replica { shared, telemetry, members: BTreeMap::new(), terms: JoinSet::new(), stop };
         let outcome = replica.run(tenants).await;
         replica.stop.cancel();
         while replica.terms.join_next().await.is_some() {}
@@ -112,7 +114,7 @@ impl Replica {
                 changed = tenants.changed() => {
                     changed.context("the roster died")?;
                     self.enrol(&tenants.borrow_and_update());
-                    telemetry::tenants_are_known();
+                    self.telemetry.tenants_are_known();
                 }
                 Some(ended) = self.terms.join_next() => {
                     let (term, outcome) = ended.context("a controller died")?;
@@ -123,7 +125,7 @@ impl Replica {
                 _ = tick.tick() => {
                     self.play();
                     if began.elapsed() >= READY_WITHIN {
-                        telemetry::ready_despite_tenants();
+                        self.telemetry.ready_despite_tenants();
                     }
                 }
             }
@@ -144,7 +146,7 @@ impl Replica {
             let is_gone = member.is_leaving && member.term.is_none();
             if is_gone {
                 span(name).in_scope(|| tracing::info!("left the fleet; its host objects stay"));
-                telemetry::forget(name);
+                self.telemetry.forget(name);
             }
             !is_gone
         });
@@ -154,8 +156,8 @@ impl Replica {
                     Ok(member) => drop(self.members.insert(name.clone(), member)),
                     Err(error) => tracing::error!("{error:#}"),
                 }
-                telemetry::starting(name);
-                telemetry::leading(name, false);
+                self.telemetry.starting(name);
+                self.telemetry.leading(name, false);
             }
         }
     }
@@ -168,7 +170,7 @@ impl Replica {
                 span(name).in_scope(|| tracing::error!("waiting for the right to Leases in its host namespace: {why}"));
             }
             if member.term.is_none() && !["", me].contains(&member.seat().holder) {
-                telemetry::started(name);
+                self.telemetry.started(name);
             }
         }
         let seats: Vec<_> = self.members.values().map(Member::seat).collect();
@@ -184,7 +186,7 @@ impl Replica {
     fn take(&mut self, name: &str) {
         let Some(member) = self.members.get_mut(name) else { return };
         let (lease, mut term) = (member.lease(), member.begin_term(&self.shared, self.stop.child_token()));
-        telemetry::starting(name);
+        self.telemetry.starting(name);
         let run = async move {
             let outcome = term.run(lease).await;
             (term, outcome)
@@ -210,7 +212,7 @@ impl Replica {
         let name = &term.config.name;
         let is_alone = self.members.len() == 1 && term.config.whole.fleet.is_none();
         let Some(member) = self.members.get_mut(name) else { return Ok(false) };
-        telemetry::leading(name, false);
+        self.telemetry.leading(name, false);
         let failures = std::mem::take(&mut member.failures);
         let pause = match span(name).in_scope(|| pause_after(outcome)) {
             Ok(pause) => pause,
@@ -218,7 +220,7 @@ impl Replica {
             // One tenant's trouble is no reason to abandon the others.
             Err(error) => {
                 span(name).in_scope(|| tracing::error!("{error:#}; trying again soon"));
-                telemetry::readiness(name, "", Some(format!("{error:#}")));
+                self.telemetry.readiness(name, "", Some(format!("{error:#}")));
                 member.failures = failures + 1;
                 LONGEST_PAUSE.min(Duration::from_secs(2u64.saturating_pow(member.failures)))
             }

@@ -175,7 +175,7 @@ impl Roster {
         let read = async {
             let secret = Arc::new(TenantSecret::read(&secret, settings, earlier.as_deref())?);
             self.config.tenant_in(&secret)?;
-            cluster::connect_inline(Side::Tenant, &secret.kubeconfig).await?;
+            cluster::connect_inline(self.host.env(), Side::Tenant, &secret.kubeconfig).await?;
             anyhow::Ok(secret)
         };
         (found.good, found.problem) = match read.await {

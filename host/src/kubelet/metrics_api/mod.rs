@@ -12,7 +12,6 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::request::Parts;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub use registration::{SERVER_NAME, keep as keep_registered, registered, withdraw};
@@ -99,7 +98,7 @@ async fn of_nodes(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusa
     }
     let metrics = |node| {
         let pods = by_node.get(&Some(Json::name(node))).cloned().unwrap_or_default();
-        objects::node_metrics(node, &summary::of_node(node, pods, Timestamp::now())["node"])
+        objects::node_metrics(node, &summary::of_node(node, pods, tenant.env.now())["node"])
     };
     Ok(nodes.iter().filter_map(metrics).collect())
 }

@@ -1,0 +1,63 @@
+//! Small objects, and what tests ask of them.
+
+use serde_json::{Value, json};
+
+use crate::model::Json;
+
+pub const WIDGET: &str = "example.com/v1/Widget";
+
+pub fn merged(mut base: Value, changes: Value) -> Value {
+    json_patch::merge(&mut base, &changes);
+    base
+}
+
+pub fn object(kind: &str, name: &str, fields: Value) -> Value {
+    merged(json!({"kind": kind, "metadata": {"name": name}}), fields)
+}
+
+pub fn pod(name: &str, spec: Value) -> Value {
+    let base = json!({"containers": [{"name": "main", "image": "web:1"}]});
+    object("Pod", name, json!({"spec": merged(base, spec)}))
+}
+
+pub fn service(name: &str, spec: Value) -> Value {
+    let base = json!({"selector": {"app": name}, "ports": [{"port": 80, "protocol": "TCP"}]});
+    object("Service", name, json!({"spec": merged(base, spec)}))
+}
+
+pub fn claim(name: &str, spec: Value) -> Value {
+    let size = json!({"requests": {"storage": "1Gi"}});
+    let base = json!({"accessModes": ["ReadWriteOnce"], "resources": size, "storageClassName": "standard"});
+    object("PersistentVolumeClaim", name, json!({"spec": merged(base, spec)}))
+}
+
+/// The definition of [`WIDGET`].
+pub fn widgets() -> Value {
+    let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}});
+    let names = json!({"kind": "Widget", "plural": "widgets"});
+    let spec = json!({"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version]});
+    object("CustomResourceDefinition", "widgets.example.com", json!({"spec": spec}))
+}
+
+/// A config that runs a jq rule on one kind, after the default policies.
+pub fn with_rule(kind: &str, jq: &str) -> Value {
+    let settings = json!({"rules": [{"name": "it", "kinds": [kind], "jq": jq}]});
+    let rules = json!({"use": "builtin:rules", "match": {"kinds": [kind]}, "settings": settings});
+    json!({"policies": [{"use": "builtin:defaults"}, rules]})
+}
+
+pub fn exists(object: &Value) -> bool {
+    !object.is_null()
+}
+
+pub fn is_running(pod: &Value) -> bool {
+    pod["status"]["phase"] == "Running"
+}
+
+pub fn is_bound(claim: &Value) -> bool {
+    claim["status"]["phase"] == "Bound"
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    object.is_terminating()
+}

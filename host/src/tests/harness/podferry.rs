@@ -1,0 +1,115 @@
+//! podferry as `podferry run` puts it together, but in this test's environment.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use axum::body::Body;
+use http::Request;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{HOST_NAMESPACE, TENANT, World, merged, network, pass, until};
+use crate::cluster;
+use crate::config::{Config, Overrides};
+use crate::daemon::{Fleet, Plan};
+use crate::environment::{Environment, Threads};
+use crate::model::Side;
+use crate::policy::Runtime;
+use crate::server::Ports;
+use crate::translate::Pipeline;
+
+/// Dropping it is a crash.
+pub struct Podferry {
+    env: Arc<Environment>,
+    config: PathBuf,
+    stop: CancellationToken,
+    task: AbortOnDropHandle<anyhow::Result<()>>,
+}
+
+impl World {
+    /// Starts podferry, and waits until it has done its first work as the leader. Unless the config lists `tenants`, it
+    /// serves this world's tenant.
+    pub async fn start(&self, config: Value) -> Podferry {
+        let podferry = self.spawn(config, 0);
+        until("podferry's log", || self.log(), |_| podferry.task.is_finished() || podferry.leads(TENANT)).await;
+        if podferry.task.is_finished() {
+            panic!("podferry ended: {:?}", podferry.task.await);
+        }
+        pass(1).await;
+        podferry
+    }
+
+    /// Starts podferry without waiting. Each `replica` has ports, and so an identity, of its own.
+    pub fn spawn(&self, config: Value, replica: u16) -> Podferry {
+        let (clock, random) = (self.network.clock, self.random.lock().fork());
+        let env = Environment::new(move || clock.now(), random, Threads::Caller, self.network.clone());
+        let (file, stop) = (self.folder.path().join(format!("config-{replica}.yaml")), CancellationToken::new());
+        let overrides = match config["tenants"].is_null() && config["fleet"].is_null() {
+            true => Overrides {
+                tenant_name: Some(TENANT.to_owned()),
+                kubeconfig: Some(file.with_file_name(format!("{TENANT}.kubeconfig"))),
+                ..Overrides::default()
+            },
+            false => Overrides::default(),
+        };
+        let overrides = Overrides { host_namespace: Some(HOST_NAMESPACE.to_owned()), ..overrides };
+        write_config(&file, config);
+        let ports = Ports::new(env.clone(), Some(SocketAddr::from(([192, 0, 2, 9], 10250 + replica * 100))), None);
+        let task = tokio::spawn(run(env.clone(), file.clone(), overrides, ports, stop.clone()));
+        Podferry { env, config: file, stop, task: AbortOnDropHandle::new(task) }
+    }
+}
+
+impl Podferry {
+    pub fn reconfigure(&self, config: Value) {
+        write_config(&self.config, config);
+    }
+
+    pub fn leads(&self, tenant: &str) -> bool {
+        self.env.telemetry.metrics().contains(&format!("podferry_leader{{tenant=\"{tenant}\"}} 1"))
+    }
+
+    /// The status and the body of a page such as `/readyz`.
+    pub async fn page(&self, path: &str) -> (u16, String) {
+        network::answer(self.env.telemetry.router(), Request::get(path).body(Body::empty()).unwrap()).await
+    }
+
+    /// As on SIGTERM.
+    pub async fn stop(self) {
+        self.stop.cancel();
+        self.task.await.unwrap().unwrap();
+    }
+}
+
+fn write_config(file: &Path, config: Value) {
+    fs::write(file, merged(json!({"apiVersion": "podferry.io/v1"}), config).to_string()).unwrap();
+}
+
+async fn run(
+    env: Arc<Environment>,
+    file: PathBuf,
+    overrides: Overrides,
+    ports: Ports,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let (config, runtime) = (Config::load(Some(&file), &overrides)?, runtime());
+    let host = cluster::connect(&env, Side::Host, Some(&file.with_file_name("host.kubeconfig"))).await?;
+    if config.is_fleet() {
+        return Fleet::prepare(&runtime, config, host).await?.run(ports, stop).await;
+    }
+    Plan::load(&runtime, config.choose_listed()?.remove(0), &host).await?.run(host, ports, stop).await
+}
+
+/// Compiled policies stay in the build's folder from run to run, and the first test compiles those that all need.
+fn runtime() -> Runtime {
+    static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
+        let cache = Path::new(env!("OUT_DIR")).join("compiled");
+        let config = crate::config::resolve(super::with_rule("v1/Pod", "."), &cache, &Overrides::default()).unwrap();
+        Pipeline::new(&Runtime::new(Some(cache.clone())).unwrap(), &config[0], HOST_NAMESPACE).unwrap();
+        cache
+    });
+    Runtime::new(Some(CACHE.clone())).unwrap()
+}
