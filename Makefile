@@ -2,7 +2,7 @@ CLUSTER := tests/cluster/cluster.sh
 WASM := wasm32-unknown-unknown
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 COMMA := ,
-SCRIPTS := .ci/run .ci/fidelity $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
+SCRIPTS := .ci/run $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
 
 # Where `cluster.sh install` puts what the machine lacks.
 export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluster)/tools/bin
@@ -10,7 +10,7 @@ export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluste
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test test-javascript test-programs e2e released soak bench test-install dist lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-javascript test-programs e2e fidelity released soak bench test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -25,11 +25,11 @@ demo-stop: ## Stop the demo
 	@tests/demo/demo.sh stop
 
 # In two runs, or the dependencies of the policies would change those of podferry, which would then be built twice.
-test: cluster-programs test-programs wasm-target ## Run the unit tests, then the end-to-end tests
+test: cluster-programs test-programs wasm-target ## Run the unit tests, the end-to-end tests and the fidelity suite
 	cargo test --locked --workspace --exclude podferry --exclude podferry-testkit --features podferry-sdk/k8s-openapi
 	cargo test --locked -p podferry
 	python3 -B -m unittest discover --start-directory tests/bench/tests --top-level-directory tests
-	@$(MAKE) --no-print-directory test-javascript e2e
+	@$(MAKE) --no-print-directory test-javascript e2e fidelity
 
 test-javascript: test-programs wasm-target ## Build the JavaScript example and run its cases
 	cd examples/javascript && npm ci --no-audit --no-fund && npm run build
@@ -41,6 +41,13 @@ e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks s
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
 	if [[ $$("$$tests" --list $(TEST)) == *released_* ]]; then tests/released/build.sh "$(TARGET)"; fi; \
 	$(CLUSTER) with env -C host "$$tests" --test-threads=4 $(TEST)
+
+# The program is the one that the tests use, so that it is not built twice.
+fidelity: cluster-programs wasm-target ## Compare tenants with a plain cluster. MODES=single and ONLY=REGEX pick some
+	@program=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/podferry$$'); \
+	for mode in $(or $(MODES),single on-demand mirror); do \
+		$(CLUSTER) with tests/fidelity/run.sh "$$program" $$mode '$(value ONLY)'; \
+	done
 
 released: wasm-target ## Build the last release from git's history, for the tests that upgrade from it
 	@tests/released/build.sh "$(TARGET)"
@@ -67,8 +74,8 @@ lint: cluster-programs wasm-target ## Run rustfmt, clippy, ruff, mypy, shellchec
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
 	cargo clippy --locked --workspace --exclude podferry --exclude podferry-testkit --target $(WASM) -- -D warnings
-	ruff format --no-cache --check tests/bench
-	ruff check --no-cache tests/bench
+	ruff format --no-cache --check tests/bench tests/fidelity
+	ruff check --no-cache tests/bench tests/fidelity
 	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench
 	shellcheck $(SCRIPTS)
 	helm lint --strict deploy/chart

@@ -1,7 +1,7 @@
 //! The Helm chart on the real node: from nothing to a tenant, through an upgrade, and back to nothing.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ fn one_helm_install_gives_a_tenant_and_uninstall_leaves_only_claims() {
     assert!(matches!(warnings[..], [only] if only.contains("no network plugin that enforces")), "{findings}");
     assert_contains(&findings, "reaches podferry");
     assert_contains(&release.podferry(&["status", "pod/first"]).unwrap(), "State:   synced");
-    run_outside_suite(&tenant);
+    run_fidelity_suite(&tenant);
 
     step("a backup brings back a tenant whose etcd and keys were lost, with the data in its claims");
     a_backup_restores_the_tenant(&release, &tenant);
@@ -148,12 +148,13 @@ fn a_backup_restores_the_tenant(release: &Release, tenant: &Cluster) {
     tenant.kubectl(&["delete", "pod/writer", "pod/reader", "pvc/data"]);
 }
 
-/// CI has a suite of its own to run against this tenant.
-fn run_outside_suite(tenant: &Cluster) {
-    let Ok(suite) = env::var("CHART_TENANT_SUITE") else {
-        return eprintln!("CHART_TENANT_SUITE is not set, so no further suite runs against the chart's tenant");
-    };
-    step("the suite that CHART_TENANT_SUITE names passes");
-    let status = Command::new("sh").args(["-c", &suite]).env("TENANT_KUBECONFIG", &tenant.kubeconfig).status().unwrap();
-    assert!(status.success(), "{suite}: {status}");
+fn run_fidelity_suite(tenant: &Cluster) {
+    let mut suite = Command::new("python3");
+    suite.args(["-B", "-m", "fidelity", "--image", BUSYBOX, "--patience=150", "--only=^(core|kubelet|dns)/"]);
+    suite
+        .arg("--kubeconfig")
+        .arg(&tenant.kubeconfig)
+        .env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/../tests"));
+    let output = suite.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
