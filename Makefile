@@ -37,10 +37,11 @@ test-javascript: test-programs wasm-target ## Build the JavaScript example and r
 	"$$program" policy test examples/javascript/cases --policy examples/javascript/policy.wasm
 
 # The cluster has no network, so the tests are built outside it and only run inside, from where cargo would.
+# They all start at once, and queue in tests/e2e/harness/places.rs.
 e2e: cluster-programs wasm-target ## Run the end-to-end tests. TEST=NAME picks some
 	@tests=$$(cargo test --locked -p podferry --test e2e --no-run $(EXECUTABLE) | grep '/e2e-[^/]*$$'); \
 	if [[ $$("$$tests" --list $(TEST)) == *released_* ]]; then tests/released/build.sh "$(TARGET)"; fi; \
-	$(CLUSTER) with env -C host "$$tests" --test-threads=4 $(TEST)
+	$(CLUSTER) with env -C host "$$tests" --test-threads=1000 $(TEST)
 
 # The program is the one that the tests use, so that it is not built twice.
 fidelity: cluster-programs wasm-target ## Compare tenants with a plain cluster. MODES=single and ONLY=REGEX pick some

@@ -1,6 +1,7 @@
 //! Whole applications: a Helm chart, and operators that the tenant's API server calls.
 
 use std::process::Command;
+use std::sync::Once;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -9,6 +10,11 @@ use crate::harness::*;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/shop");
 const COPIED_KINDS: &str = "pods,services,endpointslices,configmaps,secrets,ingresses,pvc,pdb,networkpolicies";
+
+static APPS: Shared<Served> = Shared::new(|| {
+    let config = json!({"guard": {"ingressDomains": ["*"], "allow": {"ingressClasses": ["edge"]}}});
+    Served::new(Tenant::start("apps"), config)
+});
 
 #[track_caller]
 fn helm(tenant: &Tenant, args: &[&str]) {
@@ -29,9 +35,8 @@ fn on_host(tenant: &Tenant) -> String {
 }
 
 #[test]
-fn a_chart_and_its_operators_work_unchanged() {
-    let tenant = Tenant::start("apps");
-    let _podferry = tenant.podferry(json!({"guard": {"ingressDomains": ["*"], "allow": {"ingressClasses": ["edge"]}}}));
+fn a_chart_is_installed_upgraded_and_uninstalled_unchanged() {
+    let tenant = APPS.guest();
     cluster_script(&["dns", tenant.kubeconfig.to_str().unwrap()]).unwrap();
     tenant.wait("storageclass/standard", exists);
 
@@ -53,13 +58,13 @@ fn a_chart_and_its_operators_work_unchanged() {
     step("deleting the namespace finishes, and takes those too");
     tenant.kubectl(&["delete", "namespace", "shop", "--timeout=150s"]);
     until("the claims to go", || on_host(&tenant), String::is_empty);
-
-    the_api_server_reaches_an_operator(&tenant);
 }
 
-fn the_api_server_reaches_an_operator(tenant: &Tenant) {
-    cluster_script(&["image", "localhost/socat:lab", "socat"]).unwrap();
-    let identity = rcgen::generate_simple_self_signed(["operator.default.svc".to_owned()]).unwrap();
+/// Runs an operator, and returns how the API server is to reach it.
+fn run_operator(tenant: &Tenant) -> Value {
+    static LOADED: Once = Once::new();
+    LOADED.call_once(|| drop(cluster_script(&["image", "localhost/socat:lab", "socat"]).unwrap()));
+    let identity = rcgen::generate_simple_self_signed([format!("operator.{}.svc", tenant.namespace)]).unwrap();
     let files = json!({
         "tls.pem": identity.cert.pem() + &identity.signing_key.serialize_pem(),
         "answer": include_str!("operator.sh"),
@@ -75,24 +80,33 @@ fn the_api_server_reaches_an_operator(tenant: &Tenant) {
     tenant.run(&merged(pod("operator", spec), json!({"metadata": {"labels": {"app": "operator"}}})));
     let spec = json!({"selector": {"app": "operator"}, "ports": [{"port": 443, "targetPort": 8443}]});
     tenant.create(&object("v1", "Service", "operator", json!({"spec": spec})));
-    let endpoint = json!({
-        "service": {"namespace": "default", "name": "operator"},
+    json!({
+        "service": {"namespace": tenant.namespace, "name": "operator"},
         "caBundle": BASE64_STANDARD.encode(identity.cert.pem()),
-    });
+    })
+}
 
-    step("the tenant's API server calls an admission webhook in a tenant pod");
+#[test]
+fn the_api_server_calls_an_admission_webhook_in_a_tenant_pod() {
+    let tenant = APPS.guest();
+    let endpoint = run_operator(&tenant);
     let webhook = json!({
         "name": "operator.example.com", "clientConfig": endpoint, "sideEffects": "None", "admissionReviewVersions": ["v1"],
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["podtemplates"]}],
     });
     let (version, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
-    tenant.create(&object(version, kind, "operator", json!({"webhooks": [webhook]})));
+    let _webhook = tenant.create_until_dropped(&object(version, kind, "operator", json!({"webhooks": [webhook]})));
     let template = object("v1", "PodTemplate", "knock", json!({"template": {"spec": pod("", json!({}))["spec"]}}));
     let answer =
         || String::from_utf8(tenant.output(&["create", "--dry-run=server", "-f-"], &template.to_string()).stderr);
     until("the webhook's answer", || answer().unwrap(), |said| said.contains("the operator says no"));
+}
 
-    step("and serves an aggregated API from it");
+#[test]
+fn the_api_server_serves_an_aggregated_api_from_a_tenant_pod() {
+    // While an aggregated API does not answer, Helm fails and no namespace is deleted.
+    let tenant = APPS.sole_guest();
+    let endpoint = run_operator(&tenant);
     let spec =
         json!({"group": "things.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1});
     let api = object(
@@ -101,7 +115,7 @@ fn the_api_server_reaches_an_operator(tenant: &Tenant) {
         "v1.things.example.com",
         json!({"spec": merged(spec, endpoint)}),
     );
-    tenant.create(&api);
+    let _api = tenant.create_until_dropped(&api);
     let things = eventually("the aggregated API", || {
         tenant.try_kubectl(&["get", "--raw", "/apis/things.example.com/v1/things"])
     });

@@ -40,17 +40,25 @@ fn config(objects: &[Value]) -> Value {
 }
 
 #[test]
-fn a_fleet_is_podferry_alone_with_a_config_that_it_accepts() {
+fn a_fleet_is_podferry_alone() {
     let objects = render(json!({"fleet": {"selector": "fleet=east", "key": "value"}})).unwrap();
     let kinds = ["ConfigMap", "Deployment", "PodDisruptionBudget", "Role", "RoleBinding", "ServiceAccount"];
     assert_eq!(kinds_in(&objects, "ferries"), kinds);
+}
 
+#[test]
+fn a_fleets_replicas_name_no_tenant_and_no_address() {
+    let objects = render(json!({"fleet": {"selector": "fleet=east", "key": "value"}})).unwrap();
     // A flag that picks a tenant would end the fleet, and one address cannot stand for several replicas.
     let deployment = find(&objects, "ferries", "Deployment").to_string();
     for part in ["PODFERRY_TENANT", "--advertise", "secretName"] {
         assert!(!deployment.contains(part), "{part} is in {deployment}");
     }
+}
 
+#[test]
+fn podferry_accepts_the_config_of_a_fleet() {
+    let objects = render(json!({"fleet": {"selector": "fleet=east", "key": "value"}})).unwrap();
     let config = config(&objects);
     assert_eq!(config["fleet"], json!({"namespace": "ferries", "selector": "fleet=east", "key": "value"}));
     let (copies, said) = translate(&config, &[pod("web", json!({}))], &[]);
@@ -59,12 +67,16 @@ fn a_fleet_is_podferry_alone_with_a_config_that_it_accepts() {
 }
 
 #[test]
-fn a_fleet_reads_its_secrets_and_writes_only_in_the_listed_namespaces() {
+fn a_fleet_only_reads_its_secrets_and_is_bound_to_no_role_across_the_cluster() {
     let objects = render(json!({})).unwrap();
     let reading = json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]}]);
     assert_eq!(find(&objects, "ferries", "Role")["rules"], reading);
     assert_eq!(kinds_in(&objects, ""), ["ClusterRole"]);
+}
 
+#[test]
+fn in_each_listed_namespace_a_fleet_has_the_rights_of_a_single_tenants_podferry() {
+    let objects = render(json!({})).unwrap();
     let single = render(json!({"fleet": null})).unwrap();
     let is_syncers = |object: &&Value| object["kind"] == "Role" && object["metadata"]["name"] == "all-syncer";
     let role = find(&objects, "", "ClusterRole");

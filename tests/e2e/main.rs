@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary between real clusters. `make e2e` runs them inside the local cluster.
 //!
-//! A control plane is costly, so each test starts one and goes through several named steps.
+//! A test proves one claim and depends on no other test. A control plane is costly, so tests share one where they can:
+//! see `harness/fixtures.rs`. Only a story, such as an upgrade, goes through several named steps.
 
 mod harness;
 #[path = "../probe/mod.rs"]

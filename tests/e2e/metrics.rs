@@ -6,10 +6,7 @@ use crate::harness::*;
 
 const API_SERVICE: &str = "apiservice/v1beta1.metrics.k8s.io";
 
-#[test]
-fn top_and_autoscalers_need_no_metrics_server() {
-    let tenant = Tenant::start("metrics");
-    let podferry = tenant.podferry(json!({}));
+fn deploy_busy(tenant: &Tenant) {
     let busy = container(json!({
         "command": ["sh", "-c", "trap 'exit 0' TERM; while :; do :; done"],
         "resources": {"requests": {"cpu": "5m"}, "limits": {"cpu": "50m"}},
@@ -17,29 +14,45 @@ fn top_and_autoscalers_need_no_metrics_server() {
     let template = json!({"metadata": {"labels": {"app": "busy"}}, "spec": {"containers": [busy]}});
     let spec = json!({"selector": {"matchLabels": {"app": "busy"}}, "template": template});
     tenant.create(&object("apps/v1", "Deployment", "busy", json!({"spec": spec})));
+}
 
-    step("kubectl top shows what a pod and its node use");
+#[test]
+fn kubectl_top_shows_what_a_pod_and_its_node_use() {
+    let tenant = PLAIN.guest();
+    deploy_busy(&tenant);
     for (kind, name) in [("pod", "busy-"), ("node", "podferry")] {
         let top = || tenant.try_kubectl(&["top", kind, "--no-headers"]).unwrap_or_else(|error| error);
         let millicores = |row: &str| row.split_whitespace().nth(1)?.strip_suffix('m')?.parse::<u32>().ok();
         until("figures", top, |row| row.starts_with(name) && millicores(row) > Some(5) && row.contains("Mi"));
     }
+}
 
-    step("an autoscaler scales the busy Deployment");
+#[test]
+fn an_autoscaler_scales_a_busy_deployment_with_no_metrics_server() {
+    let tenant = PLAIN.guest();
+    deploy_busy(&tenant);
     let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "busy"});
     let spec = json!({"scaleTargetRef": target, "maxReplicas": 2, "targetCPUUtilizationPercentage": 50});
     tenant.create(&object("autoscaling/v1", "HorizontalPodAutoscaler", "busy", json!({"spec": spec})));
     tenant.wait("deployment/busy", |deployment| deployment["status"]["readyReplicas"] == 2);
     assert!(!exists(&tenant.copy("service/kube-system/podferry-metrics")));
+}
 
-    step("after a clean stop, a namespace can still be deleted");
+#[test]
+fn after_a_clean_stop_a_namespace_can_still_be_deleted() {
+    let tenant = BARE.unserved();
+    let podferry = tenant.podferry(json!({}));
+    tenant.wait(API_SERVICE, |api| condition(api, "Available")["status"] == "True");
     assert_eq!(podferry.terminate().code(), Some(0));
     assert!(!exists(&tenant.get(API_SERVICE)));
     tenant.kubectl(&["create", "namespace", "brief"]);
     tenant.delete("namespace/brief");
     tenant.wait("namespace/brief", |namespace| !exists(namespace));
+}
 
-    step("a tenant's own metrics-server is left alone");
+#[test]
+fn a_tenants_own_metrics_server_is_left_alone() {
+    let tenant = BARE.unserved();
     let spec = json!({
         "group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100,
         "service": {"namespace": "kube-system", "name": "metrics-server"},

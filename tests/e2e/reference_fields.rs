@@ -1,6 +1,6 @@
 //! Walks the API server's own schema, so that a new Kubernetes cannot add a way to name a host object unseen.
 
-use std::env;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -97,9 +97,11 @@ fn matches(pattern: &str, text: &str) -> bool {
     }
 }
 
-#[test]
-fn every_field_that_looks_like_a_reference_is_translated_refused_or_listed_as_harmless() {
-    let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace: "default".to_owned() };
+static PASSED: LazyLock<Vec<String>> = LazyLock::new(fields_that_pass);
+
+/// The suspect fields that reach the host as written, as `Kind path`.
+fn fields_that_pass() -> Vec<String> {
+    let host = Cluster::host("default");
     let mut cases = Vec::new();
     let mut inputs = vec![object("v1", "Service", "manual", json!({"spec": {}}))];
     for (document, name, base) in kinds() {
@@ -125,19 +127,28 @@ fn every_field_that_looks_like_a_reference_is_translated_refused_or_listed_as_ha
         let is_copy = |copy: &&Value| copy["metadata"]["annotations"]["podferry.io/name"] == format!("case-{index}");
         copies.iter().filter(is_copy).any(|copy| holds(copy, value))
     };
-    let passed: Vec<&str> = cases
+    let passed: Vec<String> = cases
         .iter()
         .enumerate()
         .filter(|(index, (_, value))| passes(*index, value))
-        .map(|(_, (field, _))| field.as_str())
+        .map(|(_, (field, _))| field.clone())
         .collect();
     assert_eq!(passed.iter().filter(|field| field.ends_with(" control")).count(), kinds().len());
+    passed
+}
 
-    let harmless: Vec<_> =
-        HARMLESS.lines().map(|line| line.split('#').next().unwrap().trim()).filter(|line| !line.is_empty()).collect();
-    let open: Vec<_> = passed.iter().filter(|field| !harmless.iter().any(|pattern| matches(pattern, field))).collect();
+fn harmless() -> impl Iterator<Item = &'static str> {
+    HARMLESS.lines().map(|line| line.split('#').next().unwrap().trim()).filter(|line| !line.is_empty())
+}
+
+#[test]
+fn every_field_that_looks_like_a_reference_is_translated_refused_or_listed_as_harmless() {
+    let open: Vec<_> = PASSED.iter().filter(|field| !harmless().any(|pattern| matches(pattern, field))).collect();
     assert!(open.is_empty(), "these reach the host as written; translate them, or list them as harmless: {open:#?}");
-    let unused: Vec<_> =
-        harmless.iter().filter(|pattern| !passed.iter().any(|field| matches(pattern, field))).collect();
+}
+
+#[test]
+fn no_field_is_listed_as_harmless_to_no_purpose() {
+    let unused: Vec<_> = harmless().filter(|pattern| !PASSED.iter().any(|field| matches(pattern, field))).collect();
     assert!(unused.is_empty(), "these are listed as harmless to no purpose: {unused:#?}");
 }

@@ -1,12 +1,13 @@
 //! kubectl, for one namespace of one cluster. Objects are named as kubectl names them: `pod/web`.
 
+use std::env;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
-use super::{items, text, until};
+use super::{items, places, text, until};
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -28,6 +29,13 @@ impl Drop for Created {
 }
 
 impl Cluster {
+    /// The host, in a namespace that need not exist yet. Waits until there is room for one more test.
+    pub fn host(namespace: &str) -> Self {
+        assert!(env::var_os("PODFERRY_LAB_INSIDE").is_some(), "run these tests with `make e2e`");
+        places::hold_for_test();
+        Self { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace: namespace.to_owned() }
+    }
+
     pub fn in_namespace(&self, namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), ..self.clone() }
     }

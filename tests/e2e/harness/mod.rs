@@ -1,13 +1,16 @@
 //! Tenants, podferry processes and kubectl for the tests. Whatever is started here ends when it is dropped.
 
 mod cluster;
+mod fixtures;
 mod https;
 mod image;
+mod places;
 mod podferry;
 mod proxy;
 mod quiet;
 pub mod release;
 mod released;
+mod shared;
 mod tenant;
 mod wait;
 mod webhook;
@@ -15,12 +18,14 @@ mod webhook;
 use serde_json::{Value, json};
 
 pub use cluster::{Cluster, Created};
+pub use fixtures::{BARE, PLAIN, Served};
 pub use https::{Https, kubelet_port};
 pub use image::{load_podferry, podferry_image};
 pub use podferry::{ADDRESS, Podferry, page};
 pub use proxy::{Fault, Proxy};
 pub use quiet::assert_no_writes;
 pub use released::released;
+pub use shared::{Fixture, Shared, Turn};
 pub use tenant::{Tenant, cluster_script};
 pub use wait::{eventually, until};
 pub use webhook::HostWebhook;

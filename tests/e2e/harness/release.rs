@@ -1,9 +1,9 @@
 //! A tenant that Helm installs on the host.
 
+use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, fs};
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub struct Release {
 impl Release {
     pub fn new() -> Self {
         let namespace = format!("chart-{:06x}", fastrand::u32(..1 << 24));
-        let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace };
+        let host = Cluster::host(&namespace);
         // The chart's own pods must pass the strictest level.
         let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/warn": "restricted"}}});
         let _namespace = host.create_until_dropped(&object("v1", "Namespace", &host.namespace, labels));

@@ -1,8 +1,8 @@
 //! A tenant's control plane and its namespace on the host.
 
+use std::fs;
 use std::ops::Deref;
 use std::process::Command;
-use std::{env, fs};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ const HOST_API_PORT: u16 = 6443;
 const FIRST_PORT: u16 = 12000;
 const PORTS_PER_TENANT: u16 = 20;
 
-/// Dereferences to the tenant's cluster, in the namespace `default`.
+/// Dereferences to the tenant's cluster, in the namespace `default` unless it is a guest's.
 pub struct Tenant {
     /// Also the name of its host namespace.
     pub name: String,
@@ -24,6 +24,8 @@ pub struct Tenant {
     /// The first of the ports that are free for this tenant's podferry.
     pub port: u16,
     cluster: Cluster,
+    /// Whether it owns only its namespace, in a tenant that is shared.
+    is_guest: bool,
 }
 
 impl Tenant {
@@ -34,11 +36,10 @@ impl Tenant {
 
     /// The same, with flags for `cluster.sh tenant`.
     pub fn start_with(purpose: &str, flags: &[&str]) -> Self {
-        assert!(env::var_os("PODFERRY_LAB_INSIDE").is_some(), "run these tests with `make e2e`");
         let name = format!("{purpose}-{:06x}", fastrand::u32(..1 << 24));
-        let host = Cluster { kubeconfig: env::var_os("KUBECONFIG").unwrap().into(), namespace: name.clone() };
+        let host = Cluster::host(&name);
         // Made first, so that a failed start is cleaned up too.
-        let mut tenant = Self { name, cluster: host.in_namespace("default"), host, port: 0 };
+        let mut tenant = Self { name, cluster: host.in_namespace("default"), host, port: 0, is_guest: false };
         tenant.host.kubectl(&["create", "namespace", &tenant.name]);
         tenant.cluster.kubeconfig = cluster_script(&[&["tenant", &tenant.name], flags].concat()).unwrap().into();
 
@@ -46,6 +47,22 @@ impl Tenant {
         tenant.port = FIRST_PORT + (api_port.trim().parse::<u16>().unwrap() - HOST_API_PORT) * PORTS_PER_TENANT;
         tenant.host.wait("serviceaccount/default", exists);
         tenant
+    }
+
+    /// The same tenant in a new namespace, which is all that ends with it.
+    pub(super) fn in_new_namespace(&self) -> Self {
+        let cluster = self.in_namespace(&format!("test-{:06x}", fastrand::u32(..1 << 24)));
+        cluster.kubectl(&["create", "namespace", &cluster.namespace]);
+        // What a pod needs. The controller manager makes both too, but later, and only where it runs.
+        let authority = format!("--from-file={}", self.kubeconfig.with_file_name("ca.crt").display());
+        for args in
+            [&["create", "serviceaccount", "default"][..], &["create", "configmap", "kube-root-ca.crt", &authority]]
+        {
+            if let Err(error) = cluster.try_kubectl(args) {
+                assert!(error.contains("already exists"), "{error}");
+            }
+        }
+        Self { name: self.name.clone(), host: self.host.clone(), port: self.port, cluster, is_guest: true }
     }
 
     /// Starts podferry with this config, and waits until it serves the tenant.
@@ -97,11 +114,11 @@ impl Tenant {
         self.wait(&format!("pod/{}", text(&self.create(pod)["metadata"]["name"])), is_ready)
     }
 
-    /// The host's copy of `kind/name` in `default`, or of `kind/namespace/name`; null if there is none.
+    /// The host's copy of `kind/name` in its namespace, or of `kind/namespace/name`; null if there is none.
     #[track_caller]
     pub fn copy(&self, object: &str) -> Value {
         let (kind, place) = object.split_once('/').expect("write kind/name");
-        let (namespace, name) = place.split_once('/').unwrap_or(("default", place));
+        let (namespace, name) = place.split_once('/').unwrap_or((&self.namespace, place));
         let is_copy = |found: &Value| {
             let metadata = &found["metadata"];
             metadata["labels"]["podferry.io/tenant"] == self.name
@@ -140,9 +157,13 @@ impl Deref for Tenant {
 
 impl Drop for Tenant {
     fn drop(&mut self) {
-        let stopped = cluster_script(&["untenant", &self.name]);
-        let deleted = self.host.try_kubectl(&["delete", "namespace", &self.name, "--wait=false"]);
-        for error in [stopped, deleted].into_iter().filter_map(Result::err) {
+        let delete = |cluster: &Cluster, name| cluster.try_kubectl(&["delete", "namespace", name, "--wait=false"]);
+        let outcomes = match self.is_guest {
+            // By force, since no podferry may be there to confirm it.
+            true => [delete(self, &self.namespace), self.try_kubectl(&["delete", "pods", "--all", "--force"])],
+            false => [cluster_script(&["untenant", &self.name]), delete(&self.host, &self.name)],
+        };
+        for error in outcomes.into_iter().filter_map(Result::err) {
             eprintln!("cannot clean up after {}: {error}", self.name);
         }
     }

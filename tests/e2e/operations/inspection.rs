@@ -1,0 +1,56 @@
+//! `podferry status` and `podferry check`.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::podferry;
+use crate::harness::*;
+
+#[test]
+fn status_finds_an_object_by_either_name() {
+    let tenant = PLAIN.guest();
+    let namespace = &tenant.namespace;
+    tenant.run(&pod("web", json!({})));
+    let (code, by_own_name) = podferry(&tenant, &["status", "pod/web", "-n", namespace]);
+    assert!(
+        code == 0 && by_own_name.contains(&format!("Pod {namespace}/web")) && by_own_name.contains("synced"),
+        "{by_own_name}"
+    );
+    assert_eq!(podferry(&tenant, &["status", &tenant.on_host("pod/web")]).1, by_own_name);
+}
+
+#[test]
+fn status_says_why_an_object_waits() {
+    let tenant = PLAIN.guest();
+    tenant.create(&pod("gated", json!({"schedulingGates": [{"name": "example.com/wait"}]})));
+    assert_contains(
+        &podferry(&tenant, &["status"]).1,
+        &format!("Pod {}/gated: it has scheduling gates", tenant.namespace),
+    );
+}
+
+#[test]
+fn status_fails_for_an_object_that_is_nowhere() {
+    let tenant = PLAIN.guest();
+    assert_eq!(podferry(&tenant, &["status", "pod/nowhere"]).0, 1);
+}
+
+#[test]
+fn check_passes_for_a_tenant_that_is_served() {
+    let tenant = PLAIN.guest();
+    eventually("check to pass", || match podferry(&tenant, &["check"]) {
+        (0, said) if said.contains("reaches podferry") => Ok(()),
+        (_, said) => Err(said),
+    });
+}
+
+#[test]
+fn check_fails_for_a_host_namespace_that_is_missing() {
+    let tenant = PLAIN.guest();
+    let flags = tenant.flags().into_iter().filter(|flag| !flag.starts_with("--host-namespace"));
+    let mut check = Command::new(env!("CARGO_BIN_EXE_podferry"));
+    let output = check.args(["check", "--host-namespace=nowhere"]).args(flags).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(&String::from_utf8_lossy(&output.stdout), "FAIL  the host has no namespace nowhere");
+}
