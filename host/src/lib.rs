@@ -7,13 +7,14 @@
 //! | Commands | `cli`, `daemon`, `k3k`, `operations`, `control_plane`, `authoring`, `preview` |
 //! | Controllers | `pods`, `objects`, `nodes`, `fence`, `kubelet`, `admission`, on top of `sync`, `cluster`, `server` and `environment` |
 //! | Pipeline | `translate`, `guard` |
-//! | Runtime | `policy`, `oci` |
+//! | Runtime | `policy`, `oci`, `cache_file` |
 //! | Plain data | `config`, `manifests`, `model`, `telemetry` |
 //!
 //! The command line is the only interface of this crate.
 
 mod admission;
 mod authoring;
+mod cache_file;
 mod cli;
 mod cluster;
 mod config;

@@ -219,8 +219,15 @@ fn dispatch(cli: Cli) -> Result<(), Exit> {
 fn start_log(format: LogFormat, default_level: &str) {
     let level = std::env::var("PODFERRY_LOG").unwrap_or_else(|_| default_level.to_owned());
     // A bare level is podferry's own: the libraries beneath it would log whole requests.
-    let filter = EnvFilter::new(if level.contains('=') { level } else { format!("podferry={level}") });
+    let directives = if level.contains('=') { level } else { format!("podferry={level}") };
+    // The library reports a bad directive or a failed write by `eprintln!`, which panics if it cannot write either.
+    let is_valid = |directive: &&str| {
+        let checked = EnvFilter::try_new(directive);
+        checked.inspect_err(|error| say("warning", &format!("PODFERRY_LOG: ignoring {directive}: {error}"))).is_ok()
+    };
+    let filter = EnvFilter::new(directives.split(',').filter(is_valid).collect::<Vec<_>>().join(","));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
+    let log = log.log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_current_span(false).init(),

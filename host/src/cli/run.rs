@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -90,6 +90,8 @@ pub(super) fn raise_file_limit() {
 pub(super) fn on_signal() -> Result<CancellationToken, Exit> {
     let listen = |kind| signal(kind).context("cannot listen for signals").map_err(Exit::Failed);
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    // A log that has grown to `ulimit -f` would end the process, unless this signal has once been listened for.
+    drop(listen(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
     let stop = CancellationToken::new();
     let cancel = stop.clone().drop_guard();
     tokio::spawn(async move {

@@ -5,8 +5,7 @@ mod registry;
 mod signature;
 
 use std::fs;
-use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -16,6 +15,7 @@ pub use reference::{Reference, SCHEME};
 use registry::{IMAGE_MANIFEST, Registry, Unavailable};
 pub use signature::PublicKey;
 
+use crate::cache_file;
 use crate::model::Json;
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
@@ -81,13 +81,14 @@ pub fn pull_cached(
     // The key is part of the name, so that what came unchecked never passes for signed.
     let name = sha256(format!("{reference} {}", key.map(PublicKey::id).unwrap_or_default()).as_bytes());
     let file = cache_dir.map(|dir| dir.join(name.replace("sha256:", "oci-")));
-    let cached = file.as_ref().and_then(|file| fs::read(file).ok());
+    let is_usable = |file: &&PathBuf| cache_file::is_intact(file) || !cache_file::has_checksum(file);
+    let cached = file.as_ref().filter(is_usable).and_then(|file| fs::read(file).ok());
     match cached {
         Some(wasm) if reference.digest.is_some() => Ok(wasm),
         cached => match (pull(reference, key, max_bytes), cached) {
             (Ok((wasm, _)), cached) => {
                 if let Some(file) = file.filter(|_| cached.as_ref() != Some(&wasm))
-                    && let Err(error) = store(&file, &wasm)
+                    && let Err(error) = cache_file::store(&file, &wasm)
                 {
                     tracing::warn!("cannot cache {reference} in {}: {error}", file.display());
                 }
@@ -100,14 +101,6 @@ pub fn pull_cached(
             (Err(error), _) => Err(error),
         },
     }
-}
-
-fn store(file: &Path, content: &[u8]) -> std::io::Result<()> {
-    let mut temporary = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    temporary.write_all(content)?;
-    temporary.as_file().sync_data()?;
-    temporary.persist(file)?;
-    Ok(())
 }
 
 fn sha256(content: &[u8]) -> String {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fs::{self, DirBuilder};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +11,8 @@ use rustix::mm::{Advice, madvise};
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
-use super::engine;
+use super::engine::{self, Layout};
+use crate::cache_file;
 
 const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
@@ -39,20 +39,26 @@ const UNMAP: Advice = Advice::LinuxDontNeed;
 #[cfg(not(target_os = "linux"))]
 const UNMAP: Advice = Advice::DontNeed;
 
-pub(super) fn code(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: Option<&Path>) -> Result<Code> {
+pub(super) fn code(
+    engine: &Engine,
+    layout: Layout,
+    wasm: &[u8],
+    digest: &str,
+    cache_dir: Option<&Path>,
+) -> Result<Code> {
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
     let name = format!("{digest}-{:x}", settings.finish());
     let file = cache_dir.map(|dir| dir.join(&name));
     let shipped = shipped_dir().filter(|dir| is_private(dir)).map(|dir| dir.join(&name));
 
-    // A file that is missing, cut short or from another wasmtime is simply compiled again.
+    // A file that is missing, damaged or from another wasmtime is simply compiled again.
     if let Some(cached) = shipped.iter().chain(&file).find_map(|file| load_cached(engine, file)) {
         return Ok(cached);
     }
-    let code = compile(wasm)?;
+    let code = compile(layout, wasm)?;
     if let Some(file) = &file {
-        match store(file, &code) {
+        match cache_file::store(file, &code) {
             Ok(()) => {
                 if let Some(cached) = load_cached(engine, file) {
                     return Ok(cached);
@@ -70,9 +76,9 @@ pub(super) fn code(engine: &Engine, wasm: &[u8], digest: &str, cache_dir: Option
     })
 }
 
-fn compile(wasm: &[u8]) -> Result<Vec<u8>> {
+fn compile(layout: Layout, wasm: &[u8]) -> Result<Vec<u8>> {
     // A throwaway engine, because an engine keeps the compiler's working memory for good.
-    compiler()?.precompile_component(&as_component(wasm)?).map_err(invalid)
+    compiler(layout)?.precompile_component(&as_component(wasm)?).map_err(invalid)
 }
 
 /// Wraps a core module that was built with the SDK. A component stays as it is.
@@ -82,14 +88,14 @@ pub fn as_component(wasm: &[u8]) -> Result<Cow<'_, [u8]>> {
         return Ok(wasm.into());
     }
     // The encoder panics on a module that was cut short.
-    Module::validate(&compiler()?, wasm).map_err(invalid)?;
+    Module::validate(&compiler(Layout::Guarded)?, wasm).map_err(invalid)?;
     let encoder = wit_component::ComponentEncoder::default().module(wasm);
     let component = encoder.and_then(|encoder| encoder.validate(true).encode());
     component.map(Cow::Owned).map_err(|error| anyhow!("is not a podferry policy: {}", error.root_cause()))
 }
 
-fn compiler() -> Result<Engine> {
-    Engine::new(&engine::config()).map_err(|error| anyhow!("{error:#}"))
+fn compiler(layout: Layout) -> Result<Engine> {
+    Engine::new(&engine::config(layout)).map_err(|error| anyhow!("{error:#}"))
 }
 
 fn invalid(error: wasmtime::Error) -> anyhow::Error {
@@ -97,18 +103,13 @@ fn invalid(error: wasmtime::Error) -> anyhow::Error {
 }
 
 fn load_cached(engine: &Engine, file: &Path) -> Option<Code> {
-    // SAFETY: only this user or root can write to the folder, and `store` never changes a file in place.
+    if !cache_file::is_intact(file) {
+        return None;
+    }
+    // SAFETY: only this user or root can write to the folder, and the file is as wasmtime made it.
     #[allow(unsafe_code)]
     let component = unsafe { Component::deserialize_file(engine, file) };
     Some(Code { component: component.ok()?, is_mapped_from_file: true })
-}
-
-fn store(file: &Path, code: &[u8]) -> io::Result<()> {
-    let mut temporary = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    temporary.write_all(code)?;
-    temporary.as_file().sync_data()?;
-    temporary.persist(file)?;
-    Ok(())
 }
 
 /// Where an image keeps the code of the built-in policies: `../lib/podferry`, seen from the program.

@@ -20,10 +20,20 @@ pub(super) const MEMORY_BYTES: usize = 64 << 20;
 /// What a policy may hand to the host at once. etcd refuses objects of less than half this size.
 pub(super) const TRANSFER_BYTES: usize = 4 << 20;
 
+/// How an instance is kept within its memory. Code that was compiled for one does not run with the other.
+#[derive(Clone, Copy)]
+pub(super) enum Layout {
+    /// In 4 GiB of address space, where the processor catches an access beyond the end.
+    Guarded,
+    /// By a check at each access, for a process that may not reserve so much, as under `ulimit -v`.
+    Checked,
+}
+
 /// Shared by all tenants: a policy that several use is compiled and held once.
 #[derive(Clone)]
 pub struct Runtime {
     engine: Engine,
+    layout: Layout,
     linker: Linker<Sandbox>,
     cache_dir: Option<PathBuf>,
     loaded: Arc<Mutex<HashMap<String, Weak<Policy>>>>,
@@ -34,13 +44,14 @@ impl Runtime {
     pub const CONCURRENT_CALLS: usize = 8;
 
     pub fn new(cache_dir: Option<PathBuf>) -> Result<Self> {
-        // The pool reserves address space that a limited process may not get.
-        let engine = Engine::new(config().allocation_strategy(InstanceAllocationStrategy::Pooling(pool())))
-            .or_else(|_| Engine::new(&config()))
+        let pooled = InstanceAllocationStrategy::Pooling(pool());
+        let (engine, layout) = Engine::new(config(Layout::Guarded).allocation_strategy(pooled))
+            .map(|engine| (engine, Layout::Guarded))
+            .or_else(|_| Engine::new(&config(Layout::Checked)).map(|engine| (engine, Layout::Checked)))
             .map_err(|error| anyhow!("cannot start the WebAssembly engine: {error:#}"))?;
         let mut linker = Linker::new(&engine);
         host::add_to_linker::<_, HasSelf<_>>(&mut linker, |sandbox| sandbox).map_err(|error| anyhow!("{error:#}"))?;
-        Ok(Self { engine, linker, cache_dir, loaded: Arc::default() })
+        Ok(Self { engine, layout, linker, cache_dir, loaded: Arc::default() })
     }
 
     /// The cache's folder, unless others could put a policy there.
@@ -55,7 +66,7 @@ impl Runtime {
         if let Some(policy) = loaded.get(&digest).and_then(Weak::upgrade) {
             return Ok(policy);
         }
-        let code = compile::code(&self.engine, wasm, &digest, self.private_cache())?;
+        let code = compile::code(&self.engine, self.layout, wasm, &digest, self.private_cache())?;
         let policy = Arc::new(Policy::new(&self.linker, code, digest.clone())?);
         loaded.retain(|_, policy| policy.strong_count() > 0);
         loaded.insert(digest, Arc::downgrade(&policy));
@@ -63,11 +74,14 @@ impl Runtime {
     }
 }
 
-pub(super) fn config() -> Config {
+pub(super) fn config(layout: Layout) -> Config {
     let mut config = Config::new();
     // Naming the target leaves out this processor's own features, so an image's precompiled code runs on any.
     let _ = config.target(env!("PODFERRY_TARGET"));
     config.consume_fuel(true).wasm_backtrace_details(WasmBacktraceDetails::Disable).wasm_backtrace_max_frames(None);
+    if let Layout::Checked = layout {
+        config.memory_reservation(MEMORY_BYTES as u64).memory_reservation_for_growth(0).memory_guard_size(64 << 10);
+    }
     config
 }
 

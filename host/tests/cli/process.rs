@@ -1,0 +1,99 @@
+//! The process under a full disk, a damaged cache and the limits of `ulimit`.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use crate::{Folder, pod};
+
+const TRANSLATE: &str = "translate -f in.json --config config.yaml";
+
+/// With one policy, since these tests compile it afresh.
+fn folder() -> Folder {
+    let config = "policies: [{use: 'builtin:config-maps'}]";
+    let pod = pod("web", json!({"automountServiceAccountToken": false}));
+    Folder::new().with("config.yaml", config).with("in.json", pod.to_string())
+}
+
+fn under_ulimit(limit: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"]);
+    shell.arg(command.get_program()).args(command.get_args()).current_dir(command.get_current_dir().unwrap());
+    shell.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell
+}
+
+#[track_caller]
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn a_log_that_cannot_be_written_does_not_end_a_run() {
+    let full = || Stdio::from(File::create("/dev/full").unwrap());
+    let closed = || Stdio::from(io::pipe().unwrap().1);
+    let file = || Stdio::from(tempfile::tempfile().unwrap());
+    for (log, limit, format, level) in [
+        (full(), "-f unlimited", "text", "debug"),
+        (full(), "-f unlimited", "json", "podferry=debug,a=no-level"),
+        (closed(), "-f unlimited", "text", "debug"),
+        (file(), "-f 0", "text", "debug"),
+    ] {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let kubeconfig = json!({
+            "current-context": "a",
+            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": format!("http://{}", server.local_addr().unwrap())}}],
+        });
+        let folder = Folder::new().with("kubeconfig", kubeconfig.to_string()).with("config.yaml", "policies: []");
+        let run = folder.command(&format!(
+            "run --config config.yaml --host-namespace ns --listen 127.0.0.1:0 --log-format {format} \
+            --tenant-kubeconfig kubeconfig --host-kubeconfig kubeconfig"
+        ));
+        let mut run = under_ulimit(limit, &run).env("PODFERRY_LOG", level).stderr(log).spawn().unwrap();
+
+        // Each request that gets no answer is logged before the next.
+        server.set_nonblocking(true).unwrap();
+        let mut requests = 0;
+        while requests < 2 {
+            assert_eq!(run.try_wait().unwrap(), None, "{limit}, {format}, {level}");
+            match server.accept() {
+                Ok((mut request, _)) => requests += request.read(&mut [0]).unwrap(),
+                Err(_) => std::thread::sleep(std::time::Duration::from_millis(10)),
+            }
+        }
+        rustix::process::kill_process(rustix::process::Pid::from_child(&run), rustix::process::Signal::TERM).unwrap();
+        assert!(run.wait().unwrap().success(), "{limit}, {format}, {level}");
+    }
+}
+
+#[test]
+fn damaged_compiled_code_is_compiled_again() {
+    let (folder, cache) = (folder(), tempfile::tempdir().unwrap());
+    let translate = |cache: &Path| output_of(folder.command(TRANSLATE).env("PODFERRY_CACHE_DIR", cache));
+    let expected = translate(cache.path());
+    let files = fs::read_dir(&cache).unwrap().map(|entry| entry.unwrap().path());
+    let file = files.max_by_key(|file| file.metadata().unwrap().len()).unwrap();
+    let intact = fs::read(&file).unwrap();
+
+    for range in [intact.len() / 2..intact.len() / 2 + 1, 4096..intact.len() / 2] {
+        let mut damaged = intact.clone();
+        damaged[range].iter_mut().for_each(|byte| *byte = !*byte);
+        fs::write(&file, damaged).unwrap();
+        assert_eq!(translate(cache.path()), expected);
+        assert!(fs::read(&file).unwrap() == intact);
+    }
+}
+
+#[test]
+fn policies_run_within_four_gibibytes_of_address_space() {
+    let folder = folder();
+    let mut translate = folder.command(TRANSLATE);
+    assert_eq!(output_of(&mut under_ulimit("-v 4194304", &translate)), output_of(&mut translate));
+}
