@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{config, manifests};
+use crate::config;
+use crate::manifests::{self, AliasBudget};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -112,12 +113,13 @@ impl CaseFile {
                 listed => paths.extend(listed?),
             }
         }
-        paths.iter().map(|path| Self::read(path).with_context(|| path.display().to_string())).collect()
+        let mut budget = AliasBudget::default();
+        paths.iter().map(|path| Self::read(path, &mut budget).with_context(|| path.display().to_string())).collect()
     }
 
-    fn read(path: &Path) -> Result<Self> {
+    fn read(path: &Path, budget: &mut AliasBudget) -> Result<Self> {
         let text = fs::read_to_string(path)?;
-        Ok(Self { path: path.to_owned(), cases: parse(&text)?, text })
+        Ok(Self { path: path.to_owned(), cases: parse(&text, budget)?, text })
     }
 
     pub fn folder(&self) -> &Path {
@@ -130,15 +132,15 @@ impl CaseFile {
             return Ok(());
         }
         let rewrite = || {
-            let mut text = String::new();
+            let (mut text, mut budget) = (String::new(), AliasBudget::default());
             for document in documents(&self.text) {
-                let name = parse(&document)?.pop().map(|case| case.name);
+                let name = parse(&document, &mut budget)?.pop().map(|case| case.name);
                 text += &match outcomes.iter().find(|(case, _)| Some(&case.name) == name.as_ref()) {
                     Some((_, outcome)) => with_expectation(&document, outcome),
                     None => document,
                 };
             }
-            let updated = parse(&text)?;
+            let updated = parse(&text, &mut AliasBudget::default())?;
             let is_met = |(case, outcome): &(&Case, Outcome)| {
                 updated.iter().any(|new| new.name == case.name && new.mismatches(outcome).is_empty())
             };
@@ -151,8 +153,8 @@ impl CaseFile {
     }
 }
 
-fn parse(text: &str) -> Result<Vec<Case>> {
-    let documents = manifests::parse_plain(text.as_bytes()).map_err(anyhow::Error::msg)?;
+fn parse(text: &str, budget: &mut AliasBudget) -> Result<Vec<Case>> {
+    let documents = manifests::parse_plain_within(text.as_bytes(), budget).map_err(anyhow::Error::msg)?;
     let typed = |(index, document)| config::typed(document, &format!("cases[{index}]"));
     let cases: Vec<Case> = documents.into_iter().enumerate().map(typed).collect::<Result<_>>()?;
     let mut names = BTreeSet::new();

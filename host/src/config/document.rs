@@ -9,9 +9,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{FleetSettings, Overrides, TenantConfig, TenantSecret, check_label, parse, required, typed, without_nulls};
+use crate::manifests;
 use crate::model::Json;
 
 const DEFAULT_TENANT: &str = "default";
+/// Each tenant has a copy of the shared settings, which aliases can make large in a small file.
+const MAX_COPIED_BYTES: usize = 128 << 20;
 
 #[derive(Debug)]
 pub struct Config {
@@ -83,6 +86,11 @@ impl Config {
         if let Some(twin) = listed.iter().flatten().find(|entry| !names.insert(&entry.name)) {
             bail!("tenants: {} is listed twice", twin.name);
         }
+        ensure!(
+            manifests::weight(&shared).saturating_mul(names.len()) <= MAX_COPIED_BYTES,
+            "tenants: the shared settings expand to too much for {} tenants",
+            names.len()
+        );
         let (overrides, base_dir, shared) = (overrides.clone(), base_dir.to_owned(), without_nulls(&shared));
         let config = Arc::new(Self { origin, fleet, overrides, base_dir, shared, listed });
         config.unlisted()?;

@@ -180,4 +180,16 @@ mod tests {
             assert!(error.contains(wanted), "{text}: {error}");
         }
     }
+
+    #[test]
+    fn aliases_in_the_shared_settings_are_not_multiplied_by_the_tenants() {
+        let settings = format!("{{a: &a {}, b: [{}]}}", "x".repeat(10_000), "*a,".repeat(200));
+        let with = |count| {
+            let listed: String = (0..count).map(|index| format!("{{name: t{index}}},")).collect();
+            let text = format!("policies: [{{use: a.wasm, settings: {settings}}}]\ntenants: [{listed}]");
+            tenants(&text, &Overrides::default()).map(|all| all.len()).map_err(|error| error.to_string())
+        };
+        assert_eq!(with(2), Ok(2));
+        assert_eq!(with(100).unwrap_err(), "tenants: the shared settings expand to too much for 100 tenants");
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads manifests as kubectl does, so that a file means the same here as in `kubectl apply`.
 
+mod budget;
 mod json;
 mod scalar;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use std::{
 
 use serde_json::{Map, Value};
 
+pub use self::budget::{AliasBudget, weight};
 pub use self::text::decode;
 
 /// One object. It has an `apiVersion`, a `kind`, and a `name` or a `generateName`.
@@ -38,16 +40,17 @@ pub enum Error {
 
 /// Reads files, directories (not their subdirectories) and `-` for standard input, in order. Lists are flattened.
 pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>, Error> {
-    let mut documents = Vec::new();
+    let (mut documents, budget) = (Vec::new(), &mut AliasBudget::default());
     for source in sources {
         if source.as_os_str() == "-" {
             let mut bytes = Vec::new();
             io::stdin().read_to_end(&mut bytes).map_err(unreadable(Path::new("stdin")))?;
-            documents.extend(parse("stdin", &bytes)?);
+            documents.extend(parse_within("stdin", &bytes, budget)?);
             continue;
         }
         for file in files(source)? {
-            documents.extend(parse(&file.to_string_lossy(), &fs::read(&file).map_err(unreadable(&file))?)?);
+            let bytes = fs::read(&file).map_err(unreadable(&file))?;
+            documents.extend(parse_within(&file.to_string_lossy(), &bytes, budget)?);
         }
     }
     Ok(documents)
@@ -55,10 +58,14 @@ pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>, Error> {
 
 /// Reads the content of one file, whose name appears in origins and errors.
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
+    parse_within(file, bytes, &mut AliasBudget::default())
+}
+
+fn parse_within(file: &str, bytes: &[u8], budget: &mut AliasBudget) -> Result<Vec<Document>, Error> {
     let invalid = |Fault { line, problem }| Error::Invalid { file: file.into(), line, problem };
     let text = decode(bytes).map_err(|error| invalid(Fault::new(error.line, error.problem)))?;
     let mut documents = Vec::new();
-    for (value, outline) in values(&text).map_err(invalid)? {
+    for (value, outline) in values(&text, budget).map_err(invalid)? {
         flatten(value, &outline, file, &mut documents).map_err(invalid)?;
     }
     Ok(documents)
@@ -66,9 +73,15 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
 
 /// Reads a YAML or JSON file whose documents need not be objects of Kubernetes.
 pub fn parse_plain(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    parse_plain_within(bytes, &mut AliasBudget::default())
+}
+
+/// The same for one of several files.
+pub fn parse_plain_within(bytes: &[u8], budget: &mut AliasBudget) -> Result<Vec<Value>, String> {
     let text = decode(bytes).map_err(|error| Fault::new(error.line, error.problem));
-    let values =
-        text.and_then(|text| values(&text)).map_err(|fault| format!("line {}: {}", fault.line, fault.problem))?;
+    let values = text
+        .and_then(|text| values(&text, budget))
+        .map_err(|fault| format!("line {}: {}", fault.line, fault.problem))?;
     Ok(values.into_iter().map(|(value, _)| value).filter(|value| !value.is_null()).collect())
 }
 
@@ -113,11 +126,12 @@ pub fn files(source: &Path) -> Result<Vec<PathBuf>, Error> {
 
 /// A brace may open a stream of JSON values or YAML in flow style. If it is neither, the reading that got further
 /// is the one that was meant.
-fn values(text: &str) -> Result<Vec<(Value, Outline)>, Fault> {
+fn values(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Outline)>, Fault> {
     if !text.trim_start().starts_with('{') {
-        return yaml::parse(text);
+        return yaml::parse(text, budget);
     }
-    json::parse(text).or_else(|json| yaml::parse(text).map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
+    json::parse(text)
+        .or_else(|json| yaml::parse(text, budget).map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
 }
 
 fn flatten(value: Value, outline: &Outline, file: &str, documents: &mut Vec<Document>) -> Result<(), Fault> {

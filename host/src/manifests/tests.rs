@@ -118,3 +118,27 @@ fn a_directory_gives_its_manifests_in_order_of_name() {
     assert_eq!(origins, ["a.yml:1", "b.yaml:1", "c.json:1"].map(|end| sources[0].join(end).display().to_string()));
     assert!(read(&["absent.yaml".into()]).unwrap_err().to_string().starts_with("absent.yaml: "));
 }
+
+#[test]
+fn documents_and_files_share_one_budget_for_aliases() {
+    let ten_megabytes = format!("{HEAD}a: &a {}\nb: [{}]\n---\n", "x".repeat(10_000), "*a,".repeat(1000));
+    assert!(parse("f", ten_megabytes.as_bytes()).is_ok());
+    assert!(parse("f", ten_megabytes.repeat(4).as_bytes()).is_err_and(|error| error.to_string().contains("expand")));
+    assert!(parse_plain(ten_megabytes.repeat(4).as_bytes()).is_err_and(|error| error.contains("expand")));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, ten_megabytes).unwrap();
+    assert!(read(&vec![file.path().to_owned(); 4]).is_err_and(|error| error.to_string().contains("expand")));
+}
+
+#[test]
+fn a_copy_of_a_small_map_counts_with_the_memory_that_it_takes() {
+    let text = format!("a: &a [{}]\nb: [{}]", "{a: 1},".repeat(300), "*a,".repeat(300));
+    assert!(parse_plain(text.as_bytes()).is_err_and(|error| error.contains("expand")));
+}
+
+#[test]
+fn a_long_file_may_have_a_few_aliases_in_each_document() {
+    let document = format!("{HEAD}a: &a {{app: web, tier: front}}\nb: [*a, *a, *a]\n---\n");
+    assert_eq!(parse("f", document.repeat(10_000).as_bytes()).unwrap().len(), 10_000);
+}

@@ -8,15 +8,15 @@ use std::collections::HashMap;
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
+use super::budget::{AliasBudget, own_weight};
 use super::{Fault, Outline, scalar};
 
 /// As deep as serde_json reads, which every object has to pass through later.
 const MAX_DEPTH: usize = 127;
-/// Roughly the bytes that the anchors and aliases of one document may copy. A few lines can otherwise fill the memory.
-const MAX_COPIED: usize = 64 << 20;
 
-pub(super) fn parse(text: &str) -> Result<Vec<(Value, Outline)>, Fault> {
-    let mut builder = Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), copied: 0 };
+pub(super) fn parse(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Outline)>, Fault> {
+    budget.grow_with(text);
+    let mut builder = Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), budget };
     let mut documents = Vec::new();
     while let Some(node) = builder.node()? {
         documents.push((node.value, node.outline));
@@ -29,6 +29,7 @@ struct Node {
     value: Value,
     outline: Outline,
     depth: usize,
+    /// What a copy of it takes in memory.
     size: usize,
     /// An unquoted `<<`.
     is_merge_key: bool,
@@ -37,7 +38,7 @@ struct Node {
 impl Node {
     fn at(line: usize) -> Self {
         let outline = Outline { line, items: Vec::new() };
-        Self { value: Value::Null, outline, depth: 0, size: size_of::<Value>(), is_merge_key: false }
+        Self { value: Value::Null, outline, depth: 0, size: size_of::<Outline>(), is_merge_key: false }
     }
 
     fn count_in(&mut self, child: &Self) {
@@ -53,7 +54,7 @@ impl Node {
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
-    copied: usize,
+    budget: &'a mut AliasBudget,
 }
 
 impl Builder<'_> {
@@ -73,7 +74,6 @@ impl Builder<'_> {
                         None => Ok(value.as_ref().into()),
                     };
                     node.value = read.map_err(|problem| node.fault(problem))?;
-                    node.size += value.len();
                     node.is_merge_key = is_plain && value == "<<";
                     anchor_id
                 }
@@ -83,11 +83,11 @@ impl Builder<'_> {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 Event::DocumentEnd { .. } => {
                     self.anchors.clear();
-                    self.copied = 0;
                     continue;
                 }
                 _ => continue,
             };
+            node.size += own_weight(&node.value);
             if node.depth > MAX_DEPTH {
                 return Err(node.fault(format!("nested more than {MAX_DEPTH} levels deep")));
             }
@@ -108,8 +108,7 @@ impl Builder<'_> {
     }
 
     fn charge(&mut self, size: usize, line: usize) -> Result<(), Fault> {
-        self.copied += size;
-        if self.copied > MAX_COPIED { Err(Fault::new(line, "the aliases expand to too much")) } else { Ok(()) }
+        self.budget.spend(size).ok_or_else(|| Fault::new(line, "the aliases read so far expand to too much"))
     }
 
     fn sequence(&mut self, node: &mut Node) -> Result<(), Fault> {
