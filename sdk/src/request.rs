@@ -192,6 +192,17 @@ impl<'a, S> Request<'a, S> {
         self.host.list(side, kind, namespace).into_iter().map(|text| parse(&text))
     }
 
+    /// Like [`list`](Self::list), with each object read into a type of yours. Fields that the type lacks are passed
+    /// over, which takes a fraction of the fuel.
+    pub fn list_as<T: DeserializeOwned>(
+        &self,
+        side: Side,
+        kind: &str,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = serde_json::Result<T>> + use<S, T> {
+        self.host.list(side, kind, namespace).into_iter().map(|text| serde_json::from_str(&text))
+    }
+
     /// In `to_host`: makes a companion on the host that lives as long as this object, and returns its name.
     ///
     /// `key` tells one object's companions apart. The manifest must list the kind under

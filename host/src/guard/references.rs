@@ -1,5 +1,7 @@
 //! Where objects name other objects, and the rule that those are the tenant's own.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{
@@ -142,10 +144,10 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
 fn namespaces_beside(rules: &Rules, path: &str, object: &Field) {
     let Some(holder) = path.strip_suffix(".name") else { return };
     let (pattern, unused) = (format!("{holder}.namespace"), Report::default());
-    let tenants: Vec<_> =
+    let tenants: BTreeSet<_> =
         Field::root(rules.scope.original, &unused).select(&pattern).iter().filter_map(Field::text).collect();
     for field in object.select(&pattern) {
-        if field.text().is_some_and(|name| name != rules.scope.host_namespace && tenants.contains(&name)) {
+        if field.text().is_some_and(|name| name != rules.scope.host_namespace && tenants.contains(name)) {
             field.refuse("names another namespace of the host", Remedy::None);
         }
     }

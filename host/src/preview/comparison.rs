@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{has_read_a_secret, hide};
 use crate::model::{Json, Key, kind};
-use crate::translate::{Applied, FieldChange, Halt, Translation, changes, item_names};
+use crate::translate::{Applied, FieldChange, Halt, Translation, changes, item_names, items_by_name};
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -77,9 +77,9 @@ fn as_sent(on_host: &Value, desired: &Value, sent: &Value) -> Value {
             kept.map(|(key, value)| (key.clone(), as_sent(value, &desired[key], &sent[key]))).collect()
         }
         Value::Array(items) => {
-            let is_named = item_names(on_host).is_some();
+            let (is_named, named) = (item_names(on_host).is_some(), items_by_name(desired));
             let pruned = items.iter().enumerate().map(|(index, item)| {
-                let twin = if is_named { desired.find("name", item["name"].text()) } else { desired.get(index) };
+                let twin = if is_named { named.get(item["name"].text()).copied() } else { desired.get(index) };
                 twin.map_or_else(|| item.clone(), |twin| as_sent(item, twin, &Value::Null))
             });
             pruned.collect()

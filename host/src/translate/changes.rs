@@ -1,6 +1,6 @@
 //! The fields in which two versions of an object differ, named as a person would look for them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -26,6 +26,11 @@ pub fn changes(old: &Value, new: &Value) -> Vec<FieldChange> {
 pub fn item_names(list: &Value) -> Option<Vec<&str>> {
     let names: Vec<&str> = list.items().iter().map(|item| item["name"].as_str()).collect::<Option<_>>()?;
     (names.iter().collect::<BTreeSet<_>>().len() == names.len()).then_some(names)
+}
+
+/// The items of a list that have a name. Of two with the same, the first counts.
+pub fn items_by_name(list: &Value) -> BTreeMap<&str, &Value> {
+    list.items().iter().rev().filter_map(|item| Some((item["name"].as_str()?, item))).collect()
 }
 
 fn compare(path: String, old: &Value, new: &Value, found: &mut Vec<FieldChange>) {
@@ -60,14 +65,15 @@ type Pair<'a> = (String, Option<&'a Value>, Option<&'a Value>);
 /// None if names do not tell the items apart, or if their order has changed, which matters in `env`.
 fn by_name<'a>(old: &'a Value, new: &'a Value) -> Option<Vec<Pair<'a>>> {
     let (before, after) = (item_names(old)?, item_names(new)?);
-    let keeps_order =
-        before.iter().filter(|name| after.contains(name)).eq(after.iter().filter(|name| before.contains(name)));
+    let (old, new) = (items_by_name(old), items_by_name(new));
+    let kept = before.iter().filter(|name| new.contains_key(*name));
+    let keeps_order = kept.eq(after.iter().filter(|name| old.contains_key(*name)));
     // One renamed item is one changed field.
     if before.len() == after.len() && before.iter().zip(&after).filter(|(old, new)| old != new).count() == 1 {
         return None;
     }
-    let names = before.iter().filter(|name| !after.contains(name)).chain(&after);
-    keeps_order.then(|| names.map(|name| (name.to_string(), old.find("name", name), new.find("name", name))).collect())
+    let names = before.iter().filter(|name| !new.contains_key(*name)).chain(&after);
+    keeps_order.then(|| names.map(|name| (name.to_string(), old.get(name).copied(), new.get(name).copied())).collect())
 }
 
 /// A common ending is left out, so that one item put in front does not count as a change of all.
@@ -109,5 +115,13 @@ mod tests {
         ] {
             assert_eq!(changes(&old, &new).iter().map(|change| &change.path).collect::<Vec<_>>(), paths);
         }
+    }
+
+    /// So many that a search for each item would never end.
+    #[test]
+    fn a_long_list_is_compared_by_name() {
+        let list = |first| (first..50_000).map(|index| json!({"name": format!("V{index}")})).collect::<Value>();
+        let found = changes(&list(2), &list(0));
+        assert_eq!(found.iter().map(|change| &change.path).collect::<Vec<_>>(), ["[V0]", "[V1]"]);
     }
 }

@@ -28,7 +28,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub use changes::{FieldChange, changes, item_names};
+pub use changes::{FieldChange, changes, item_names, items_by_name};
 pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
 pub use markers::{Applied, Owner};
 pub use names::{Names, Scheme};

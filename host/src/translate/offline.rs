@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,7 +12,7 @@ use super::{ApiAddress, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Step, Su
 use super::{fill_placeholders, tokens, workloads};
 use crate::guard;
 use crate::manifests::Document;
-use crate::model::{Json, Key, Kind, Side, kind};
+use crate::model::{Json, Key, Kind, Side, kind, to_text};
 
 // From a range that is set aside for documentation, so that nobody takes them for real.
 const DNS_ADDRESS: &str = "192.0.2.10";
@@ -60,22 +60,27 @@ pub fn inputs(documents: Vec<Document>) -> Result<Vec<Input>> {
 
         // As with `kubectl apply`, a later document replaces an earlier one of the same name.
         let index = if is_generated { inputs.len() } else { *places.entry(written).or_insert(inputs.len()) };
-        // Two workloads, or two generated names, can come to the same name; a cluster would part them.
-        let (base, mut key) = (object.name().to_owned(), Key::of(&kind, &object));
-        for number in 2.. {
-            if !inputs.iter().enumerate().any(|(other, input)| other != index && input.key == key) {
-                break;
-            }
-            key.name = format!("{base}-{number}");
-        }
-        key.write_to(&mut object);
-        let input = Input { key, object, label };
+        let input = Input { key: Key::of(&kind, &object), object, label };
         match inputs.get_mut(index) {
             Some(earlier) => *earlier = input,
             None => inputs.push(input),
         }
     }
+    part_namesakes(&mut inputs);
     Ok(inputs)
+}
+
+/// Two workloads, or two generated names, can come to the same name; a cluster would part them.
+fn part_namesakes(inputs: &mut [Input]) {
+    let (mut taken, mut last_numbers) = (BTreeSet::new(), BTreeMap::new());
+    for Input { key, object, .. } in inputs {
+        let number = last_numbers.entry(key.clone()).or_insert(1);
+        while !taken.insert(key.clone()) {
+            *number += 1;
+            key.name = format!("{}-{number}", object.name());
+        }
+        key.write_to(object);
+    }
 }
 
 /// The few changes that an API server makes and that a translation depends on.
@@ -108,25 +113,41 @@ fn store(kind: &Kind, object: &mut Value) -> Result<()> {
 
 /// The tenant holds the inputs, and a Namespace for each that they use.
 struct Content {
-    tenant: BTreeMap<Key, Value>,
-    host: BTreeMap<Key, Value>,
+    tenant: BTreeMap<Key, Stored>,
+    host: BTreeMap<Key, Stored>,
+}
+
+struct Stored {
+    object: Value,
+    /// Made once, however many objects read this one.
+    text: OnceLock<Arc<str>>,
+}
+
+impl Stored {
+    fn all(objects: BTreeMap<Key, Value>) -> BTreeMap<Key, Self> {
+        objects.into_iter().map(|(key, object)| (key, Self { object, text: OnceLock::new() })).collect()
+    }
+
+    fn text(&self) -> Arc<str> {
+        self.text.get_or_init(|| to_text(&self.object).into()).clone()
+    }
 }
 
 impl Content {
-    fn of(&self, side: Side) -> &BTreeMap<Key, Value> {
+    fn of(&self, side: Side) -> &BTreeMap<Key, Stored> {
         if side == Side::Tenant { &self.tenant } else { &self.host }
     }
 }
 
 impl World for Content {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
-        Ok(self.of(side).get(key).map(|object| object.to_string().into()))
+        Ok(self.of(side).get(key).map(Stored::text))
     }
 
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
         let listed = |key: &Key| key.kind == *kind && (namespace.is_empty() || key.namespace == namespace);
-        let objects = self.of(side).iter().filter(|(key, _)| listed(key));
-        Ok(objects.map(|(_, object)| object.to_string().into()).collect())
+        let objects = self.of(side).range(Key::new(kind, namespace, "")..).take_while(|(key, _)| listed(key));
+        Ok(objects.map(|(_, stored)| stored.text()).collect())
     }
 
     fn knows_host(&self) -> bool {
@@ -165,7 +186,7 @@ impl<'a> Offline<'a> {
                 fill_placeholders(namespace);
             }
         }
-        let content = Arc::new(Content { tenant: content, host });
+        let content = Arc::new(Content { tenant: Stored::all(content), host: Stored::all(host) });
         let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
         let around = Surroundings {
             world: content.clone(),
@@ -200,11 +221,13 @@ impl<'a> Offline<'a> {
         let mut waiting: VecDeque<Key> =
             eager.filter(|input| !sync.is_on_demand(&input.key.kind)).map(|input| input.key.clone()).collect();
         let mut seen: BTreeSet<Key> = waiting.iter().cloned().collect();
+        let labels: BTreeMap<_, _> = self.inputs.iter().map(|input| (&input.key, &input.label)).collect();
 
         let mut report = Report::default();
         while let Some(key) = waiting.pop_front() {
-            for source in self.add(&key, &mut report) {
-                let Some(object) = self.content.tenant.get(&source) else { continue };
+            let label = labels.get(&key).map_or_else(|| key.to_string(), ToString::to_string);
+            for source in self.add(&key, &label, &mut report) {
+                let Some(Stored { object, .. }) = self.content.tenant.get(&source) else { continue };
                 if (source.kind == kind::NAMESPACE || is_synced(&source, object)) && seen.insert(source.clone()) {
                     waiting.push_back(source);
                 }
@@ -220,10 +243,8 @@ impl<'a> Offline<'a> {
     }
 
     /// Adds one object's translation to the report, and returns the tenant objects that it names.
-    fn add(&self, key: &Key, report: &mut Report) -> Vec<Key> {
-        let object = &self.content.tenant[key];
-        let input = self.inputs.iter().find(|input| input.key == *key);
-        let label = input.map_or_else(|| key.to_string(), |input| input.label.clone());
+    fn add(&self, key: &Key, label: &str, report: &mut Report) -> Vec<Key> {
+        let object = &self.content.tenant[key].object;
         let Translation { object: copy, record } = self.translate(&key.kind, object);
         let remarks = record.warnings.iter().cloned().chain(record.steps.iter().filter_map(Step::shadow_report));
         report.warnings.extend(remarks.map(|remark| format!("{label}: {remark}")));
@@ -231,8 +252,9 @@ impl<'a> Offline<'a> {
             Err(Halt::Skip(_)) if key.kind == kind::NAMESPACE => {}
             Ok(copy) => {
                 let references = guard::references(key.kind.as_str(), &copy);
+                let required: BTreeSet<_> = references.iter().filter(|it| !it.optional).map(|it| &*it.name).collect();
                 for need in record.needs.iter().filter(|need| !self.content.tenant.contains_key(&need.source)) {
-                    if references.iter().any(|reference| reference.name == need.host.name && !reference.optional) {
+                    if required.contains(need.host.name.as_str()) {
                         report.warnings.push(format!("{label} names {}, which the input lacks", need.source));
                     }
                 }
@@ -255,5 +277,39 @@ impl<'a> Offline<'a> {
             report.objects.push(tokens::secret(&self.pipeline.names, &owner, data));
         }
         record.needs.into_iter().map(|need| need.source).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn config_map(metadata: Value) -> Document {
+        Document { object: json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), origin: "f".into() }
+    }
+
+    /// So many that a search for each name would never end.
+    #[test]
+    fn any_number_of_generated_names_are_parted() {
+        let mut documents = vec![config_map(json!({"name": "a-xxxxx-3"}))];
+        documents.extend(vec![config_map(json!({"generateName": "a-"})); 20_000]);
+        let inputs = inputs(documents).unwrap();
+        let names: Vec<_> = inputs.iter().map(|input| input.object.name()).collect();
+        assert_eq!(names[1..4], ["a-xxxxx", "a-xxxxx-2", "a-xxxxx-4"]);
+        assert_eq!(names.last(), Some(&"a-xxxxx-20001"));
+    }
+
+    /// So many that a pass over all objects for each list would never end.
+    #[test]
+    fn a_list_looks_only_at_its_own_kind_and_namespace() {
+        let namespaces = (0..50_000).map(|index| format!("n{index}"));
+        let keys =
+            namespaces.clone().flat_map(|name| [&kind::POD, &kind::SERVICE].map(|kind| Key::new(kind, &name, "a")));
+        let content = Content { tenant: Stored::all(keys.map(|key| (key, json!({}))).collect()), host: [].into() };
+        let count = |namespace: &str| content.list(Side::Tenant, &kind::POD, namespace).map_or(0, |all| all.len());
+        assert!(namespaces.into_iter().all(|namespace| count(&namespace) == 1));
+        assert_eq!(count(""), 50_000);
     }
 }

@@ -135,6 +135,7 @@ impl Outbound<'_> {
         authored: &[guard::Authored],
     ) -> Vec<Violation> {
         let (Pipeline { settings, names, .. }, around) = (self.pipeline, self.around);
+        let owned: BTreeSet<_> = self.owned.iter().map(|key| (key.kind.as_str(), key.name.as_str())).collect();
         let scope = guard::Scope {
             settings: &settings.guard,
             allow: &self.permits.allow,
@@ -148,7 +149,7 @@ impl Outbound<'_> {
             node_selector: &settings.nodes.selector.requirements(),
             enforced_tolerations: &settings.nodes.tolerations,
             fenced: around.fenced,
-            owns: &|kind, name| self.owned.iter().any(|key| key.kind.as_str() == kind && key.name == name),
+            owns: &|kind, name| owned.contains(&(kind, name)),
             is_tenant_address: &|address| around.world.is_tenant_address(address),
             host_ranges: &around.host_ranges_for(draft, self.permits.copy.as_ref(), settings),
         };

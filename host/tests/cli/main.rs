@@ -9,7 +9,9 @@ mod chains;
 mod crossing;
 mod k3k;
 mod policies;
+mod process;
 mod properties;
+mod scale;
 mod shipping;
 mod translate;
 

@@ -13,6 +13,9 @@ use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, 
 const FILES: [&str; 2] =
     ["spec.volumes[].downwardAPI.items[].fieldRef", "spec.volumes[].projected.sources[].downwardAPI.items[].fieldRef"];
 
+/// By path, so that a large value is made once however often it is asked for.
+type StandIns = BTreeMap<String, Option<(String, String)>>;
+
 struct FieldPaths;
 podferry_sdk::export!(FieldPaths);
 
@@ -24,7 +27,7 @@ impl Policy for FieldPaths {
     }
 
     fn to_host(request: &Request, draft: &mut Value) -> Outcome {
-        let mut annotations = BTreeMap::new();
+        let mut stand_ins = StandIns::new();
         for variable in pod::env_mut(draft) {
             if let Some(value) = variable.text("valueFrom.fieldRef.fieldPath").and_then(|path| constant(request, path))
             {
@@ -32,13 +35,13 @@ impl Policy for FieldPaths {
                 // The kubelet expands `$(VAR)` in a literal, and would not have in the field's value.
                 variable.set("value", value.replace('$', "$$"));
             } else if let Some(field_ref) = variable.at_mut("valueFrom.fieldRef") {
-                annotations.extend(redirect(request, field_ref));
+                redirect(request, field_ref, &mut stand_ins);
             }
         }
         for files in FILES {
-            annotations.extend(draft.select_mut(files).into_iter().filter_map(|field| redirect(request, field)));
+            draft.select_mut(files).into_iter().for_each(|field_ref| redirect(request, field_ref, &mut stand_ins));
         }
-        for (key, value) in annotations {
+        for (key, value) in stand_ins.into_values().flatten() {
             draft.set_annotation(&key, &value);
         }
         Ok(())
@@ -60,11 +63,12 @@ fn constant<'a>(request: &'a Request, path: &str) -> Option<&'a str> {
     }
 }
 
-/// Points a `fieldRef` to metadata at an annotation, and returns that annotation.
-fn redirect(request: &Request, field_ref: &mut Value) -> Option<(String, String)> {
-    let (key, value) = stand_in(request, field_ref.text("fieldPath")?)?;
-    field_ref.set("fieldPath", format!("metadata.annotations['{key}']"));
-    Some((key, value))
+/// Points a `fieldRef` to metadata at an annotation.
+fn redirect(request: &Request, field_ref: &mut Value, stand_ins: &mut StandIns) {
+    let Some(path) = field_ref.text("fieldPath") else { return };
+    if let Some((key, _)) = stand_ins.entry(path.to_owned()).or_insert_with(|| stand_in(request, path)) {
+        field_ref.set("fieldPath", format!("metadata.annotations['{key}']"));
+    }
 }
 
 /// The key and value of the annotation that stands in for a path.

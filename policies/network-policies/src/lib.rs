@@ -77,15 +77,17 @@ fn within_fence(facts: &Facts, peers: &[Value]) -> Vec<Value> {
         return [own_pods].into_iter().chain(allowed.iter().map(|cidr| json!({"ipBlock": {"cidr": cidr}}))).collect();
     }
 
-    let mut granted = Vec::new();
+    let (mut granted, mut has_own_pods) = (Vec::new(), false);
     for peer in peers {
         if let Some(block) = peer.get("ipBlock").filter(|block| !block.is_null()) {
-            if ip_block::is_everything(block) && !granted.contains(&own_pods) {
+            if ip_block::is_everything(block) && !has_own_pods {
+                has_own_pods = true;
                 granted.push(own_pods.clone());
             }
             let parts = allowed.iter().filter_map(|cidr| ip_block::intersect(block, &json!({"cidr": cidr})));
             granted.extend(parts.map(|block| json!({"ipBlock": block})));
         } else if !peer["podSelector"].is_null() {
+            has_own_pods |= *peer == own_pods;
             granted.push(peer.clone());
         }
     }

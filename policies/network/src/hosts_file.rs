@@ -3,6 +3,8 @@
 //! That line starts with the pod's address, which is unknown until the pod runs, so `hostAliases` cannot add it.
 //! Instead, an init container writes a corrected copy of the kubelet's file, and the other containers mount the copy.
 
+use std::collections::BTreeSet;
+
 use podferry_sdk::{Json, Value, json, pod};
 
 const NAME: &str = "podferry-hosts";
@@ -41,10 +43,11 @@ pub fn add_full_name(draft: &mut Value, hostname: &str, full_name: &str, image: 
 
 /// The pod may be another podferry's copy, with a helper of its own.
 fn unused_name(draft: &Value) -> String {
-    let is_used = |name: &str| pod::containers(draft).chain(draft.items("spec.volumes")).any(|it| it["name"] == name);
+    let used: BTreeSet<_> =
+        pod::containers(draft).chain(draft.items("spec.volumes")).filter_map(|it| it.text("name")).collect();
     let mut name = NAME.to_owned();
     let mut count = 1;
-    while is_used(&name) {
+    while used.contains(name.as_str()) {
         count += 1;
         name = format!("{NAME}-{count}");
     }

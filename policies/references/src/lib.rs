@@ -1,5 +1,8 @@
 //! Points a pod at the host copies of the objects that it names, and refuses what has no copy.
 
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+
 use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Side, Stop, Value, kind, manifest, pod};
 
 /// The in-tree storage plugins. Each names a disk, a Secret or Endpoints that only the host could resolve.
@@ -94,10 +97,14 @@ fn share_ephemeral_claim(request: &Request, volume: &mut Value) -> Outcome {
 
 /// If `tokens` ran first, the Secret that it put in the place of a token. That name is already the host's.
 fn token_secret(request: &Request, draft: &Value) -> Option<String> {
+    let originals = LazyCell::new(|| {
+        let volumes = request.original().items("spec.volumes").iter().rev();
+        volumes.map(|volume| (volume.text("name"), volume)).collect::<BTreeMap<_, _>>()
+    });
     draft.items("spec.volumes").iter().find_map(|volume| {
         volume.items("projected.sources").iter().enumerate().find_map(|(index, source)| {
             let secret = source.text("secret.name")?;
-            let original = request.original().items("spec.volumes").iter().find(|v| v["name"] == volume["name"])?;
+            let original = originals.get(&volume.text("name"))?;
             original.at("projected.sources")[index].get("serviceAccountToken").map(|_| secret.to_owned())
         })
     })

@@ -1,5 +1,7 @@
 //! Keeps the rules that place a pod relative to other pods to the pods that the tenant meant.
 
+use std::collections::BTreeSet;
+
 use podferry_sdk::selector::{self, Scope};
 use podferry_sdk::{Json, Request, Side, Value, json, kind, marker};
 
@@ -77,12 +79,11 @@ fn resolve_union(request: &Request<Settings>, term: &mut Value) {
         return;
     }
     let Some(matching) = term.remove("namespaceSelector") else { return };
-    for namespace in request.list(Side::Tenant, kind::NAMESPACE, None) {
-        let name = namespace.at("metadata.name");
-        if selector::matches(&matching, &namespace) && !term.items("namespaces").contains(name) {
-            term.append("namespaces", [name.clone()]);
-        }
-    }
+    let listed: BTreeSet<_> = term.texts("namespaces").into_iter().collect();
+    let matched = request.list(Side::Tenant, kind::NAMESPACE, None).filter(|it| selector::matches(&matching, it));
+    let names = matched.filter_map(|namespace| namespace.text("metadata.name").map(str::to_owned));
+    let added: Vec<_> = names.filter(|name| !listed.contains(name.as_str())).map(Value::from).collect();
+    term.append("namespaces", added);
 }
 
 fn selects_all(selector: &Value) -> bool {
@@ -97,13 +98,14 @@ fn merge_label_keys(request: &Request<Settings>, term: &mut Value) {
     for (list, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
         let keys = term.remove_items(list);
         let Some(selector) = term.at_mut("labelSelector") else { continue };
-        for key in keys.iter().filter_map(Value::as_str) {
-            let Some(value) = request.metadata()["labels"].get(key) else { continue };
-            let requirement = json!({"key": key, "operator": operator, "values": [value]});
-            if !selector.items("matchExpressions").contains(&requirement) {
-                selector.append("matchExpressions", [requirement]);
-            }
+        if keys.is_empty() {
+            continue;
         }
+        let mut merged: BTreeSet<_> = selector.items("matchExpressions").iter().map(Value::to_string).collect();
+        let requirements = keys.iter().filter_map(Value::as_str).filter_map(|key| {
+            Some(json!({"key": key, "operator": operator, "values": [request.metadata()["labels"].get(key)?]}))
+        });
+        selector.append("matchExpressions", requirements.filter(|requirement| merged.insert(requirement.to_string())));
     }
 }
 

@@ -3,11 +3,17 @@
 //! Each namespace has one ConfigMap of them, which comes first in `envFrom`. So they lose to the pod's own variables,
 //! as real links do, and a new Service rewrites one object rather than every pod.
 
+mod service;
+
 use podferry_sdk::{
-    Json, Manifest, Map, NoSettings, Outcome, Policy, Reference, Request, Side, Stop, Value, json, kind, manifest, pod,
+    Json, Manifest, NoSettings, Outcome, Policy, Reference, Request, Side, Stop, Value, json, kind, manifest, pod,
 };
 
+use self::service::Service;
+
 const COMPANION: &str = "service-links";
+/// Of names and values together. The host refuses a ConfigMap that is much larger, and no pod could start without it.
+const MAX_BYTES: usize = 1 << 20;
 
 struct ServiceLinks;
 podferry_sdk::export!(ServiceLinks);
@@ -46,40 +52,25 @@ fn use_links(request: &Request, draft: &mut Value) {
 
 fn emit_links(request: &Request) {
     let namespace = request.name();
-    let mut links = Map::new();
-    for service in request.list(Side::Tenant, kind::SERVICE, Some(namespace)) {
+    let (mut links, mut bytes) = (Vec::new(), 0);
+    for service in request.list_as::<Service>(Side::Tenant, kind::SERVICE, Some(namespace)).flatten() {
+        let name = &service.metadata.name;
         // Every pod gets the API server's variables, with links or without, so they are not this policy's to give.
-        if (namespace, service.text("metadata.name")) != ("default", Some("kubernetes")) {
-            add_links(&service, &mut links);
+        if (namespace, name.as_str()) == ("default", "kubernetes") {
+            continue;
         }
+        let own = service.links();
+        bytes += own.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        if bytes > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            request.warn(&format!("the links exceed {limit} MiB, so pods get none for the Services from {name} on"));
+            break;
+        }
+        links.extend(own);
     }
-    request.emit(kind::CONFIG_MAP, COMPANION, &json!({"data": links}));
-}
-
-fn add_links(service: &Value, links: &mut Map<String, Value>) {
-    let Some(ip) = service.text("spec.clusterIP").filter(|ip| *ip != "None") else { return };
-    let host = if ip.contains(':') { format!("[{ip}]") } else { ip.into() };
-    let name = service.text("metadata.name").unwrap_or_default();
-    let mut link = |suffix: &str, value: &str| {
-        links.insert(format!("{name}_{suffix}").replace('-', "_").to_ascii_uppercase(), value.into());
-    };
-
-    link("SERVICE_HOST", ip);
-    for (index, port) in service.items("spec.ports").iter().enumerate() {
-        let number = port["port"].to_string();
-        let protocol = port.text("protocol").unwrap_or("TCP").to_ascii_lowercase();
-        let url = format!("{protocol}://{host}:{number}");
-        if index == 0 {
-            link("SERVICE_PORT", &number);
-            link("PORT", &url);
-        }
-        if let Some(port_name) = port.text("name") {
-            link(&format!("SERVICE_PORT_{port_name}"), &number);
-        }
-        for (part, value) in [("", url.as_str()), ("_PROTO", &protocol), ("_PORT", &number), ("_ADDR", ip)] {
-            link(&format!("PORT_{number}_{protocol}{part}"), value);
-        }
-    }
+    let mut config_map = json!({});
+    config_map.set("data", links.into_iter().collect::<Value>());
+    request.emit(kind::CONFIG_MAP, COMPANION, &config_map);
 }
 
 #[cfg(test)]

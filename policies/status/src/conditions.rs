@@ -1,6 +1,10 @@
 //! Decides, for each type of condition, whether the tenant's or the host's is shown.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use podferry_sdk::{Json, Value, json};
+
+type ByType<'a> = BTreeMap<&'a str, &'a Value>;
 
 const CONDITIONS: &str = "status.conditions";
 
@@ -17,19 +21,21 @@ const KUBELETS: [&str; 7] = [
 
 /// Conditions keep their place and new ones go last, so that merging the same status again changes nothing.
 pub fn merge(pod: &mut Value, copy: &Value) {
-    let mut types = Vec::new();
-    for condition in pod.items(CONDITIONS).iter().chain(copy.items(CONDITIONS)) {
-        types.extend(condition.text("type").filter(|name| !types.contains(name)));
-    }
-    let merged: Vec<_> = types.into_iter().filter_map(|name| choose(name, pod, copy)).collect();
+    let (tenants, hosts) = (by_type(pod), by_type(copy));
+    let mut seen = BTreeSet::new();
+    let types = pod.items(CONDITIONS).iter().chain(copy.items(CONDITIONS)).filter_map(|it| it.text("type"));
+    let merged: Vec<_> =
+        types.filter(|name| seen.insert(*name)).filter_map(|name| choose(name, pod, &tenants, &hosts)).collect();
     pod.remove(CONDITIONS);
     pod.append(CONDITIONS, merged);
 }
 
-fn choose(name: &str, pod: &Value, copy: &Value) -> Option<Value> {
-    let (tenant, host) = (find(pod, name), find(copy, name));
+fn choose(name: &str, pod: &Value, tenants: &ByType, hosts: &ByType) -> Option<Value> {
+    let (tenant, host) = (tenants.get(name).copied(), hosts.get(name).copied());
     match name {
-        "Ready" if is_true(host) => closed_gate(pod).map(|gate| not_ready(pod, copy, gate)).or_else(|| host.cloned()),
+        "Ready" if is_true(host) => {
+            closed_gate(pod, tenants).map(|gate| not_ready(tenants, hosts, gate)).or_else(|| host.cloned())
+        }
         "PodScheduled" if is_true(host) => {
             // The host may run a pod before the tenant's is bound, and binding is what sets this.
             let is_bound = pod.text("spec.nodeName").is_some();
@@ -43,27 +49,28 @@ fn choose(name: &str, pod: &Value, copy: &Value) -> Option<Value> {
 }
 
 /// A readiness gate that is not open in the tenant. The host hears of that a moment later.
-fn closed_gate(pod: &Value) -> Option<&str> {
+fn closed_gate<'a>(pod: &'a Value, conditions: &ByType) -> Option<&'a str> {
     let mut gates = pod.items("spec.readinessGates").iter().filter_map(|gate| gate.text("conditionType"));
-    gates.find(|gate| !is_true(find(pod, gate)))
+    gates.find(|gate| !is_true(conditions.get(gate).copied()))
 }
 
-fn not_ready(pod: &Value, copy: &Value, gate: &str) -> Value {
-    let shown = find(pod, "Ready");
+fn not_ready(tenants: &ByType, hosts: &ByType, gate: &str) -> Value {
+    let shown = tenants.get("Ready").copied();
     if let Some(shown) = shown.filter(|shown| shown["status"] == "False") {
         return shown.clone();
     }
     let message = format!("the readiness gate {gate} is not open");
     let mut ready = json!({"type": "Ready", "status": "False", "reason": "ReadinessGatesNotReady", "message": message});
     // A policy has no clock, but whatever closed the gate had one.
-    if let Some(cause) = find(pod, gate).or(find(copy, "Ready")) {
+    if let Some(cause) = tenants.get(gate).or(hosts.get("Ready")) {
         ready.copy_from(cause, "lastTransitionTime");
     }
     ready
 }
 
-fn find<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
-    pod.items(CONDITIONS).iter().find(|condition| condition["type"] == name)
+/// Of two with one type, the first counts.
+fn by_type(pod: &Value) -> ByType<'_> {
+    pod.items(CONDITIONS).iter().rev().filter_map(|condition| Some((condition.text("type")?, condition))).collect()
 }
 
 fn is_true(condition: Option<&Value>) -> bool {

@@ -5,6 +5,8 @@
 
 mod conditions;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use podferry_sdk::{Json, Manifest, NoSettings, Outcome, Policy, Request, Value, kind, manifest};
 
 const FROM_HOST: [&str; 11] = [
@@ -58,11 +60,12 @@ impl Policy for Status {
 
 /// Leaves out the containers and mounts that a policy or the host injected.
 fn own_statuses(containers: &[Value], statuses: &[Value]) -> Vec<Value> {
+    let containers: BTreeMap<_, _> = containers.iter().map(|container| (container.text("name"), container)).collect();
     let own = |status: &Value| {
-        let container = containers.iter().find(|container| container["name"] == status["name"])?;
+        let mounts = containers.get(&status.text("name"))?.items("volumeMounts");
+        let mounts: BTreeSet<_> = mounts.iter().map(|mount| mount.text("name")).collect();
         let mut status = status.clone();
-        status
-            .retain("volumeMounts", |mount| container.items("volumeMounts").iter().any(|m| m["name"] == mount["name"]));
+        status.retain("volumeMounts", |mount| mounts.contains(&mount.text("name")));
         Some(status)
     };
     statuses.iter().filter_map(own).collect()
