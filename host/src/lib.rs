@@ -34,6 +34,8 @@ mod operations;
 mod pods;
 mod policy;
 mod preview;
+#[cfg(test)]
+mod properties;
 mod server;
 #[cfg(test)]
 mod simulation;

@@ -119,7 +119,8 @@ impl Add for Quantity {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { nanos: self.nanos.saturating_add(other.nanos) }
+        // The least `i128` has no text that reads back.
+        Self { nanos: self.nanos.saturating_add(other.nanos).max(-i128::MAX) }
     }
 }
 

@@ -78,9 +78,7 @@ pub fn pull_cached(
     max_bytes: u64,
     cache_dir: Option<&Path>,
 ) -> Result<Vec<u8>> {
-    // The key is part of the name, so that what came unchecked never passes for signed.
-    let name = sha256(format!("{reference} {}", key.map(PublicKey::id).unwrap_or_default()).as_bytes());
-    let file = cache_dir.map(|dir| dir.join(name.replace("sha256:", "oci-")));
+    let file = cache_dir.map(|dir| dir.join(cache_name(reference, key)));
     let is_usable = |file: &&PathBuf| cache_file::is_intact(file) || !cache_file::has_checksum(file);
     let cached = file.as_ref().filter(is_usable).and_then(|file| fs::read(file).ok());
     match cached {
@@ -103,6 +101,31 @@ pub fn pull_cached(
     }
 }
 
+/// The key is part of it, so that what came unchecked never passes for signed.
+fn cache_name(reference: &Reference, key: Option<&PublicKey>) -> String {
+    sha256(format!("{reference} {}", key.map(PublicKey::id).unwrap_or_default()).as_bytes()).replace("sha256:", "oci-")
+}
+
 fn sha256(content: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(content)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_copy_in_the_cache_is_pulled_again() {
+        // Nothing can listen on this port, so every pull fails.
+        let reference: Reference = format!("oci://127.0.0.1:0/a@{}", sha256(b"")).parse().unwrap();
+        let cache = tempfile::tempdir().unwrap();
+        let file = cache.path().join(cache_name(&reference, None));
+        let pull = || pull_cached(&reference, None, 100, Some(cache.path())).ok();
+        fs::write(&file, "older").unwrap();
+        assert_eq!(pull().unwrap(), b"older");
+        cache_file::store(&file, b"intact").unwrap();
+        assert_eq!(pull().unwrap(), b"intact");
+        fs::write(&file, "intacd").unwrap();
+        assert_eq!(pull(), None);
+    }
 }
