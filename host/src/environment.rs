@@ -66,7 +66,7 @@ impl Environment {
     }
 
     pub fn system() -> Arc<Self> {
-        Self::new(Timestamp::now, fastrand::Rng::new(), Threads::Pool, crate::server::Tcp)
+        Self::new(Timestamp::now, fastrand::Rng::new(), Threads::Pool, crate::server::Tcp::default())
     }
 
     pub fn now(&self) -> Timestamp {

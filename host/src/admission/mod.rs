@@ -9,7 +9,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::handler::Handler;
+use axum::middleware::map_request;
 use axum::routing::post;
 use axum::{Json, Router};
 use http::StatusCode;
@@ -18,6 +20,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::registration::key as registration_key;
 use crate::model::{Json as _, Without};
+use crate::server::Connection;
 use crate::sync::Tenant;
 
 /// A review holds an object twice, and an API server takes objects of up to 3 MiB.
@@ -39,7 +42,11 @@ impl Admission {
     }
 
     pub fn router(&self) -> Router {
-        let route = post(answer).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
+        let knows_the_path = async |request: Request| {
+            Connection::trust(request.extensions());
+            request
+        };
+        let route = post(answer.layer(map_request(knows_the_path))).layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES));
         Router::new().route(&self.path, route).with_state(self.tenant.clone())
     }
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::refusal::Refusal;
 use crate::model::{Json, Key, Side, kind};
-use crate::server::ClientChain;
+use crate::server::{ClientChain, Connection};
 use crate::sync::Tenant;
 
 pub struct Access {
@@ -45,6 +45,10 @@ impl Access {
 
     /// By a client certificate, or else by a token.
     pub async fn authenticate(&self, request: &Parts) -> Result<User, Refusal> {
+        self.identify(request).await.inspect(|_| Connection::trust(&request.extensions))
+    }
+
+    async fn identify(&self, request: &Parts) -> Result<User, Refusal> {
         let authorities = match &self.authorities {
             Authorities::Given(pem) => pem.lock().clone(),
             Authorities::File(file) => tokio::fs::read_to_string(file).await.unwrap_or_default(),
@@ -70,7 +74,10 @@ impl Access {
         let published = published(&self.tenant);
         let proxy = chain(request).subject(published[PROXY_AUTHORITIES].text());
         match proxy.and_then(|proxy| vouched_for(&published, &proxy.common_name, &request.headers)) {
-            Some(user) => Ok(user),
+            Some(user) => {
+                Connection::trust(&request.extensions);
+                Ok(user)
+            }
             None => self.authenticate(request).await,
         }
     }

@@ -17,6 +17,7 @@ use super::refusal::Refusal;
 use super::route::Stream;
 use super::splice::splice;
 use crate::model::{Key, kind};
+use crate::server::Connection;
 
 /// All that crosses, in either direction. So no credentials reach the host, and none of its identifiers the tenant.
 const HEADERS: [&str; 10] = [
@@ -51,6 +52,7 @@ pub async fn forward(
         // Not 429, which clients answer by trying again in silence.
         refusal(StatusCode::SERVICE_UNAVAILABLE, "the tenant has as many open streams as kubelet.maxStreams allows")
     })?;
+    let place = (place, Connection::spare(&request.extensions));
     let path = api.object_path(&Key::of(&kind::POD, &pod.host), stream.subresource()).await.map_err(unreachable)?;
     let query = stream.host_query(request.uri.query().unwrap_or_default(), container);
     let outgoing = Request::builder().method(&request.method).uri(format!("{path}?{query}"));

@@ -8,32 +8,31 @@ use std::time::Duration;
 use axum::Router;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use rustls::ServerConfig;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
-use tower::ServiceExt;
 
-use super::ClientChain;
+use super::connections::{Connection, Connections};
+use super::requests;
 use crate::environment::{Listener, Network};
 
 const BACKLOG: u32 = 1024;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than an API server keeps an idle connection, so that it is the one to close it.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// A stream may be silent for days, so only probes can tell that its caller has vanished.
 const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
 
-pub struct Tcp;
+/// All its ports share the limits on connections.
+#[derive(Default)]
+pub struct Tcp {
+    connections: Arc<Mutex<Connections>>,
+}
 
 struct Port {
     listener: TcpListener,
     address: SocketAddr,
+    connections: Arc<Mutex<Connections>>,
 }
 
 impl Network for Tcp {
@@ -45,7 +44,11 @@ impl Network for Tcp {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
-        Ok(Box::new(Port { address: socket.local_addr()?, listener: socket.listen(BACKLOG)? }))
+        Ok(Box::new(Port {
+            address: socket.local_addr()?,
+            listener: socket.listen(BACKLOG)?,
+            connections: self.connections.clone(),
+        }))
     }
 }
 
@@ -55,41 +58,31 @@ impl Listener for Port {
     }
 
     fn serve(self: Box<Self>, tls: Option<Arc<ServerConfig>>, router: Router) -> BoxFuture<'static, ()> {
-        match tls {
-            Some(tls) => serve(self.listener, tls, router).boxed(),
-            None => axum::serve(self.listener, router).into_future().map(drop).boxed(),
-        }
+        self.accept(tls.map(TlsAcceptor::from), router).boxed()
     }
 }
 
-/// Each request carries a [`ClientChain`].
-async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, router: Router) {
-    let acceptor = TlsAcceptor::from(tls);
-    let mut connections = JoinSet::new();
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                continue;
-            }
-        };
-        while connections.try_join_next().is_some() {}
-        let (acceptor, router) = (acceptor.clone(), router.clone());
-        connections.spawn(async move {
+impl Port {
+    async fn accept(self, tls: Option<TlsAcceptor>, router: Router) {
+        let mut tasks = JoinSet::new();
+        loop {
+            let (stream, peer) = match self.listener.accept().await {
+                Ok(accepted) => accepted,
+                // A caller who has left must not make the next one wait.
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            };
             let _ = stream.set_nodelay(true);
             let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE);
-            let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await else { return };
-            let chain = ClientChain(stream.get_ref().1.peer_certificates().unwrap_or_default().into());
-            let service = router.map_request(move |mut request: http::Request<Incoming>| {
-                request.extensions_mut().insert(chain.clone());
-                request
-            });
-            let mut http = http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
-            let _ =
-                http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).with_upgrades().await;
-        });
+            while tasks.try_join_next().is_some() {}
+            let connection = Connection::open(&self.connections, peer.ip());
+            tasks.spawn(requests::serve(stream, connection, tls.clone(), router.clone()));
+            // An evicted connection closes only when its task runs.
+            tokio::task::yield_now().await;
+        }
     }
 }
