@@ -58,6 +58,11 @@ async fn send(server: &Service, method: &str, path: &str, body: &Value) -> (u16,
     (code, serde_json::from_slice(&body.collect().await.unwrap().to_bytes()).unwrap())
 }
 
+async fn events(watch: Body) -> Vec<Value> {
+    let lines = watch.collect().await.unwrap().to_bytes();
+    serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
+}
+
 fn gist(answer: &Value) -> Value {
     let parts = COMPARED.split(' ').filter_map(|path| Some((path.to_owned(), answer.pointer(path)?.clone())));
     let mut gist: Value = parts.collect();
@@ -216,32 +221,33 @@ impl Script {
         self.ask("by field", "GET", &format!("{MAPS}?fieldSelector=metadata.name%3Db"), Value::Null).await;
 
         for selector in ["", "%3D1"] {
-            let events = self.watch(&format!("{listed}{selector}"), version(&page)).await;
-            self.note_events("watch", &events);
+            let watch = self.watch(&format!("{listed}{selector}"), version(&page)).await;
+            self.note_events("watch", &events(watch).await);
         }
-        let unseen = self.ask("create unseen", "POST", MAPS, object("v1", "ConfigMap", "unseen", json!({}))).await;
-        let bookmark = self.bookmark(&listed, version(&page)).await;
+        let (bookmark, unseen) = self.bookmark(&listed, version(&page)).await;
         let [marked, written] = [&bookmark, &unseen].map(|object| version(object).parse::<u64>().unwrap());
         self.note("a bookmark passes what the watch does not show", marked >= written);
 
         compact().await;
-        let events = self.watch(&format!("{WIDGETS}?labelSelector=a"), "1").await;
-        self.note_events("watch from too long ago", &events);
+        let watch = self.watch(&format!("{WIDGETS}?labelSelector=a"), "1").await;
+        self.note_events("watch from too long ago", &events(watch).await);
     }
 
-    async fn watch(&self, listed: &str, since: &str) -> Vec<Value> {
+    async fn watch(&self, listed: &str, since: &str) -> Body {
         let path = format!("{listed}&watch=true&allowWatchBookmarks=true&timeoutSeconds=4&resourceVersion={since}");
         let (code, body) = open(&self.admin, "GET", &path, &Value::Null).await.unwrap();
         assert_eq!(code, 200);
-        let lines = body.collect().await.unwrap().to_bytes();
-        serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect()
+        body
     }
 
-    /// A server tries to send one as a watch ends, but owes none.
-    async fn bookmark(&self, listed: &str, since: &str) -> Value {
-        for _ in 0..20 {
-            if let Some(mut last) = self.watch(listed, since).await.pop().filter(|last| last["type"] == "BOOKMARK") {
-                return last["object"].take();
+    /// Returns it with an object that was made during the watch. A server tries to send one at the end, but owes none.
+    async fn bookmark(&self, listed: &str, since: &str) -> (Value, Value) {
+        for round in 0..10 {
+            let watch = self.watch(listed, since).await;
+            let unseen = object("v1", "ConfigMap", &format!("unseen-{round}"), json!({}));
+            let (_, unseen) = send(&self.admin, "POST", MAPS, &unseen).await;
+            if let Some(mut last) = events(watch).await.pop().filter(|last| last["type"] == "BOOKMARK") {
+                return (last["object"].take(), unseen);
             }
         }
         panic!("no bookmark came")

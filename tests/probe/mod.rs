@@ -31,9 +31,10 @@ pub fn wasm() -> &'static Path {
 
 pub fn build(name: &str, source: &str) -> PathBuf {
     // Shared with the built-in policies, whose dependencies are then not compiled again.
-    let target = Path::new(env!("CARGO_BIN_EXE_podferry")).with_file_name("policies");
+    let test_program = std::env::current_exe().unwrap();
+    let target = test_program.parent().unwrap().with_file_name("policies");
     // Inside the cluster this is root, who must leave nothing of their own in the developer's folders.
-    let owner = fs::metadata(env!("CARGO_BIN_EXE_podferry")).unwrap();
+    let owner = fs::metadata(&test_program).unwrap();
     let project = tempfile::tempdir().unwrap();
     let lock = include_str!("../../Cargo.lock");
     for (file, text) in

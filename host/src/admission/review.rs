@@ -1,11 +1,13 @@
 //! The answer to one admission request.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::model::{Json, Kind, kind};
+use crate::model::{Json, Kind, kind, light_fields};
 use crate::objects;
 use crate::sync::Tenant;
 use crate::translate::{Halt, Translation, fill_placeholders, markers, workloads};
@@ -29,9 +31,27 @@ pub async fn respond(tenant: &Tenant, mut request: Value) -> Value {
             response["patchType"] = json!("JSONPatch");
             response["patch"] = json!(BASE64_STANDARD.encode(patch));
         }
-        Err(message) => response["status"] = json!({"code": 403, "reason": "Forbidden", "message": message}),
+        Err(message) => response["status"] = forbidden(&message),
     }
     response
+}
+
+/// The answer for an object that is, or was, too large to parse. `excess` is a limit that it newly exceeds: what was
+/// refused before may still be edited.
+pub fn respond_unread(tenant: &Tenant, request: &BTreeMap<String, &RawValue>, excess: Option<String>) -> Value {
+    let uid = request.get("uid").and_then(|uid| serde_json::from_str::<String>(uid.get()).ok());
+    let identity = request.get("object").map(|object| light_fields(object.get())).unwrap_or_default();
+    let is_synced = Kind::of(&identity).is_ok_and(|kind| tenant.syncs(&kind));
+    match excess.map(|why| Halt::too_large(&why).to_string()) {
+        Some(why) if is_synced && !identity.is_terminating() => {
+            json!({"uid": uid, "allowed": false, "status": forbidden(&why)})
+        }
+        _ => json!({"uid": uid, "allowed": true}),
+    }
+}
+
+fn forbidden(message: &str) -> Value {
+    json!({"code": 403, "reason": "Forbidden", "message": message})
 }
 
 impl Review<'_> {

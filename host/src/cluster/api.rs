@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use http::{Method, Request, Response};
+use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -15,9 +16,13 @@ use serde_json::{Value, json};
 use super::connect::Credentials;
 use crate::environment::Environment;
 use crate::model::kind::Resource;
-use crate::model::{Json, Key, Kind, Side, to_text};
+use crate::model::{Json, Key, Kind, Received, Side, to_text};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+/// As JSON, with its escapes and `managedFields`, an object can be several times as large as in etcd.
+pub(super) const MAX_OBJECT_BYTES: usize = 32 << 20;
+/// A refusal may quote all that it refuses.
+const MAX_MESSAGE_BYTES: usize = 4096;
 
 #[derive(Clone)]
 pub struct Api {
@@ -48,15 +53,28 @@ impl Patch {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("the {side} answered: {message}")]
-    Refused { side: Side, code: u16, reason: String, message: String, retry_after: Option<Duration> },
+    Refused {
+        side: Side,
+        code: u16,
+        reason: String,
+        message: String,
+        is_validation: bool,
+        retry_after: Option<Duration>,
+    },
+    /// The object is beyond podferry's limits.
+    #[error("the {side}'s {cause}")]
+    Unreadable { side: Side, cause: String },
     #[error("cannot reach the {side}'s API server: {cause}")]
     Unreachable { side: Side, cause: String },
 }
 
 impl ApiError {
     pub(super) fn from_status(side: Side, code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
-        let message = status["message"].as_str().map_or_else(|| format!("HTTP status {code}"), str::to_owned);
-        Self::Refused { side, code, reason: status["reason"].text().to_owned(), message, retry_after }
+        let message = status["message"].as_str().map_or_else(|| format!("HTTP status {code}"), clip);
+        // A webhook may answer as validation does, but the API server always names it.
+        let is_validation = status["details"]["causes"].items().iter().any(|cause| cause["field"].is_string())
+            && !message.starts_with("admission webhook");
+        Self::Refused { side, code, reason: status["reason"].text().to_owned(), message, is_validation, retry_after }
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -71,14 +89,19 @@ impl ApiError {
         matches!(self, Self::Refused { reason, .. } if reason == "AlreadyExists")
     }
 
-    /// The API server's validation refuses this content, as it will every time.
+    /// The API server itself refuses this content, as it will every time. An admission policy may change its mind.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::Refused { code: 413, .. } | Self::Refused { code: 422, is_validation: true, .. })
+    }
+
+    /// Validation or admission refuses this content.
     pub fn is_invalid(&self) -> bool {
         matches!(self.code(), Some(400 | 413 | 422))
     }
 
     /// The API server is down or overloaded, and has said nothing about the request itself.
     pub fn is_outage(&self) -> bool {
-        self.code().is_none_or(|code| code >= 429)
+        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 429.., .. })
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
@@ -142,12 +165,12 @@ impl Api {
     }
 
     pub async fn request(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
-        self.decode(&self.fetch(method, path, "application/json", body).await?)
+        self.parse(&self.fetch(method, path, "application/json", body).await?)
     }
 
     pub async fn patch(&self, path: &str, patch: &Patch) -> Result<Value, ApiError> {
         let (Patch::Merge(body) | Patch::Strategic(body)) = patch;
-        self.decode(&self.fetch(Method::PATCH, path, patch.content_type(), Some(body)).await?)
+        self.parse(&self.fetch(Method::PATCH, path, patch.content_type(), Some(body)).await?)
     }
 
     pub async fn fetch(
@@ -157,11 +180,23 @@ impl Api {
         content_type: &str,
         body: Option<&Value>,
     ) -> Result<Bytes, ApiError> {
-        let exchange = async {
-            let answer = self.open(method, path, content_type, body).await?;
-            answer.collect_bytes().await.map_err(|error| self.unreachable(&error))
-        };
-        tokio::time::timeout(REQUEST_TIMEOUT, exchange).await.map_err(|error| self.unreachable(&error))?
+        let exchange = async { self.collect(self.open(method, path, content_type, body).await?).await };
+        self.within(REQUEST_TIMEOUT, exchange).await
+    }
+
+    /// Gives up on requests to this server that take longer, as on a server that cannot be reached.
+    pub async fn within<T, E: From<ApiError>>(
+        &self,
+        limit: Duration,
+        requests: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        tokio::time::timeout(limit, requests).await.map_err(|error| self.unreachable(&error))?
+    }
+
+    /// A tenant's server may pass on the answer of any server that the tenant runs.
+    async fn collect(&self, body: Body) -> Result<Bytes, ApiError> {
+        let limit = if self.side == Side::Tenant { MAX_OBJECT_BYTES } else { usize::MAX };
+        Ok(Limited::new(body, limit).collect().await.map_err(|error| self.unreachable(&*error))?.to_bytes())
     }
 
     /// The body of a successful answer, not yet read.
@@ -179,7 +214,7 @@ impl Api {
         if head.status.is_success() {
             return Ok(body);
         }
-        let status = serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
+        let status = self.collect(body).await.and_then(|text| self.parse(&text)).unwrap_or_default();
         let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Err(ApiError::from_status(self.side, head.status.as_u16(), &status, seconds.map(Duration::from_secs)))
     }
@@ -188,7 +223,20 @@ impl Api {
         serde_json::from_slice(bytes).map_err(|error| self.garbled(&error))
     }
 
-    pub(super) fn garbled(&self, error: &dyn std::error::Error) -> ApiError {
+    pub(super) fn receive<'a>(&self, bytes: &'a [u8]) -> Result<Received<'a>, ApiError> {
+        let text = str::from_utf8(bytes).map_err(|error| self.garbled(&error))?;
+        Received::read(text, self.side).map_err(|error| self.garbled(&error))
+    }
+
+    pub(super) fn whole(&self, object: Received) -> Result<Value, ApiError> {
+        object.whole().map_err(|error| ApiError::Unreadable { side: self.side, cause: error.to_string() })
+    }
+
+    fn parse(&self, bytes: &[u8]) -> Result<Value, ApiError> {
+        self.whole(self.receive(bytes)?)
+    }
+
+    fn garbled(&self, error: &dyn std::error::Error) -> ApiError {
         ApiError::Unreachable { side: self.side, cause: format!("its answer is no API's: {error}") }
     }
 
@@ -254,6 +302,10 @@ impl Api {
         }
         Ok(forbidden)
     }
+}
+
+fn clip(message: &str) -> String {
+    message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned()
 }
 
 fn group_path(kind: &Kind) -> String {

@@ -7,7 +7,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
-use super::{Entry, Tag};
+use super::{Budget, Entry, Tag};
+use crate::guard;
 use crate::model::{Json, Key, Kind, Received, Side};
 
 /// What one watch covers.
@@ -16,13 +17,23 @@ pub struct Scope {
     pub kind: Kind,
     /// Empty for all namespaces. A kind without namespaces ignores it.
     pub namespace: String,
-    pub with_secret_data: bool,
+    /// Whether Secrets and ConfigMaps keep their values.
+    with_data: bool,
 }
 
 impl Scope {
     pub fn new(kind: &Kind, namespace: &str) -> Self {
         let global = kind.known_resource().is_some_and(|resource| !resource.namespaced);
-        Self { kind: kind.clone(), namespace: if global { "" } else { namespace }.to_owned(), with_secret_data: false }
+        Self { kind: kind.clone(), namespace: if global { "" } else { namespace }.to_owned(), with_data: false }
+    }
+
+    /// For a reader of whole objects. Only for Secrets and ConfigMaps does that take a watch of its own.
+    pub fn whole(self) -> Self {
+        Self { with_data: guard::holds_data(self.kind.as_str()), ..self }
+    }
+
+    pub(super) fn redacts(&self) -> bool {
+        guard::holds_data(self.kind.as_str()) && !self.with_data
     }
 }
 
@@ -51,6 +62,7 @@ pub struct Cache {
     pub scope: Scope,
     /// Keyed at random, so that nobody can make two tags collide.
     pub(super) hasher: RandomState,
+    pub(super) budget: Option<Arc<Budget>>,
     content: RwLock<Content>,
     state: Mutex<State>,
     /// Not a `watch` channel, which wakes its receivers in a random order.
@@ -70,9 +82,9 @@ struct Content {
 }
 
 impl Cache {
-    pub(super) fn new(side: Side, scope: Scope) -> Self {
+    pub(super) fn new(side: Side, scope: Scope, budget: Option<Arc<Budget>>) -> Self {
         let (hasher, content, has_settled, listeners) = Default::default();
-        Self { side, scope, hasher, content, state: Mutex::new(State::Loading), has_settled, listeners }
+        Self { side, scope, hasher, budget, content, state: Mutex::new(State::Loading), has_settled, listeners }
     }
 
     pub fn state(&self) -> State {
@@ -162,7 +174,7 @@ impl Cache {
         self.content.write().ahead.clear();
     }
 
-    /// None for an object whose spec is nested too deeply to parse.
+    /// None for an object whose spec cannot be parsed.
     pub(super) fn entry(&self, object: Received) -> Option<Arc<Entry>> {
         let known = self.get(&Key::of(&self.scope.kind, &object.fields));
         let entry = Entry::new(self, object, known.as_deref());
@@ -270,11 +282,11 @@ mod tests {
 
     fn pod(name: &str, version: u64) -> Received<'static> {
         let fields = json!({"metadata": {"namespace": "n", "name": name, "resourceVersion": version.to_string()}});
-        Received { fields, spec: None }
+        Received { fields, ..Received::default() }
     }
 
     fn listed(pods: &[(&str, u64)], version: u64) -> Cache {
-        let cache = Cache::new(Side::Tenant, Scope::new(&POD, ""));
+        let cache = Cache::new(Side::Tenant, Scope::new(&POD, ""), None);
         relist(&cache, pods, version);
         cache
     }
@@ -334,7 +346,7 @@ mod tests {
 
     #[test]
     fn a_pods_entry_follows_its_status_spec_and_markers_whichever_changes() {
-        let cache = Cache::new(Side::Host, Scope::new(&POD, "n"));
+        let cache = Cache::new(Side::Host, Scope::new(&POD, "n"), None);
         let volume = |name| json!([{"name": "v", "secret": {"secretName": name}}]);
         let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": {"volumes": volume("one")}});
         let marks = json!({"labels": {"podferry.io/tenant": "t"}, "annotations": {"podferry.io/name": "a"}});
@@ -348,7 +360,7 @@ mod tests {
         ]) {
             json_patch::merge(&mut pod, &change);
             pod["metadata"]["resourceVersion"] = format!("{version}").into();
-            cache.put_ahead(serde_json::from_str(&format!("{pod:#}")).unwrap());
+            cache.put_ahead(Received::read(&format!("{pod:#}"), Side::Host).unwrap());
             let entry = cache.list("").remove(0);
             assert_eq!((&*entry.text(), entry.value()), (&*pod.to_string(), pod.clone()));
             assert_eq!(entry.names.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>().join(" "), names);
@@ -357,10 +369,10 @@ mod tests {
 
     #[test]
     fn a_secrets_values_are_not_kept() {
-        let cache = Cache::new(Side::Tenant, Scope::new(&SECRET, ""));
+        let cache = Cache::new(Side::Tenant, Scope::new(&SECRET, ""), None);
         let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
         let secret = json!({"metadata": {"annotations": annotations}, "data": {"password": "hunter2"}});
-        let entry = cache.entry(Received { fields: secret, spec: None }).unwrap();
+        let entry = cache.entry(Received { fields: secret, ..Received::default() }).unwrap();
         assert!(entry.is_redacted && entry.text().contains("password") && !entry.text().contains("hunter2"));
     }
 }

@@ -150,7 +150,7 @@ fn cluster(
     let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
     let current = Mutex::new(Current::new(env, config, digest)?);
     let credentials = Credentials { file: file.map(Path::to_owned), current, env: env.clone() };
-    Ok(Cluster::new(Api::new(env.clone(), side, url, namespace, credentials)))
+    Ok(Cluster::new(Api::new(env.clone(), side, url, namespace, credentials), None))
 }
 
 pub async fn from_file(path: &Path) -> Result<kube::Config> {

@@ -8,8 +8,9 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::Cache;
+use super::budget::Charge;
 use crate::guard;
-use crate::model::{Json, Key, Kind, Outline, Received, Side, Without, kind, to_text};
+use crate::model::{Json, Key, Kind, Outline, Received, Side, Size, Without, kind, light_fields, to_text, with_spec};
 use crate::translate::{Applied, Owner, markers};
 
 /// Something that objects can be found by.
@@ -49,13 +50,19 @@ pub struct Entry {
     /// Without `managedFields`, and for a pod without its spec.
     json: Arc<str>,
     pod_spec: Option<Arc<PodSpec>>,
-    /// A Secret whose values were left out.
+    /// A Secret or a ConfigMap whose values were left out.
     pub is_redacted: bool,
+    /// Of the whole object, with those values.
+    pub size: Size,
+    /// Why only a part of it was read.
+    pub unreadable: Option<Box<str>>,
+    pub has_place_marker: bool,
     /// On the host: what the markers say.
     pub owner: Option<Owner>,
     /// On the host: the host objects that this one names, if it is marked.
     pub names: Arc<[(Kind, String)]>,
     pub(super) tags: Box<[u64]>,
+    _charge: Option<Charge>,
 }
 
 /// Parsed once, and shared by all states of a pod that have it.
@@ -72,13 +79,14 @@ impl Entry {
     pub(super) fn new(cache: &Cache, received: Received, earlier: Option<&Self>) -> serde_json::Result<Self> {
         let (side, scope, hasher) = (cache.side, &cache.scope, &cache.hasher);
         let (key, spec) = (Key::of(&scope.kind, &received.fields), received.spec.filter(|_| scope.kind == kind::POD));
+        let (size, unreadable) = (received.size, received.unreadable.map(String::into_boxed_str));
         let owner = (side == Side::Host).then(|| Owner::read(&key.kind, &received.fields)).flatten();
         let origin = hasher.hash_one((spec, received.fields.annotation(markers::APPLIED), owner.is_some()));
         let known = earlier.and_then(|it| Some((it.pod_spec.clone().filter(|spec| spec.origin == origin)?, &it.names)));
         let (mut object, pod_spec, names) = match known {
             Some((spec, names)) => (spec.outline(received.fields), Some(spec), names.clone()),
             None => {
-                let object = received.whole()?;
+                let object = with_spec(received.fields, received.spec)?;
                 let names = if owner.is_some() { named_by(&key.kind, &object) } else { Arc::default() };
                 let pod_spec = spec.map(|_| PodSpec::new(origin, &object["spec"])).transpose()?;
                 (object.into(), pod_spec.map(Arc::new), names)
@@ -86,7 +94,7 @@ impl Entry {
         };
         // The items of a list come without their type.
         key.write_to(&mut object);
-        let is_redacted = scope.kind == kind::SECRET && !scope.with_secret_data;
+        let is_redacted = scope.redacts() && (key.kind == kind::SECRET || !is_read_by_podferry(&key));
         if is_redacted {
             redact(&mut object);
         }
@@ -95,14 +103,39 @@ impl Entry {
         if pod_spec.is_some() {
             object.unset(&["spec"]);
         }
-        let (uid, version, json) =
-            (object.uid().to_owned(), object.version().unwrap_or_default(), to_text(&*object).into());
-        Ok(Self { key, uid, version, json, pod_spec, is_redacted, owner, names, tags })
+        let (uid, version) = (object.uid().to_owned(), object.version().unwrap_or_default());
+        let (json, has_place_marker): (Arc<str>, _) =
+            (to_text(&*object).into(), object.annotation(markers::PLACE).is_some());
+        let held = json.len() + pod_spec.as_ref().map_or(0, |spec| spec.whole.len() + spec.without_bulk.len());
+        let _charge = cache.budget.as_ref().map(|budget| budget.charge(cost(&key.kind, held, size)));
+        Ok(Self {
+            key,
+            uid,
+            version,
+            json,
+            pod_spec,
+            is_redacted,
+            size,
+            unreadable,
+            has_place_marker,
+            owner,
+            names,
+            tags,
+            _charge,
+        })
     }
 
     pub fn value(&self) -> Value {
         let spec = self.pod_spec.as_ref().map(|spec| &*spec.whole);
-        Received { fields: self.fields(), spec }.whole().unwrap_or_default()
+        with_spec(self.fields(), spec).unwrap_or_default()
+    }
+
+    /// For a reader of many pods at once: a heavy one comes without what makes it so.
+    pub fn light_value(&self) -> Value {
+        let Some(spec) = self.pod_spec.as_ref().filter(|_| self.size.is_heavy()) else { return self.value() };
+        let mut pod = self.fields();
+        pod.set(&["spec"], light_fields(&spec.whole));
+        pod
     }
 
     /// For a pod: all but its containers and volumes, at a fraction of the cost.
@@ -168,10 +201,24 @@ fn tags<'a>(
     tags
 }
 
-fn redact(secret: &mut Value) {
-    secret.unset(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
-    for value in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut()) {
-        *value = json!("");
+/// Controllers parse all objects of some kinds at once, so those count as parsed.
+fn cost(kind: &Kind, held: usize, size: Size) -> usize {
+    const KEYS_AND_INDEXES: usize = 512;
+    let is_parsed_together = [&kind::NETWORK_POLICY, &kind::SERVICE, &kind::VOLUME, &kind::NODE].contains(&kind);
+    KEYS_AND_INDEXES + if is_parsed_together { size.weight() } else { held }
+}
+
+/// The one ConfigMap that podferry needs for each caller of the kubelet API.
+fn is_read_by_podferry(key: &Key) -> bool {
+    key.namespace == "kube-system" && key.name == "extension-apiserver-authentication"
+}
+
+fn redact(object: &mut Value) {
+    object.unset(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
+    for field in ["data", "binaryData"] {
+        let values =
+            object.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
+        values.for_each(|value| *value = json!(""));
     }
 }
 

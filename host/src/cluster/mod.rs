@@ -1,9 +1,11 @@
 //! One API server: requests to it, and caches that follow it.
 
 mod api;
+mod budget;
 mod cache;
 mod connect;
 mod entry;
+mod list;
 mod ranges;
 mod throttle;
 mod watch;
@@ -18,6 +20,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use api::{Api, ApiError, Patch};
+pub use budget::{Budget, OverBudget};
 pub use cache::{Cache, Change, Listener, Scope, State};
 pub use connect::{brief, connect, connect_inline, connect_with, from_file as config_at, from_text as config_in};
 pub use entry::{Entry, Tag};
@@ -40,6 +43,7 @@ pub struct Cluster {
 /// The watches of all views of a cluster. Each lasts as long as a view that has used it.
 struct Watches {
     api: Arc<Api>,
+    budget: Option<Arc<Budget>>,
     running: Mutex<BTreeMap<Scope, Weak<Watched>>>,
 }
 
@@ -63,9 +67,9 @@ impl<'a> Deletion<'a> {
 }
 
 impl Cluster {
-    pub fn new(api: Api) -> Self {
+    fn new(api: Api, budget: Option<Arc<Budget>>) -> Self {
         let api = Arc::new(api);
-        let watches = Arc::new(Watches { api: api.clone(), running: Mutex::default() });
+        let watches = Arc::new(Watches { api: api.clone(), budget, running: Mutex::default() });
         Self { api, throttle: None, caches: Mutex::default(), watches }
     }
 
@@ -75,7 +79,12 @@ impl Cluster {
 
     /// A cluster that is one tenant's alone: the metrics count its watches as that tenant's too.
     pub fn owned_by(self, tenant: &str) -> Self {
-        Self::new(self.api.on_behalf_of(tenant))
+        Self::new(self.api.on_behalf_of(tenant), None)
+    }
+
+    /// A cluster whose caches count against a budget.
+    pub fn with_budget(self, budget: Arc<Budget>) -> Self {
+        Self::new(Api::clone(&self.api), Some(budget))
     }
 
     /// The same connections and watches, with a tenant's own metrics and limit on writes.
@@ -99,7 +108,18 @@ impl Cluster {
         }
     }
 
-    /// The whole object, which for a Secret takes a request.
+    /// The same for an object's UID alone, which even an unreadable one has.
+    pub async fn uid_of(&self, key: &Key) -> Result<Option<String>, ApiError> {
+        let answer = match self.api.fetch(Method::GET, &self.api.object_path(key, "").await?, JSON, None).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            answer => answer?,
+        };
+        let object = self.api.receive(&answer)?;
+        self.put_ahead(&key.kind, &object);
+        Ok(Some(object.fields.uid().to_owned()))
+    }
+
+    /// The whole object, which for a Secret or a ConfigMap takes a request.
     pub async fn load(&self, entry: &Entry) -> Result<Option<Value>, ApiError> {
         if entry.is_redacted { self.get(&entry.key).await } else { Ok(Some(entry.value())) }
     }
@@ -120,7 +140,7 @@ impl Cluster {
         pod.unset(&["spec"]);
         let path = self.api.object_path(&Key::of(&kind::POD, &pod), "status").await?;
         let answer = self.write(Method::PUT, &path, JSON, &pod).await?;
-        let stored: Received = self.api.decode(&answer)?;
+        let stored = self.api.receive(&answer)?;
         self.put_ahead(&kind::POD, &stored);
         Ok(stored.fields)
     }
@@ -148,7 +168,7 @@ impl Cluster {
         match self.write(Method::DELETE, &self.api.object_path(key, "").await?, JSON, &options).await {
             // A graceful deletion answers with the object, and the others with a Status or its last state.
             Ok(answer) if deletion.grace_seconds != Some(0) => {
-                let object: Received = self.api.decode(&answer)?;
+                let object = self.api.receive(&answer)?;
                 if object.fields.is_terminating() {
                     self.put_ahead(&key.kind, &object);
                 }
@@ -167,9 +187,9 @@ impl Cluster {
     }
 
     fn remember(&self, kind: &Kind, answer: &[u8]) -> Result<Value, ApiError> {
-        let object: Received = self.api.decode(answer)?;
+        let object = self.api.receive(answer)?;
         self.put_ahead(kind, &object);
-        object.whole().map_err(|error| self.api.garbled(&error))
+        self.api.whole(object)
     }
 
     fn put_ahead(&self, kind: &Kind, object: &Received) {
@@ -187,7 +207,7 @@ impl Watches {
     fn join(&self, scope: &Scope) -> Arc<Watched> {
         let mut running = self.running.lock();
         running.get(scope).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let cache = Arc::new(Cache::new(self.api.side, scope.clone()));
+            let cache = Arc::new(Cache::new(self.api.side, scope.clone(), self.budget.clone()));
             let watch = AbortOnDropHandle::new(tokio::spawn(watch::follow(self.api.clone(), cache.clone())));
             let watched = Arc::new(Watched { cache, _watch: watch });
             running.retain(|_, watched| watched.strong_count() > 0);

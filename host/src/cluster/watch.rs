@@ -11,34 +11,25 @@ use futures::{StreamExt, TryStreamExt};
 use http::Method;
 use http_body_util::BodyExt;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use super::api::escape;
-use super::{Api, ApiError, Cache, JSON};
-use crate::model::{Json, Received, kind};
+use super::api::MAX_OBJECT_BYTES;
+use super::{Api, ApiError, Cache, JSON, Scope};
+use crate::model::{Json, kind};
 
-const PAGE_SIZE: u32 = 250;
 /// An API server sends a bookmark every minute, so a longer silence means a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
 const MIN_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
-struct Page<'a> {
-    metadata: Value,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct Event<'a, T> {
+struct Event<'a> {
     #[serde(rename = "type")]
     verb: &'a str,
-    object: T,
+    object: &'a RawValue,
 }
 
 /// Runs for ever. After any error it lists again, which is right even if the cluster was restored meanwhile.
@@ -67,7 +58,7 @@ pub(super) async fn follow(api: Arc<Api>, cache: Arc<Cache>) {
 
 async fn list_and_watch(api: &Api, cache: &Cache) -> Result<std::convert::Infallible, ApiError> {
     let path = api.collection_path(&cache.scope.kind, &cache.scope.namespace).await?;
-    let mut version = list(api, cache, &path).await?;
+    let mut version = list(api, cache).await?;
     loop {
         let not_before = Instant::now() + MIN_PAUSE;
         watch(api, cache, &path, &mut version).await?;
@@ -75,20 +66,12 @@ async fn list_and_watch(api: &Api, cache: &Cache) -> Result<std::convert::Infall
     }
 }
 
-async fn list(api: &Api, cache: &Cache, path: &str) -> Result<u64, ApiError> {
+async fn list(api: &Api, cache: &Cache) -> Result<u64, ApiError> {
     cache.begin_list();
-    let (mut entries, mut token) = (Vec::new(), String::new());
-    loop {
-        let bytes = api.fetch(Method::GET, &format!("{path}?limit={PAGE_SIZE}&continue={token}"), JSON, None).await?;
-        let Page { metadata, items } = api.decode(&bytes)?;
-        entries.extend(items.into_iter().flatten().filter_map(|object| cache.entry(parse(object)?)));
-        token = escape(metadata["continue"].text());
-        if token.is_empty() {
-            let version = metadata["resourceVersion"].text().parse().unwrap_or_default();
-            cache.finish_list(entries, version);
-            return Ok(version);
-        }
-    }
+    let (Scope { kind, namespace, .. }, mut entries) = (&cache.scope, Vec::new());
+    let version = api.list(kind, namespace, "", |object| entries.extend(cache.entry(object))).await?;
+    cache.finish_list(entries, version);
+    Ok(version)
 }
 
 /// Follows one connection until it ends or goes silent.
@@ -97,17 +80,11 @@ async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<
     let path = format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={since}");
     let Ok(body) = timeout(SILENCE, api.open(Method::GET, &path, JSON, None)).await else { return Ok(()) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));
-    let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new(), 1024);
+    let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES), 1024);
     while let Ok(Some(line)) = timeout(SILENCE, lines.next()).await {
         let line = line.map_err(|error| api.unreachable(&error))?;
-        let Event { verb, object } = match serde_json::from_str::<Event<Received>>(&line) {
-            Ok(event) => event,
-            Err(_) => {
-                let Event { verb, object } = api.decode(line.as_bytes())?;
-                let Some(object) = parse(object) else { continue };
-                Event { verb, object }
-            }
-        };
+        let Event { verb, object } = api.decode(line.as_bytes())?;
+        let object = api.receive(object.get().as_bytes())?;
         if verb == "ERROR" {
             let code = object.fields["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
             return Err(ApiError::from_status(api.side, code, &object.fields, None));
@@ -120,9 +97,4 @@ async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<
         }
     }
     Ok(())
-}
-
-/// One object that is nested too deeply to parse must not hold up its whole kind.
-fn parse(object: &RawValue) -> Option<Received<'_>> {
-    serde_json::from_str(object.get()).inspect_err(|error| tracing::warn!("an object is ignored: {error}")).ok()
 }

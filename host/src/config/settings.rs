@@ -32,6 +32,9 @@ pub struct Settings {
     pub tokens: Tokens,
     pub admission: Admission,
     pub rate_limit: RateLimit,
+    /// In a fleet: how much the tenant's objects may take in memory before it is stopped.
+    #[serde(rename = "memoryBudgetMiB")]
+    pub memory_budget_mib: usize,
     pub sync: Sync,
     /// Host objects to show in the tenant, read-only.
     pub show: Vec<Shown>,
@@ -52,6 +55,7 @@ impl Default for Settings {
             tokens: Tokens::default(),
             admission: Admission::default(),
             rate_limit: RateLimit::default(),
+            memory_budget_mib: 128,
             sync: Sync::default(),
             show: Vec::new(),
         }
@@ -62,6 +66,7 @@ impl Settings {
     pub(super) fn validate(&self) -> Result<()> {
         let renew_at = self.tokens.renew_at;
         ensure!(renew_at > 0.0 && renew_at < 1.0, "tokens.renewAt: {renew_at} is not a fraction between 0 and 1");
+        ensure!(self.memory_budget_mib > 0, "memoryBudgetMiB: must be at least 1");
         ensure!(self.dns.service.contains('/'), "dns.service: write NAMESPACE/NAME");
         for (index, shown) in self.show.iter().enumerate() {
             let showable = [&kind::CONFIG_MAP, &kind::SECRET, &kind::SERVICE].contains(&&shown.kind);

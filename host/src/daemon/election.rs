@@ -19,6 +19,8 @@ use crate::translate::{Names, markers};
 pub const DURATION: Duration = Duration::from_secs(15);
 const DEADLINE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
+/// For one renewal, so that a request which hangs leaves time for two more.
+const TRY: Duration = Duration::from_millis(2500);
 const RETRY: Duration = Duration::from_millis(500);
 /// On a Lease: the replica of a fleet that asks the holder for it.
 const HEIR: &str = "podferry.io/wanted-by";
@@ -208,7 +210,7 @@ impl<'a> Election<'a> {
         while let Some((lease, renewed)) = self.held.clone() {
             let renewal = async {
                 sleep(pause).await;
-                self.renew(lease).await
+                self.host.api.within(TRY, self.renew(lease)).await
             };
             match timeout_at(renewed + DEADLINE, renewal).await {
                 Ok(Ok(true)) => pause = RENEWAL,

@@ -25,7 +25,7 @@ use crate::environment::Environment;
 use crate::model::Side;
 use crate::policy::Runtime;
 use crate::server::Ports;
-use crate::sync::{Host, Tenant};
+use crate::sync::{Host, InFlight, Tenant};
 use crate::translate::Pipeline;
 
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
@@ -118,7 +118,7 @@ pub async fn connect(env: &Arc<Environment>, config: &TenantConfig) -> Result<Cl
 pub async fn share(cluster: Cluster, version: String) -> Host {
     let (ranges, policy_turns) =
         (preflight::node_ranges(&cluster).await.into(), Semaphore::new(cluster.env().cores()).into());
-    Host { cluster, version, ranges, service_ranges: Vec::new(), policy_turns }
+    Host { cluster, version, ranges, service_ranges: Vec::new(), policy_turns, in_flight: InFlight::default() }
 }
 
 /// How long to wait before serving a tenant again, unless waiting will not help.

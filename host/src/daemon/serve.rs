@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::election::Election;
 use super::{Plan, namesake, preflight, worker};
 use crate::admission::Admission;
-use crate::cluster::{Change, Cluster};
+use crate::cluster::{Budget, Change, Cluster};
 use crate::control_plane::text_data;
 use crate::environment::Listener;
 use crate::fence;
@@ -42,7 +42,7 @@ struct Replica {
 /// Serves from the start, and leads once it has won the election.
 pub async fn as_candidate(plan: &Plan, host: &Host, ports: &Arc<Ports>, stop: &CancellationToken) -> Result<Ended> {
     let start = async {
-        let (replica, listener) = Replica::start(plan, host, ports).await?;
+        let (replica, listener) = Replica::start(plan, plan.connect().await?, host, ports).await?;
         let election = Election::new(&host.cluster, &plan.pipeline().names, listener.address().port()).await?;
         anyhow::Ok((replica, listener, election))
     };
@@ -76,12 +76,21 @@ pub async fn as_leader(
     cluster: &OnceLock<String>,
     stop: &CancellationToken,
 ) -> Result<Ended> {
-    let Some(started) = stop.run_until_cancelled(Replica::start(plan, host, ports)).await else {
-        return Ok(Ended::Stopped);
+    let budget = Budget::new(plan.config.settings.memory_budget_mib);
+    let serve = async {
+        let tenant = plan.connect().await?.with_budget(budget.clone());
+        let Some(started) = stop.run_until_cancelled(Replica::start(plan, tenant, host, ports)).await else {
+            return Ok(Ended::Stopped);
+        };
+        let (replica, listener) = started?;
+        cluster.get_or_init(|| replica.tenant.id.clone());
+        replica.serve(plan, listener, Box::pin(replica.lead(stop))).await
     };
-    let (replica, listener) = started?;
-    cluster.get_or_init(|| replica.tenant.id.clone());
-    replica.serve(plan, listener, Box::pin(replica.lead(stop))).await
+    tokio::select! {
+        biased;
+        over = budget.exceeded() => Err(over.into()),
+        outcome = Box::pin(serve) => outcome,
+    }
 }
 
 async fn identity_change(tenant: &Tenant) {
@@ -100,8 +109,12 @@ fn ended(what: &str) -> Result<Ended> {
 }
 
 impl Replica {
-    async fn start(plan: &Plan, host: &Host, ports: &Arc<Ports>) -> Result<(Self, Box<dyn Listener>)> {
-        let cluster = plan.connect().await?;
+    async fn start(
+        plan: &Plan,
+        cluster: Cluster,
+        host: &Host,
+        ports: &Arc<Ports>,
+    ) -> Result<(Self, Box<dyn Listener>)> {
         preflight::wait_for(&host.cluster).await?;
         preflight::wait_for(&cluster).await?;
         let Endpoint { listener, address } = ports.open(&cluster.api.url).await?;

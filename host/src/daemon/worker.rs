@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use crate::model::{Json, Key, Side, kind};
 use crate::nodes::Nodes;
-use crate::sync::{Failure, Lane, Tenant, kubernetes_service, migration};
+use crate::sync::{Failure, Lane, PROVIDER_FAILED, Tenant, kubernetes_service, migration};
 use crate::{objects, pods};
 
 const WORKERS: usize = 12;
@@ -21,6 +21,8 @@ const WORKERS: usize = 12;
 const SWEEP_EVERY: Duration = Duration::from_secs(30 * 60);
 /// How long writes in flight may take to finish at a stop. The next leader waits for this.
 const DRAIN: Duration = Duration::from_secs(1);
+/// How soon a heavy object asks again for its turn.
+const NO_ROOM: Duration = Duration::from_millis(200);
 
 /// What a worker does with a key.
 pub trait Reconciler: Send + Sync + 'static {
@@ -79,20 +81,24 @@ pub async fn stand_by(tenant: &Tenant) {
 }
 
 async fn work(tenant: Arc<Tenant>, reconciler: Arc<impl Reconciler>, key: Key) {
+    let sizes = [tenant.cached(Side::Tenant, &key), tenant.copy_of(&key)].into_iter().flatten().map(|entry| entry.size);
+    let Some(_turn) = tenant.host.in_flight.try_enter(sizes) else {
+        tenant.queue.add_after(&key, NO_ROOM);
+        return tenant.queue.finish(&key);
+    };
     let started = Instant::now();
     let outcome = reconciler.reconcile(&tenant, &key).await;
     let label = outcome.as_ref().map_or_else(Failure::reason, |()| "Synced");
     tenant.env.telemetry.synced(&tenant.name, key.kind.name(), label, started.elapsed());
     tenant.env.telemetry.queue_depth(&tenant.name, tenant.queue.depth());
-    match outcome {
-        Ok(()) => tenant.queue.succeed(&key),
-        Err(failure) => {
-            let failures = tenant.queue.fail(&key);
-            tenant.queue.add_after(&key, failure.retry_delay(failures, &mut tenant.env.random()));
-            report(&tenant, &key, &failure, failures).await;
-        }
-    }
-    tenant.queue.finish(&key);
+    let Err(failure) = outcome else {
+        tenant.queue.succeed(&key);
+        return tenant.queue.finish(&key);
+    };
+    let failures = tenant.queue.fail(&key, failure.to_string());
+    tenant.queue.add_after(&key, failure.retry_delay(failures, &mut tenant.env.random()));
+    report(&tenant, &key, &failure, failures).await;
+    tenant.queue.finish_after(&key, failure.rest(failures));
 }
 
 async fn report(tenant: &Tenant, key: &Key, failure: &Failure, failures: u32) {
@@ -100,14 +106,14 @@ async fn report(tenant: &Tenant, key: &Key, failure: &Failure, failures: u32) {
     if !failure.is_news(failures) {
         return;
     }
-    match tenant.cached(Side::Tenant, key).map(|entry| entry.value()) {
+    match tenant.cached(Side::Tenant, key).map(|entry| entry.light_value()) {
         Some(object) => {
             let message = match failure {
                 Failure::Api(error) => tenant.pipeline().names.unname(key, &object, &error.to_string()),
                 _ => failure.to_string(),
             };
-            let is_providers = object["status"]["reason"] == "ProviderFailed" && !failure.is_fleeting();
-            tenant.warn(&object, if is_providers { "ProviderFailed" } else { failure.reason() }, &message).await;
+            let is_providers = object["status"]["reason"] == PROVIDER_FAILED && !failure.is_fleeting();
+            tenant.warn(&object, if is_providers { PROVIDER_FAILED } else { failure.reason() }, &message).await;
         }
         None if failures.is_power_of_two() => tracing::warn!("{:?}", failure.to_string()),
         None => {}

@@ -39,6 +39,12 @@ impl Agent {
         cached(&self.host, &Key::new(kind, &self.launch.cluster_namespace, name)).await
     }
 
+    /// With its data.
+    pub async fn config_map(&self, name: &str) -> Result<Value> {
+        let key = Key::new(&kind::CONFIG_MAP, &self.launch.cluster_namespace, name);
+        Ok(cached_in(&self.host, Scope::new(&key.kind, &key.namespace).whole(), &key).await?.value())
+    }
+
     pub async fn service_ip(&self, name: &str) -> Result<IpAddr> {
         let service = self.object(&kind::SERVICE, name).await?.value();
         service["spec"]["clusterIP"].text().parse().ok().with_context(|| format!("the Service {name} has no address"))
@@ -55,7 +61,11 @@ async fn cluster(host: &Host, launch: &Launch) -> Result<Value> {
 }
 
 async fn cached(host: &Host, key: &Key) -> Result<Arc<Entry>> {
-    let cache = host.cluster.cache(Scope::new(&key.kind, &key.namespace));
+    cached_in(host, Scope::new(&key.kind, &key.namespace), key).await
+}
+
+async fn cached_in(host: &Host, scope: Scope, key: &Key) -> Result<Arc<Entry>> {
+    let cache = host.cluster.cache(scope);
     if let State::Unavailable(why) = cache.settled().await {
         bail!("cannot read {key}: {why}");
     }

@@ -46,7 +46,7 @@ pub async fn keep(agent: &Agent, tenant: &Tenant) {
     });
     let (mut complaint, mut lease_due) = (Complaint::default(), Instant::now());
     loop {
-        let error = pass(agent, tenant, &mut lease_due).await.err();
+        let error = tenant.cluster.api.within(lease::TRY, pass(agent, tenant, &mut lease_due)).await.err();
         let is_race = |error: &anyhow::Error| error.downcast_ref().and_then(ApiError::code) == Some(409);
         let problem = error.as_ref().filter(|error| !is_race(error));
         let problem = problem.map(|error| format!("cannot keep the node {name} registered: {error:#}"));

@@ -133,7 +133,7 @@ async fn given(agent: &Agent, may_open_gates: bool) -> Result<Given> {
 async fn own_config(agent: &Agent, in_use: &Value) -> Result<Value> {
     let Some(name) = &agent.launch.config_map else { return Ok(json!({})) };
     let read = async {
-        let map = agent.object(&kind::CONFIG_MAP, name).await?.value();
+        let map = agent.config_map(name).await?;
         let text = map["data"][KEY].as_str().with_context(|| format!("its data has no {KEY}"))?;
         let own = config::parse_replacement(text.as_bytes(), in_use)?;
         settings::check_own(&own)?;

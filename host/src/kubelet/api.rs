@@ -81,7 +81,7 @@ async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Re
     Ok(match route {
         Route::Health => "ok".into_response(),
         Route::Pods { running_only } => {
-            let pods = pods::bound_to(tenant, listed).into_iter().map(|entry| entry.value());
+            let pods = pods::bound_to(tenant, listed).into_iter().map(|entry| entry.light_value());
             let items: Vec<_> = pods.filter(|pod| !running_only || pod["status"]["phase"] == "Running").collect();
             Json(json!({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": items})).into_response()
         }

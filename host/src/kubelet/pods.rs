@@ -18,9 +18,9 @@ pub struct Pair {
 
 impl Pair {
     pub fn of(tenant: &Tenant, pod: &Entry) -> Option<Self> {
-        let (original, copy) = (pod.value(), tenant.cached(Side::Host, &tenant.pipeline().names.copy(&pod.key))?);
+        let (original, copy) = (pod.light_value(), tenant.cached(Side::Host, &tenant.pipeline().names.copy(&pod.key))?);
         let is_marked = tenant.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.uid == pod.uid);
-        (is_marked || tenant.inherits(&original, &copy)).then(|| Self { tenant: original, host: copy.value() })
+        (is_marked || tenant.inherits(&original, &copy)).then(|| Self { tenant: original, host: copy.light_value() })
     }
 
     /// Containers that a policy or the host injected are not the tenant's to see or enter.
@@ -49,15 +49,28 @@ pub fn node_of(tenant: &Tenant, target: &Target) -> Option<String> {
 pub fn find(tenant: &Tenant, node: &str, target: &Target) -> Result<Pair, Refusal> {
     let Target { namespace, pod: name, uid, container } = *target;
     let pod = tenant.cached(Side::Tenant, &Key::new(&kind::POD, namespace, name));
-    let pair = pod.filter(|pod| uid.is_none_or(|uid| uid == pod.uid)).and_then(|pod| Pair::of(tenant, &pod));
-    let pair = pair.filter(|pair| pair.tenant["spec"]["nodeName"] == node);
-    let pair = pair.ok_or_else(|| Refusal::not_found(format!("pod {name:?} does not exist on this node")))?;
+    let is_here = |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid) && pod.outline()["spec"]["nodeName"] == node;
+    let missing = || Refusal::not_found(format!("pod {name:?} does not exist on this node"));
+    let pod = pod.filter(is_here).ok_or_else(missing)?;
+    let pair = Pair::of(tenant, &pod).ok_or_else(|| without_copy(tenant, &pod))?;
     match container {
         Some(container) if !pair.has_container(container) => {
             Err(Refusal::not_found(format!("container {container:?} not found in pod {name:?}")))
         }
         _ => Ok(pair),
     }
+}
+
+/// A 400, as a kubelet answers for a container that has not started. kubectl would show a 404 as a missing pod.
+fn without_copy(tenant: &Tenant, entry: &Entry) -> Refusal {
+    let (pod, name) = (entry.outline(), &entry.key.name);
+    let told = pod["status"]["message"].as_str().map(str::to_owned);
+    if pod.is_finished() {
+        let why = told.unwrap_or_else(|| "it is no longer on the host".to_owned());
+        return Refusal::bad_request(format!("pod {name:?} has ended: {why}"));
+    }
+    let why = told.or_else(|| tenant.obstacle(&entry.key)).unwrap_or_else(|| "it has not reached the host".to_owned());
+    Refusal::bad_request(format!("pod {name:?} is waiting to start: {why}"))
 }
 
 #[cfg(test)]

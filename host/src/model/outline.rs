@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -18,7 +18,7 @@ use super::Json;
 pub struct Without(pub &'static [(&'static str, Without)]);
 
 const WHOLE: Without = Without(&[]);
-const METADATA: (&str, Without) = ("metadata", Without(&[("managedFields", WHOLE)]));
+pub(super) const METADATA: (&str, Without) = ("metadata", Without(&[("managedFields", WHOLE)]));
 
 impl Without {
     pub const NOTHING: Self = Self(&[]);
@@ -66,53 +66,6 @@ impl<'de> Visitor<'de> for Without {
     }
 }
 
-/// An object as one pass over an API server's text leaves it: without `managedFields`, and with its spec unparsed.
-#[derive(Clone)]
-pub struct Received<'a> {
-    pub fields: Value,
-    pub spec: Option<&'a str>,
-}
-
-impl Received<'_> {
-    pub fn whole(self) -> serde_json::Result<Value> {
-        let Self { mut fields, spec } = self;
-        if let Some(spec) = spec {
-            // One level down, as in its object, so that what is parsed here can be parsed again as a whole.
-            let [spec]: [Value; 1] = serde_json::from_str(&["[", spec, "]"].concat())?;
-            fields.set(&["spec"], spec);
-        }
-        Ok(fields)
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Received<'a> {
-    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
-        parser.deserialize_map(Receiver)
-    }
-}
-
-struct Receiver;
-
-impl<'de> Visitor<'de> for Receiver {
-    type Value = Received<'de>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut fields, mut spec) = (Map::new(), None);
-        while let Some(key) = map.next_key::<String>()? {
-            match key.as_str() {
-                "spec" => spec = Some(map.next_value::<&RawValue>()?.get()),
-                "metadata" => drop(fields.insert(key, map.next_value_seed(METADATA.1)?)),
-                _ => drop(fields.insert(key, map.next_value()?)),
-            }
-        }
-        Ok(Received { fields: fields.into(), spec })
-    }
-}
-
 /// The text of each field of an object.
 pub fn field_texts(object: &str) -> BTreeMap<String, &RawValue> {
     serde_json::from_str(object).unwrap_or_default()
@@ -132,7 +85,7 @@ impl Outline {
     }
 
     pub fn whole(&self) -> Value {
-        Received { fields: self.fields.clone(), spec: self.spec.as_deref() }.whole().unwrap_or_default()
+        with_spec(self.fields.clone(), self.spec.as_deref()).unwrap_or_default()
     }
 
     pub fn spec_text(&self) -> Cow<'_, str> {
@@ -148,6 +101,15 @@ impl Outline {
         let members: Vec<_> = before.chain([["\"spec\":", spec].concat()]).chain(after).collect();
         ["{", &members.join(","), "}"].concat()
     }
+}
+
+pub fn with_spec(mut fields: Value, spec: Option<&str>) -> serde_json::Result<Value> {
+    if let Some(spec) = spec {
+        // One level down, as in its object, so that what is parsed here can be parsed again as a whole.
+        let [spec]: [Value; 1] = serde_json::from_str(&["[", spec, "]"].concat())?;
+        fields.set(&["spec"], spec);
+    }
+    Ok(fields)
 }
 
 /// Quicker than `to_string`, which goes through a formatter.
@@ -180,6 +142,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::model::{Received, Side};
 
     #[test]
     fn an_outline_lacks_the_bulk_and_gives_it_back() {
@@ -189,7 +152,7 @@ mod tests {
         stored.set(&["metadata", "managedFields"], json!([{}]));
 
         let text = stored.to_string();
-        let Received { fields, spec } = serde_json::from_str(&text).unwrap();
+        let Received { fields, spec, .. } = Received::read(&text, Side::Tenant).unwrap();
         assert_eq!(Without::BULK.parse(spec.unwrap().as_bytes()).unwrap(), json!({"nodeName": "n"}));
         let outline = Outline::new(fields, spec.map(Arc::from));
         assert_eq!((outline.to_text(), outline.whole()), (pod.to_string(), pod));
@@ -199,7 +162,12 @@ mod tests {
     fn what_is_no_object_or_nested_too_deeply_is_an_error() {
         let deep = format!(r#"{{"status":{}{}}}"#, "[".repeat(127), "]".repeat(127));
         assert!(serde_json::from_str::<Value>(&deep).is_err());
-        assert!(serde_json::from_str::<Received>(&deep.replace("status", "spec")).unwrap().whole().is_err());
+        assert!(
+            Received::read(&deep.replace(r#""status""#, r#""metadata":{},"spec""#), Side::Host)
+                .unwrap()
+                .whole()
+                .is_err()
+        );
         for text in ["[]", r#"{"metadata": 1}"#, "{} {}", &deep] {
             assert!(Without::SPEC.parse(text.as_bytes()).is_err(), "{text}");
         }

@@ -167,7 +167,10 @@ impl Nodes {
             (_, Some(_)) if !exists => {
                 Err(Failure::Failed(format!("the tenant has a node {name} that is not podferry's")))
             }
-            (fate, existing) => self.keep(name, fate, existing, on_host.as_ref(), state).await.map(Some),
+            (fate, existing) => {
+                let keep = self.keep(name, fate, existing, on_host.as_ref(), state);
+                self.tenant.cluster.api.within(lease::TRY, keep).await.map(Some)
+            }
         }
     }
 

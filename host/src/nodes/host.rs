@@ -40,7 +40,7 @@ impl<T: Clone> Derived<T> {
     fn of(&mut self, entries: &[Arc<Entry>], derive: impl FnOnce(Vec<Value>) -> T) -> T {
         let versions: Vec<_> = entries.iter().map(|entry| entry.version).collect();
         if versions != self.versions {
-            *self = Self { versions, value: derive(entries.iter().map(|entry| entry.value()).collect()) };
+            *self = Self { versions, value: derive(entries.iter().map(|entry| entry.light_value()).collect()) };
         }
         self.value.clone()
     }

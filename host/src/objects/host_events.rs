@@ -6,10 +6,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Method;
 use serde_json::{Value, json};
 
-use crate::cluster::{ApiError, Change, Patch, Scope, State};
+use crate::cluster::{ApiError, Cache, Change, Patch, Scope, State};
 use crate::config::NodeMode;
 use crate::model::{Json, Key, Kind, Side, digest, kind};
 use crate::sync::{Lane, Queue, Tenant};
@@ -38,7 +37,7 @@ pub async fn copy(tenant: &Tenant) {
     let _listener = events.listen(add.clone());
     add(&Change::Listed);
 
-    let mut counts = copied_counts(tenant).await.unwrap_or_default();
+    let mut counts = copied_counts(tenant, &events).await.unwrap_or_default();
     loop {
         let key = queue.next().await;
         let outcome = match events.get(&key) {
@@ -49,7 +48,7 @@ pub async fn copy(tenant: &Tenant) {
             }
         };
         match outcome {
-            Err(error) if error.is_outage() && queue.fail(&key) < MAX_TRIES => {
+            Err(error) if error.is_outage() && queue.fail(&key, error.to_string()) < MAX_TRIES => {
                 queue.add_after(&key, RETRY);
             }
             _ => queue.succeed(&key),
@@ -58,12 +57,15 @@ pub async fn copy(tenant: &Tenant) {
     }
 }
 
-/// The count that each copy has reached, by the name of its host event.
-async fn copied_counts(tenant: &Tenant) -> Result<HashMap<String, i64>, ApiError> {
-    let path = format!("/api/v1/events?labelSelector={}%3D{}", markers::TENANT, tenant.name);
-    let copies = tenant.cluster.api.request(Method::GET, &path, None).await?;
-    let counted = |copy: &Value| Some((copy.annotation(markers::NAME)?.to_owned(), copy["count"].as_i64()?));
-    Ok(copies["items"].items().iter().filter_map(counted).collect())
+/// The count that each copy has reached, by the name of its host event. A tenant can label any event as a copy.
+async fn copied_counts(tenant: &Tenant, events: &Cache) -> Result<HashMap<String, i64>, ApiError> {
+    let (selector, mut counts) = (format!("{}={}", markers::TENANT, tenant.name), HashMap::new());
+    let counted = |copy: &Value| {
+        let source = events.get(&Key::new(&kind::EVENT, &tenant.host_namespace, copy.annotation(markers::NAME)?))?;
+        Some((source.key.name.clone(), copy["count"].as_i64()?))
+    };
+    tenant.cluster.api.list(&kind::EVENT, "", &selector, |copy| counts.extend(counted(&copy.fields))).await?;
+    Ok(counts)
 }
 
 async fn copy_one(tenant: &Tenant, event: &Value, counts: &mut HashMap<String, i64>) -> Result<(), ApiError> {

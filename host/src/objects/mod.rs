@@ -9,6 +9,8 @@ mod imports;
 pub mod services;
 pub mod shown;
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::cluster::Entry;
@@ -53,7 +55,9 @@ fn is_wanted(tenant: &Tenant, original: &Entry) -> bool {
 async fn retire(tenant: &Tenant, key: &Key, original: Option<&Entry>) -> Result<(), Failure> {
     let uid = original.map(|original| original.uid.as_str());
     match tenant.copy_of(key) {
-        Some(copy) if services::is_reserved(tenant, key, &copy) => {}
+        Some(copy) if let Some(left) = services::time_left(tenant, &copy) => {
+            tenant.queue.add_after(key, left + Duration::from_secs(1));
+        }
         Some(copy) if copy.owner.as_ref().map(|owner| owner.uid.as_str()) == uid => tenant.remove(&copy).await?,
         Some(copy) => tenant.remove_orphan(&copy).await?,
         None => {}
@@ -64,6 +68,9 @@ async fn retire(tenant: &Tenant, key: &Key, original: Option<&Entry>) -> Result<
 /// Brings one object and its copy in line, unless nothing has changed since they last were.
 async fn sync(tenant: &Tenant, original: &Entry) -> Result<(), Failure> {
     let key = &original.key;
+    if let Some(why) = &original.unreadable {
+        return refuse(tenant, key, Halt::too_large(why)).await;
+    }
     let readers = [Hook::ToHost, Hook::ToTenant].map(|hook| (key.clone(), hook));
     let versions = (original.version, tenant.copy_of(key).map(|copy| copy.version));
     if readers.iter().all(|reader| tenant.memo.is_current(reader, versions)) {
@@ -101,15 +108,13 @@ async fn send_down(tenant: &Tenant, key: &Key, object: &Value) -> Result<Option<
         Ok(desired) => Some(desired),
         Err(Halt::Skip(why)) => {
             tracing::debug!("{why}");
+            // Nothing waits for a slice, and most are skipped.
+            if key.kind != kind::ENDPOINT_SLICE {
+                tenant.memo.note_skip(&(key.clone(), Hook::ToHost), why);
+            }
             None
         }
-        Err(halt) => {
-            // Its addresses were the tenant's when it was copied, and may be anybody's by now.
-            if key.kind == kind::ENDPOINT_SLICE && matches!(halt, Halt::Deny(_)) {
-                remove_copy(tenant, key).await?;
-            }
-            return Err(halt.into());
-        }
+        Err(halt) => return refuse(tenant, key, halt).await,
     };
 
     tenant.apply_companions(&record.companions).await?;
@@ -131,6 +136,14 @@ async fn send_down(tenant: &Tenant, key: &Key, object: &Value) -> Result<Option<
     tenant.release_needs(key);
     tenant.prune(key, Some(object.uid()), |place| record.companions.iter().any(|(kept, _)| kept == place)).await?;
     Ok(copy)
+}
+
+/// The copy stays as it is, but for a slice's: its addresses were the tenant's then, and may be anybody's by now.
+async fn refuse<T>(tenant: &Tenant, key: &Key, halt: Halt) -> Result<T, Failure> {
+    if key.kind == kind::ENDPOINT_SLICE && matches!(halt, Halt::Deny(_)) {
+        remove_copy(tenant, key).await?;
+    }
+    Err(halt.into())
 }
 
 async fn remove_copy(tenant: &Tenant, key: &Key) -> Result<(), Failure> {

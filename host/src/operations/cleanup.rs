@@ -102,7 +102,9 @@ impl Cleanup<'_> {
         for node in self.list(tenant, &kind::NODE, "").await? {
             self.delete(tenant, &kind::NODE, &node).await?;
         }
-        for claim in tenant.api.request(Method::GET, "/api/v1/persistentvolumeclaims", None).await?["items"].items() {
+        let mut claims = Vec::new();
+        tenant.api.list(&kind::CLAIM, "", "", |claim| claims.push(claim.fields)).await?;
+        for claim in &claims {
             let (key, finalizers) = (Key::of(&kind::CLAIM, claim), claim["metadata"]["finalizers"].items());
             let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != claims::FINALIZER).collect();
             if others.len() < finalizers.len() {
@@ -153,16 +155,16 @@ impl Cleanup<'_> {
     }
 
     async fn list(&self, cluster: &Cluster, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
-        let path = cluster.api.collection_path(kind, namespace).await?;
-        let path = format!("{path}?labelSelector={}%3D{}", markers::TENANT, self.names.tenant);
-        Ok(cluster.api.request(Method::GET, &path, None).await?["items"].items().to_vec())
+        let (selector, mut listed) = (format!("{}={}", markers::TENANT, self.names.tenant), Vec::new());
+        cluster.api.list(kind, namespace, &selector, |object| listed.extend(object.whole())).await?;
+        Ok(listed)
     }
 
     /// Outside the namespace, only the name tells this tenant from a namesake in another.
     fn owns(&self, kind: &Kind, object: &Value) -> bool {
-        let is_ours =
-            |owner: Owner| !object.namespace().is_empty() || self.names.copy(&owner.key).name == object.name();
-        Owner::read(kind, object).is_some_and(is_ours)
+        let is_proven = object.annotation(markers::PLACE).is_some() && !object.namespace().is_empty();
+        Owner::read(kind, object)
+            .is_some_and(|owner| is_proven || self.names.could_place(&owner, &Key::of(kind, object)))
     }
 
     async fn delete(&self, cluster: &Cluster, kind: &Kind, object: &Value) -> Result<(), ApiError> {

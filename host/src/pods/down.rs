@@ -9,8 +9,8 @@ use super::{Pass, status, update};
 use crate::cluster::Patch;
 use crate::model::{Json, Key, Outline, Side, digest_json, field_texts, kind};
 use crate::policy::Hook;
-use crate::sync::{Failure, Reader, Tenant, migration, unseen_by_guard};
-use crate::translate::{Applied, Record, Translation, fence_labels, tokens};
+use crate::sync::{Failure, PROVIDER_FAILED, Reader, Tenant, migration, unseen_by_guard};
+use crate::translate::{Applied, Halt, Record, TokenSpec, Translation, fence_labels, tokens};
 
 /// The marker for a host pod that another syncer made, whose labels and annotations count as `sent`.
 /// It names no chain, so the pod stays as it is until its tenant changes it.
@@ -39,7 +39,8 @@ impl Pass<'_> {
     pub(super) async fn create(&mut self) -> Result<(), Failure> {
         // The leader before may have run this pod and said so, in a write that the cache does not show yet.
         let version = self.pod.version();
-        if version.is_some_and(|version| version <= self.tenant.inherited.load(Ordering::Relaxed)) {
+        let is_inherited = version.is_some_and(|version| version <= self.tenant.inherited.load(Ordering::Relaxed));
+        if is_inherited && self.unreadable.is_none() {
             let live = self.tenant.cluster.get(self.key).await?;
             live.filter(|live| live.version() == version).ok_or_else(Failure::stale)?;
         }
@@ -54,7 +55,7 @@ impl Pass<'_> {
 
     async fn try_create(&mut self) -> Result<(), Failure> {
         let (mut source, pod) = (self.source(), Arc::new(self.pod.whole()));
-        let Translation { object, record } = self.tenant.to_host(self.key, &pod).await;
+        let Translation { object, record } = self.translate(&pod).await;
         let mut desired = object?;
         self.prepare(&desired, &record).await?;
 
@@ -65,9 +66,7 @@ impl Pass<'_> {
         let mut applied = self.marker(&pod, &desired, &record, &source, &Applied::default());
         applied.generations.extend(self.generation().map(|generation| (generation, 1)));
         applied.write_to(&mut desired);
-        // Side by side, which saves two round trips. The Secret is there long before a kubelet looks for it.
-        let (tokens, created) =
-            tokio::join!(self.supply_tokens(&record.tokens), self.tenant.create_on_host(&kind::POD, &desired));
+        let (tokens, created) = self.create_with_tokens(&desired, &record.tokens).await;
         let created = created?;
         tracing::info!(uid = self.pod.uid(), host = created.name(), "created on the host");
         self.tenant.release_needs(self.key);
@@ -79,6 +78,35 @@ impl Pass<'_> {
             self.tenant.warn(&self.pod, "FieldDropped", &message).await;
         }
         tokens
+    }
+
+    async fn create_with_tokens(
+        &self,
+        pod: &Value,
+        wanted: &[TokenSpec],
+    ) -> (Result<(), Failure>, Result<Value, Failure>) {
+        let create = self.tenant.create_on_host(&kind::POD, pod);
+        let (tokens, created) = if self.pod["status"]["reason"] == PROVIDER_FAILED {
+            // It was refused before, and is likely to be again.
+            let created = create.await;
+            (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
+        } else {
+            // Side by side, which saves two round trips. The Secret is there long before a kubelet looks for it.
+            let (tokens, created) = futures::join!(self.supply_tokens(wanted), create);
+            (tokens, created)
+        };
+        // Without an answer, the pod may be there.
+        if matches!(&created, Err(Failure::Api(error)) if !error.is_outage()) {
+            return (self.withdraw_tokens().await, created);
+        }
+        (tokens, created)
+    }
+
+    async fn translate(&self, pod: &Arc<Value>) -> Translation {
+        match &self.unreadable {
+            Some(why) => Translation { object: Err(Halt::too_large(why)), record: Record::default() },
+            None => self.tenant.to_host(self.key, pod).await,
+        }
     }
 
     pub(super) async fn update(&mut self) -> Result<(), Failure> {
@@ -100,21 +128,29 @@ impl Pass<'_> {
         }
         let last = Applied::read(&self.host);
         let pod = Arc::new(self.pod.whole());
-        let Translation { object, record } = self.tenant.to_host(self.key, &pod).await;
+        let Translation { object, record } = self.translate(&pod).await;
         self.label_for_fence().await?;
 
         // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
         if source != last.source || record.chain == last.chain {
             let desired = object?;
             self.prepare(&desired, &record).await?;
-            self.supply_tokens(&record.tokens).await?;
             self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
             self.tenant.release_needs(self.key);
             let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
             self.tenant.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
+        } else {
+            self.restore_companions(record.companions).await?;
         }
         self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
         Ok(())
+    }
+
+    /// Makes again those that the running pod names and the host has lost.
+    async fn restore_companions(&self, mut companions: Vec<(Key, Value)>) -> Result<(), Failure> {
+        let is_lost = |place: &Key| self.tenant.is_needed(place) && self.tenant.cached(Side::Host, place).is_none();
+        companions.retain(|(place, _)| is_lost(place));
+        self.tenant.apply_companions(&companions).await
     }
 
     /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.

@@ -28,12 +28,15 @@ struct Pass<'a> {
     /// The host's pod, or null.
     host: Outline,
     copy: Option<Arc<Entry>>,
+    /// Why the tenant's pod was read only in part.
+    unreadable: Option<Box<str>>,
 }
 
 pub async fn reconcile(tenant: &Tenant, nodes: &impl Placer, key: &Key) -> Result<(), Failure> {
     let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
     let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
-    let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy };
+    let unreadable = original.as_ref().and_then(|original| original.unreadable.clone());
+    let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy, unreadable };
 
     let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.pod.uid()));
     let pod = original.map(|original| Pod::new(&pass.pod, &original.uid).knowing(departed.as_ref()));

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::model::{Json, timestamp};
+use crate::sync::PROVIDER_FAILED;
 use crate::translate::Applied;
 
 const STATUS_LISTS: [&str; 3] = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
@@ -58,7 +59,7 @@ pub fn accept(pod: &Value, merged: &Value) -> Value {
 /// The pod after its host pod could not be created.
 pub fn provider_failed(pod: &Value, message: &str, is_final: bool) -> Value {
     let mut next = pod.clone();
-    next.set(&["status", "reason"], "ProviderFailed");
+    next.set(&["status", "reason"], PROVIDER_FAILED);
     next.set(&["status", "message"], message);
     if is_final && pod["spec"]["restartPolicy"] == "Never" {
         next.set(&["status", "phase"], "Failed");

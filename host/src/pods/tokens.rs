@@ -11,13 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Pass;
-use crate::cluster::{Entry, Patch};
+use crate::cluster::{ApiError, Entry, Patch};
 use crate::model::{Json, Key, Side, kind};
 use crate::sync::Failure;
 use crate::translate::{Applied, TokenSpec, tokens};
 
 /// On the Secret: an `Issue` for each key.
 const ISSUED: &str = "podferry.io/issued";
+/// The pod's next change waits for this.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_AGE_SECONDS: i64 = 24 * 3600;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -59,12 +61,22 @@ impl Pass<'_> {
         let mut issues = issues(&existing.as_deref().map(Entry::value).unwrap_or_default());
 
         let (now, fraction) = (self.tenant.env.now().as_second(), pipeline.settings.tokens.renew_at);
-        let mut data = serde_json::Map::new();
+        let (mut data, mut outcome) = (serde_json::Map::new(), Ok(()));
         for spec in wanted {
-            if issues.get(&spec.key()).is_none_or(|issue| issue.renewal(fraction) <= now) {
-                let (token, seconds) = self.request_token(spec).await?;
-                data.insert(spec.key(), json!(BASE64_STANDARD.encode(token)));
-                issues.insert(spec.key(), Issue { at: now, seconds });
+            if issues.get(&spec.key()).is_some_and(|issue| issue.renewal(fraction) > now) {
+                continue;
+            }
+            match self.tenant.cluster.api.within(REQUEST_TIMEOUT, self.request_token(spec)).await {
+                Ok((token, seconds)) => {
+                    data.insert(spec.key(), json!(BASE64_STANDARD.encode(token)));
+                    issues.insert(spec.key(), Issue { at: now, seconds });
+                }
+                Err(error) if error.is_outage() => {
+                    outcome = Err(error);
+                    break;
+                }
+                // One that is refused holds up no other.
+                Err(error) => outcome = Err(error),
             }
         }
         if !data.is_empty() {
@@ -75,6 +87,7 @@ impl Pass<'_> {
                 None => self.tenant.create_on_host(&kind::SECRET, &secret).await?,
             };
         }
+        outcome?;
         if let Some(next) =
             wanted.iter().filter_map(|spec| issues.get(&spec.key())).map(|one| one.renewal(fraction)).min()
         {
@@ -85,8 +98,18 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// For a pod that the host has refused. Its Secret would count against a quota for as long as it waits.
+    pub(super) async fn withdraw_tokens(&self) -> Result<(), Failure> {
+        let pipeline = self.tenant.pipeline();
+        let place = tokens::secret_key(&pipeline.names, &pipeline.owner(&kind::POD, &self.pod, &self.tenant.id));
+        match self.tenant.cached(Side::Host, &place) {
+            Some(secret) => self.tenant.remove(&secret).await,
+            None => Ok(()),
+        }
+    }
+
     /// Returns the token and its life in seconds.
-    async fn request_token(&self, spec: &TokenSpec) -> Result<(String, u32), Failure> {
+    async fn request_token(&self, spec: &TokenSpec) -> Result<(String, u32), ApiError> {
         let account = self.pod["spec"]["serviceAccountName"].as_str().unwrap_or("default");
         let request = json!({"spec": {
             "audiences": Vec::from_iter(&spec.audience),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Pass, status};
 use crate::cluster::Entry;
-use crate::model::{Json, Outline, Side, kind};
+use crate::model::{Json, Outline, Side, kind, light_fields, to_text};
 use crate::policy::Hook;
 use crate::sync::Failure;
 use crate::translate::{Halt, Owner};
@@ -43,8 +43,8 @@ impl Pass<'_> {
         let last = self.with_last_status().await;
         match self.write_status(status::ended(&last, self.tenant.env.now())).await {
             // A status that the tenant's validation refuses must not keep the pod for ever.
-            Err(failure) if !failure.is_final() => return Err(failure),
-            _ => {}
+            Err(Failure::Api(error)) if error.is_invalid() => {}
+            written => written?,
         }
         // While the tenant pod is there, its companions can go without a read to prove that it is not.
         let cleaned = self.tenant.prune(self.key, Some(self.pod.uid()), |_| false).await;
@@ -70,11 +70,28 @@ impl Pass<'_> {
 
     async fn merged_with(&self, mut host: Outline) -> Result<Value, Failure> {
         status::to_tenant_generations(&mut host, &self.pod);
-        match self.tenant.to_tenant(self.key, &self.pod, host).await.object {
+        let merged = match self.tenant.to_tenant(self.key, &self.pod, host.clone()).await.object {
+            Err(Halt::Fault(_)) => self.merged_lightly(&host).await,
+            merged => merged,
+        };
+        match merged {
             Ok(merged) => Ok(status::accept(&self.pod, &merged)),
             Err(Halt::Skip(_)) => Ok(Value::clone(&self.pod)),
             Err(halt) => Err(halt.into()),
         }
+    }
+
+    /// For pods that are too large for a policy's memory or fuel. A status needs little of them.
+    async fn merged_lightly(&self, host: &Outline) -> Result<Value, Halt> {
+        let [pod, host] = [&self.pod, host].map(|pod| {
+            let mut light = Value::clone(pod);
+            light.set(&["metadata"], light_fields(&to_text(&pod["metadata"])));
+            light.set(&["spec"], light_fields(&pod.spec_text()));
+            Outline::from(light)
+        });
+        let mut merged = self.tenant.to_tenant(self.key, &pod, host).await.object?;
+        merged.set(&["metadata"], self.pod["metadata"].clone());
+        Ok(merged)
     }
 
     /// The pod with the last status that its host pod had. An end never waits on a policy.

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use crate::model::Json;
-use crate::sync::patch::{Drift, fingerprint, shape, three_way};
+use crate::sync::patch::{Drift, compact_shape, fingerprint, three_way};
 use crate::translate::Applied;
 
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
@@ -24,7 +24,7 @@ pub fn asked(pod: &Value, desired: &Value) -> Value {
     let mut resources = by_container("resources");
     resources.set(&[WHOLE_POD], fingerprint(&spec["resources"]));
     json!({
-        "metadata": shape(&maps(desired)),
+        "metadata": compact_shape(&maps(desired)),
         "images": by_container("image"),
         "resources": resources,
         "deadline": fingerprint(&spec["activeDeadlineSeconds"]),

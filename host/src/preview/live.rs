@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Comparison, Explanation};
 use crate::cluster::{Entry, Scope};
-use crate::model::{Json, Key, Side, kind};
+use crate::model::{Json, Key, Side};
 use crate::policy::Runtime;
 use crate::sync::{Tenant, kubernetes_service};
 use crate::translate::{Pipeline, Translation, markers};
@@ -38,10 +38,7 @@ async fn await_reads(tenant: &Tenant, pipeline: &Pipeline) {
         [(Side::Tenant, &tenant.cluster, ""), (Side::Host, &tenant.host.cluster, &tenant.host_namespace)]
     {
         for kind in pipeline.chain.kinds(|manifest| manifest.reads(side)) {
-            cluster
-                .cache(Scope { with_secret_data: kind == kind::SECRET, ..Scope::new(&kind, namespace) })
-                .settled()
-                .await;
+            cluster.cache(Scope::new(&kind, namespace).whole()).settled().await;
         }
     }
 }

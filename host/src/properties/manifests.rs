@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::random::Random;
 use crate::manifests::{parse, parse_plain};
-use crate::model::{Received, Without};
+use crate::model::{Received, Side, Without};
 use crate::translate::offline;
 
 const APP: &str = include_str!("../../../tests/demo/app.yaml");
@@ -44,8 +44,8 @@ fn an_object_of_any_shape_is_read_whole_and_in_part_alike() {
         random.distort(&mut object);
         let text = object.to_string();
         drop(parse("f", text.as_bytes()).map(offline::inputs));
-        let received = serde_json::from_str(&text).and_then(Received::whole);
-        for read in [received, Without::MANAGED_FIELDS.parse(text.as_bytes())].into_iter().flatten() {
+        let received = Received::read(&text, Side::Tenant).ok().and_then(|received| received.whole().ok());
+        for read in [received, Without::MANAGED_FIELDS.parse(text.as_bytes()).ok()].into_iter().flatten() {
             assert_eq!(read, object);
         }
     });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::needs::taken;
-use super::patch::{Drift, shape, three_way};
+use super::patch::{Drift, compact_shape, three_way};
 use super::{Failure, Tenant};
 use crate::cluster::{Deletion, Entry, Patch, Tag};
 use crate::model::{Json, Key, Kind, Side, kind};
@@ -37,7 +37,7 @@ fn with_marker(kind: &Kind, desired: &Value, needs: Vec<(Kind, String)>) -> Valu
         tracked.unset(path);
     }
     let mut marked = desired.clone();
-    Applied { sent: shape(&tracked), needs, ..Applied::default() }.write_to(&mut marked);
+    Applied { sent: compact_shape(&tracked), needs, ..Applied::default() }.write_to(&mut marked);
     marked
 }
 
@@ -136,12 +136,12 @@ impl Tenant {
 
     pub async fn confirm_orphan(&self, entry: &Entry) -> Result<(), Failure> {
         let owner = self.owner_of(entry).ok_or_else(Failure::stale)?;
-        if self.cluster.get(&owner.key).await?.is_some_and(|object| object.uid() == owner.uid) {
+        if self.cluster.uid_of(&owner.key).await?.is_some_and(|uid| uid == owner.uid) {
             return Err(Failure::stale());
         }
         // Another cluster behind the same address lacks every object, and has deleted none of them.
-        let system = self.cluster.get(&Key::global(&kind::NAMESPACE, "kube-system")).await?;
-        if system.is_none_or(|namespace| namespace.uid() != self.id) {
+        let system = self.cluster.uid_of(&Key::global(&kind::NAMESPACE, "kube-system")).await?;
+        if system.is_none_or(|uid| uid != self.id) {
             return Err(Failure::Failed("the tenant is no longer the cluster it was; nothing is deleted".to_owned()));
         }
         Ok(())

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::cluster::ApiError;
 use crate::translate::Halt;
 
+/// The reason in the status of a pod that could not be created on the host.
+pub const PROVIDER_FAILED: &str = "ProviderFailed";
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -61,7 +63,12 @@ impl Failure {
 
     /// No retry can cure it.
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Refused(_)) || matches!(self, Self::Api(error) if error.is_invalid())
+        matches!(self, Self::Refused(_)) || matches!(self, Self::Api(error) if error.is_permanent())
+    }
+
+    /// A change of an object brings its next try forward. One that keeps failing may be changed by those very tries.
+    pub fn rest(&self, failures: u32) -> Duration {
+        if self.is_fleeting() || failures < 8 { Duration::ZERO } else { Duration::from_secs(1) }
     }
 
     pub fn retry_delay(&self, failures: u32, random: &mut fastrand::Rng) -> Duration {
@@ -79,8 +86,15 @@ mod tests {
     use crate::model::Side;
 
     fn answered(code: u16, retry_after: Option<Duration>) -> Failure {
-        ApiError::Refused { side: Side::Tenant, code, reason: String::new(), message: String::new(), retry_after }
-            .into()
+        ApiError::Refused {
+            side: Side::Tenant,
+            code,
+            reason: String::new(),
+            message: String::new(),
+            is_validation: false,
+            retry_after,
+        }
+        .into()
     }
 
     #[test]

@@ -30,6 +30,8 @@ struct Translation {
     /// A hash of the inputs, once the result was written.
     done_for: Option<u64>,
     is_outdated: bool,
+    /// Why a policy keeps the object off the host.
+    skipped: Option<String>,
 }
 
 impl Memo {
@@ -70,6 +72,20 @@ impl Memo {
 
     pub fn finish(&self, reader: &Reader, inputs: impl Hash) {
         self.0.lock().translations.entry(reader.clone()).or_default().done_for = Some(hash(inputs));
+    }
+
+    pub fn note_skip(&self, reader: &Reader, why: String) {
+        self.0.lock().translations.entry(reader.clone()).or_default().skipped = Some(why);
+    }
+
+    pub fn why_skipped(&self, reader: &Reader) -> Option<String> {
+        self.0.lock().translations.get(reader)?.skipped.clone()
+    }
+
+    pub fn outdate(&self, reader: &Reader) {
+        if let Some(known) = self.0.lock().translations.get_mut(reader) {
+            known.is_outdated = true;
+        }
     }
 
     /// Outdates what read this object, alone or in a list, and returns the objects to sync again.

@@ -3,6 +3,7 @@
 mod copies;
 mod events;
 mod failure;
+mod in_flight;
 mod memo;
 pub mod migration;
 mod needs;
@@ -13,7 +14,8 @@ mod routing;
 mod tenant;
 mod view;
 
-pub use failure::Failure;
+pub use failure::{Failure, PROVIDER_FAILED};
+pub use in_flight::InFlight;
 pub use memo::Reader;
 pub use needs::{IN_USE, unseen_by_guard};
 pub use queue::{Lane, Queue};

@@ -81,9 +81,13 @@ impl Tenant {
                 Supply::Taken if self.imports(&key.kind).contains(&need.host.kind) => {}
                 Supply::Taken => return Err(Failure::Failed(format!("{}: {}", need.source, taken(&need.host)))),
                 Supply::Coming => {
-                    self.queue.add(&need.source, Lane::Fresh);
+                    // One that fails has its own timer.
+                    if self.queue.failures(&need.source) == 0 {
+                        self.queue.add(&need.source, Lane::Fresh);
+                    }
                     if waits_for(&key.kind, &need.host.kind) {
-                        outcome = Err(Failure::Waiting(format!("waiting for {} to reach the host", need.source)));
+                        let why = self.obstacle(&need.source).map(|why| format!(": {why}")).unwrap_or_default();
+                        outcome = Err(Failure::Waiting(format!("waiting for {} to reach the host{why}", need.source)));
                     }
                 }
             }

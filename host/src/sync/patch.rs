@@ -3,9 +3,16 @@
 //! What was last sent is kept as a *shape*: the tree of the object's maps, with a fingerprint for each
 //! value or list. That is enough to tell a field that the tenant removed from one that the host added.
 
+use std::cmp::Reverse;
+
 use serde_json::{Map, Value, json};
 
-use crate::model::{Json, digest_json};
+use crate::model::{Json, digest_json, to_text};
+
+/// All of an object's annotations may have 256 KiB.
+const MAX_SHAPE_BYTES: usize = 32 << 10;
+/// How the fingerprint of a whole map begins.
+const FOLDED: char = '*';
 
 /// What to do about a field that was changed on the host and not in the tenant.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +36,44 @@ pub fn shape(value: &Value) -> Value {
     }
 }
 
+/// A shape that fits in an annotation. Its largest maps are folded into one fingerprint each until it does.
+pub fn compact_shape(value: &Value) -> Value {
+    let mut shape = shape(value);
+    fold_within(&mut shape, MAX_SHAPE_BYTES);
+    shape
+}
+
+fn fold_within(shape: &mut Value, limit: usize) {
+    let mut length = to_text(shape).len();
+    if length <= limit {
+        return;
+    }
+    let whole = folded(shape);
+    let maps = shape.as_object_mut().into_iter().flat_map(Map::values_mut).filter(|inner| inner.is_object());
+    let mut maps: Vec<_> = maps.map(|inner| (to_text(inner).len(), inner)).collect();
+    maps.sort_by_key(|(length, _)| Reverse(*length));
+    for (inner_length, inner) in maps {
+        let others = length - inner_length;
+        fold_within(inner, limit.saturating_sub(others).max(limit / 8));
+        length = others + to_text(inner).len();
+        if length <= limit {
+            return;
+        }
+    }
+    *shape = whole;
+}
+
+fn folded(shape: &Value) -> Value {
+    format!("{FOLDED}{}", fingerprint(shape).text()).into()
+}
+
 /// The merge patch that the host needs, if it needs one.
 pub fn three_way(desired: &Value, sent: &Value, host: &Value, drift: Drift) -> Option<Value> {
+    if desired.is_object() && sent.text().starts_with(FOLDED) {
+        // Once such a map has changed, it is not known which keys were sent, so all that the host has count.
+        let wanted = shape(desired);
+        return three_way(desired, &if folded(&wanted) == *sent { wanted } else { shape(host) }, host, drift);
+    }
     if !desired.is_object() {
         let is_due = *sent != fingerprint(desired) || (drift == Drift::Undo && !covers(host, desired));
         return (is_due && host != desired).then(|| desired.clone());

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Tenant;
 use crate::cluster::{Entry, Tag};
 use crate::model::{Json, Key, Side, kind};
-use crate::translate::{markers, volumes};
+use crate::translate::volumes;
 
 impl Tenant {
     /// Where the copy of a tenant object is, or would be made.
@@ -19,7 +19,7 @@ impl Tenant {
             return usual;
         }
         let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.name, key));
-        copies.retain(|copy| copy.key == usual || is_in_place(copy));
+        copies.retain(|copy| copy.key == usual || copy.has_place_marker);
         if copies.len() > 1 {
             copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), copy.key != usual, copy.key.clone()));
         }
@@ -41,10 +41,6 @@ impl Tenant {
             volumes::is_stand_in(volume) || kept.owner.as_ref().is_some_and(|owner| owner.uid == volume.uid())
         };
         let kept = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.name, &volumes::handle(volume)));
-        kept.into_iter().find(|kept| is_its(kept) && is_in_place(kept) && !kept.value().is_terminating())
+        kept.into_iter().find(|kept| is_its(kept) && kept.has_place_marker && !kept.value().is_terminating())
     }
-}
-
-fn is_in_place(claim: &Entry) -> bool {
-    claim.value().annotation(markers::PLACE) == Some(&claim.key.name)
 }

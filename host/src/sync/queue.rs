@@ -34,7 +34,10 @@ struct State {
     running: HashSet<Key>,
     timers: BTreeSet<(Instant, Key)>,
     due: HashMap<Key, Instant>,
-    failures: HashMap<Key, u32>,
+    /// Keys that count as running until then.
+    resting: BTreeSet<(Instant, Key)>,
+    /// How many in a row, and the last.
+    failures: HashMap<Key, (u32, String)>,
     turn: u32,
 }
 
@@ -64,7 +67,7 @@ impl Queue {
                 if let Some(key) = state.take(Instant::now()) {
                     return key;
                 }
-                state.timers.first().map(|(at, _)| *at)
+                [&state.timers, &state.resting].into_iter().filter_map(|times| Some(times.first()?.0)).min()
             };
             match deadline {
                 Some(deadline) => drop(timeout_at(deadline, self.changed.notified()).await),
@@ -74,11 +77,18 @@ impl Queue {
     }
 
     /// Counts a failure of a key that is being worked on, and returns how many it has had in a row.
-    pub fn fail(&self, key: &Key) -> u32 {
-        let mut state = self.state.lock();
-        let failures = state.failures.entry(key.clone()).or_default();
-        *failures = failures.saturating_add(1);
-        *failures
+    pub fn fail(&self, key: &Key, cause: String) -> u32 {
+        let failures = self.failures(key).saturating_add(1);
+        self.state.lock().failures.insert(key.clone(), (failures, cause));
+        failures
+    }
+
+    pub fn failures(&self, key: &Key) -> u32 {
+        self.state.lock().failures.get(key).map_or(0, |(failures, _)| *failures)
+    }
+
+    pub fn last_failure(&self, key: &Key) -> Option<String> {
+        self.state.lock().failures.get(key).map(|(_, cause)| cause.clone())
     }
 
     pub fn depth(&self) -> usize {
@@ -90,16 +100,27 @@ impl Queue {
     }
 
     pub fn finish(&self, key: &Key) {
-        let mut state = self.state.lock();
-        state.running.remove(key);
-        if let Some(&lane) = state.wanted.get(key) {
-            state.lanes[lane as usize].push_back(key.clone());
+        if self.state.lock().finish(key) {
             self.changed.notify_one();
         }
+    }
+
+    /// Whatever adds the key meanwhile, it does not come again until it has had this rest.
+    pub fn finish_after(&self, key: &Key, rest: Duration) {
+        self.state.lock().resting.insert((Instant::now() + rest, key.clone()));
+        self.changed.notify_one();
     }
 }
 
 impl State {
+    /// Returns whether the key is wanted again.
+    fn finish(&mut self, key: &Key) -> bool {
+        self.running.remove(key);
+        let Some(&lane) = self.wanted.get(key) else { return false };
+        self.lanes[lane as usize].push_back(key.clone());
+        true
+    }
+
     fn add(&mut self, key: &Key, lane: Lane) {
         if self.wanted.get(key).is_some_and(|queued| *queued <= lane) {
             return;
@@ -117,6 +138,10 @@ impl State {
     }
 
     fn take(&mut self, now: Instant) -> Option<Key> {
+        while let Some(rested) = self.resting.first().filter(|(until, _)| *until <= now).cloned() {
+            self.resting.remove(&rested);
+            self.finish(&rested.1);
+        }
         while let Some((_, key)) = self.timers.first().filter(|(at, _)| *at <= now).cloned() {
             self.cancel_timer(&key);
             self.add(&key, Lane::Fresh);
@@ -186,5 +211,14 @@ mod tests {
         queue.finish(&queue.next().await);
         assert_eq!(start.elapsed().as_secs(), 5);
         assert!(tokio::time::timeout(Duration::from_secs(600), queue.next()).await.is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_that_rests_comes_again_only_afterwards() {
+        let (queue, start) = (Queue::default(), Instant::now());
+        queue.add(&key("a"), Lane::Fresh);
+        queue.finish_after(&queue.next().await, Duration::from_secs(1));
+        queue.add(&key("a"), Lane::Fresh);
+        assert_eq!((queue.next().await, start.elapsed().as_secs()), (key("a"), 1));
     }
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Lane, Tenant};
+use super::{Lane, PROVIDER_FAILED, Tenant};
 use crate::cluster::{Change, Entry};
-use crate::model::{Key, Kind, Side, kind};
+use crate::model::{Json, Key, Kind, Side, kind};
+use crate::policy::Hook;
+use crate::translate::{Owner, tokens};
 
 impl Tenant {
     pub(super) fn route(&self, side: Side, kind: &Kind, change: &Change) {
@@ -21,6 +23,9 @@ impl Tenant {
             }
             Change::Object { old, new } => {
                 let Some(entry) = new.or(old) else { return };
+                if side == Side::Tenant && old.zip(new).is_some_and(|(old, new)| is_only_told_why(old, new)) {
+                    return;
+                }
                 if side == Side::Host {
                     self.route_host(old, new);
                 } else if self.has_controller(kind) {
@@ -41,6 +46,10 @@ impl Tenant {
         for (entry, owner) in old.into_iter().chain(new).filter_map(|entry| Some((entry, self.owner_of(entry)?))) {
             if new.is_none() && entry.key.kind == kind::POD {
                 self.departed.lock().insert(owner.key.clone(), entry.clone());
+            }
+            // The owner itself is as it was, so only this gets a companion that was deleted or edited written again.
+            if owner.is_companion && old.is_some() && !self.is_token_secret(owner, entry) {
+                self.memo.outdate(&(owner.key.clone(), Hook::ToHost));
             }
             if self.has_controller(&owner.key.kind) {
                 self.queue.add(&owner.key, Lane::Fresh);
@@ -64,6 +73,11 @@ impl Tenant {
         }
     }
 
+    /// Its tokens are kept up without a translation.
+    fn is_token_secret(&self, owner: &Owner, entry: &Entry) -> bool {
+        owner.key.kind == kind::POD && entry.key == tokens::secret_key(&self.pipeline().names, owner)
+    }
+
     fn wake(&self, readers: Vec<(Key, Lane)>) {
         readers.iter().for_each(|(key, lane)| self.queue.add(key, *lane));
     }
@@ -81,4 +95,22 @@ impl Tenant {
                 .for_each(|owner| self.queue.add(&owner.key, Lane::Bulk));
         }
     }
+}
+
+/// Whether a pod has changed only by podferry's word on why it is not on the host. A try at once would skip the back-off.
+fn is_only_told_why(old: &Entry, new: &Entry) -> bool {
+    if new.key.kind != kind::POD
+        || !new.mentions(PROVIDER_FAILED)
+        || new.outline()["status"]["reason"] != PROVIDER_FAILED
+    {
+        return false;
+    }
+    let [old, new] = [old, new].map(|pod| {
+        let mut pod = pod.outline();
+        for path in [["metadata", "resourceVersion"], ["status", "reason"], ["status", "message"]] {
+            pod.unset(&path);
+        }
+        pod.to_text()
+    });
+    old == new
 }

@@ -8,10 +8,10 @@ use ipnet::IpNet;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 
-use super::Queue;
 use super::events::Told;
 use super::memo::Memo;
 use super::needs::Pending;
+use super::{InFlight, Queue};
 use crate::cluster::{Cache, Cluster, Entry, Listener, Scope};
 use crate::environment::Environment;
 use crate::model::{Key, Kind, Side, kind};
@@ -27,6 +27,7 @@ pub struct Host {
     pub service_ranges: Vec<IpNet>,
     /// Turns at running policies, for all tenants. They are given in the order asked for.
     pub policy_turns: Arc<Semaphore>,
+    pub in_flight: InFlight,
 }
 
 impl Host {
@@ -41,6 +42,7 @@ impl Host {
             ranges: self.ranges.iter().chain(&service_ranges).copied().collect(),
             service_ranges,
             policy_turns: self.policy_turns.clone(),
+            in_flight: self.in_flight.clone(),
         })
     }
 }
@@ -184,19 +186,24 @@ impl Tenant {
 
     /// What a host object's markers say, if they are this tenant's.
     pub fn owner_of<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
-        entry.owner.as_ref().filter(|owner| owner.tenant == self.name && [&*self.id, ""].contains(&&*owner.cluster))
+        self.marked_by_name(entry).filter(|owner| owner.cluster == self.id || owner.cluster.is_empty())
     }
 
     /// The same for markers with this tenant's name, whichever cluster bore that name when they were written.
     pub fn marked_by_name<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
+        let owner = entry.owner.as_ref().filter(|owner| owner.tenant == self.name)?;
         // Outside the namespace, only the object's name tells this tenant from a namesake in another.
-        let is_here =
-            |owner: &Owner| !entry.key.namespace.is_empty() || self.pipeline().names.copy(&owner.key) == entry.key;
-        entry.owner.as_ref().filter(|owner| owner.tenant == self.name && is_here(owner))
+        let is_proven = entry.has_place_marker && !entry.key.namespace.is_empty();
+        (is_proven || self.pipeline().names.could_place(owner, &entry.key)).then_some(owner)
     }
 
     pub fn is_of_earlier_identity(&self, entry: &Entry) -> bool {
         self.marked_by_name(entry).is_some() && self.owner_of(entry).is_none()
+    }
+
+    /// Why a tenant object did not get to the host when this process last tried.
+    pub fn obstacle(&self, key: &Key) -> Option<String> {
+        self.queue.last_failure(key).or_else(|| self.memo.why_skipped(&(key.clone(), Hook::ToHost)))
     }
 
     /// Frees what is held in memory for a tenant object that is gone.

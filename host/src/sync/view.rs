@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Reader, Tenant};
-use crate::cluster::{Cache, Entry, Scope, State, Tag};
+use crate::cluster::{Cache, Entry, State, Tag};
 use crate::config::Settings;
 use crate::fence;
 use crate::model::{Json, Key, Kind, Outline, Side, kind};
@@ -40,7 +40,7 @@ impl View {
         if let Some(reader) = &self.reader {
             self.tenant.memo.note_read(reader, side, read);
         }
-        let scope = Scope { with_secret_data: read.kind == kind::SECRET, ..self.tenant.scope(side, &read.kind) };
+        let scope = self.tenant.scope(side, &read.kind).whole();
         let cache = self.tenant.follow(side, scope);
         match cache.state() {
             State::Ready => Ok(cache),

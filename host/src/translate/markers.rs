@@ -16,7 +16,7 @@ pub const OWNER_KIND: &str = "podferry.io/owner-kind";
 pub const APPLIED: &str = "podferry.io/applied";
 /// On a Service that was made ahead of the tenant's: when to give up waiting for that.
 pub const RESERVED_UNTIL: &str = "podferry.io/reserved-until";
-/// On a claim that does not have the host name of its tenant's claim: its own name, which a duplicate would not have.
+/// The host object's own kind and name, which one that merely inherits its markers does not have.
 pub const PLACE: &str = "podferry.io/place";
 /// On a claim: the volume, made in the tenant, whose source it is bound to.
 pub const SOURCE: &str = "podferry.io/source";
@@ -47,7 +47,11 @@ pub struct Owner {
 }
 
 impl Owner {
+    /// Without [`PLACE`], an object is the owner's only if [`Names::could_place`](super::Names::could_place) it too.
     pub fn read(kind: &Kind, object: &Value) -> Option<Self> {
+        if object.annotation(PLACE).is_some_and(|marked| marked != place_marker(kind, object.name())) {
+            return None;
+        }
         let owner_kind = object.annotation(OWNER_KIND).map(Kind::parse).transpose().ok()?;
         let is_companion = owner_kind.is_some();
         let kind = owner_kind.as_ref().unwrap_or(kind);
@@ -76,7 +80,9 @@ impl Owner {
         draft.unset(&["status"]);
         place.write_to(&mut draft);
 
+        let own_place = place_marker(&place.kind, &place.name);
         let markers = [
+            ("annotations", PLACE, Some(own_place.as_str())),
             ("labels", TENANT, Some(self.tenant.as_str())),
             ("labels", NAMESPACE, self.namespace()),
             ("annotations", NAME, Some(&self.key.name)),
@@ -91,6 +97,12 @@ impl Owner {
         }
         draft
     }
+}
+
+/// As kubectl takes it, such as `Secret/name` or `Widget.example.com/name`. It stays the same from version to version.
+fn place_marker(kind: &Kind, name: &str) -> String {
+    let dot = if kind.group().is_empty() { "" } else { "." };
+    format!("{}{dot}{}/{name}", kind.name(), kind.group())
 }
 
 /// What podferry last sent for a host object. Fields may be added, but never change their meaning.

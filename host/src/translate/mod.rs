@@ -6,7 +6,6 @@ mod changes;
 mod facts;
 pub mod fence_labels;
 pub mod labels;
-mod limits;
 pub mod markers;
 mod names;
 pub mod offline;
@@ -43,7 +42,7 @@ use step::parse;
 pub use tokens::TokenSpec;
 
 use crate::config::{Mode, Settings, TenantConfig};
-use crate::model::{Json, Key, Kind, Outline, Without, kind, to_text};
+use crate::model::{Json, Key, Kind, Outline, Size, Without, kind, to_text};
 use crate::policy::source::FromConfigMaps;
 use crate::policy::{Call, Chain, Hook, Link, Runtime};
 
@@ -69,6 +68,13 @@ pub enum Halt {
     /// A policy trapped or returned garbage.
     #[error("{0}")]
     Fault(String),
+}
+
+impl Halt {
+    /// `excess` is the limit that an object is over.
+    pub fn too_large(excess: &str) -> Self {
+        Self::Deny(format!("refused by podferry: {excess}"))
+    }
 }
 
 pub struct Translation {
@@ -145,8 +151,9 @@ impl Pipeline {
     /// The host's copy of a tenant object, and its companions, ready to be written.
     pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
         let owner = self.owner(kind, object, &around.cluster);
-        let permits = match limits::exceeded(object) {
-            Some(why) => Err(Halt::Deny(format!("refused by podferry: {why}"))),
+        let text = to_text(object);
+        let permits = match Size::of_stored(&text).excess() {
+            Some(why) => Err(Halt::too_large(&why)),
             None => Permits::of(self, &owner, object, &*around.world),
         };
         let permits = match permits {
@@ -154,7 +161,7 @@ impl Pipeline {
             Err(halt) => return Translation { object: Err(halt), record: Record::default() },
         };
         let (draft, dropped) = first_draft(object);
-        let ran = self.run(&owner, object, to_text(object), Extra::Draft(to_text(&draft), &permits), around);
+        let ran = self.run(&owner, object, text, Extra::Draft(to_text(&draft), &permits), around);
         let draft = ran.result(Without::NOTHING, || draft);
         let Ran { mut record, changes, probes, .. } = ran;
         if !dropped.is_empty() {

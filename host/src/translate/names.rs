@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Owner, markers};
+use super::Owner;
 use crate::guard;
-use crate::model::{Json, Key, Kind, digest, kind};
+use crate::model::{Json, Key, Kind, digest};
 
 const MAX_LENGTH: usize = 63;
+const HASH_LENGTH: usize = 16;
 
 /// Names the objects of one tenant on the host.
 #[derive(Clone, Debug)]
@@ -65,9 +66,6 @@ impl Names {
     /// Makes a draft into the host object at `place`. `original` is the tenant's object for a copy, and else null.
     pub fn stamp(&self, owner: &Owner, original: &Value, draft: Value, place: &Key) -> Value {
         let mut object = owner.stamp(draft, place);
-        if place.kind == kind::CLAIM && *place != self.copy(&owner.key) {
-            object.set(&["metadata", "annotations", markers::PLACE], place.name.as_str());
-        }
         self.scheme.mark(owner, original, &mut object);
         object
     }
@@ -76,6 +74,17 @@ impl Names {
     pub fn companion(&self, owner: &Key, uid: &str, kind: &Kind, purpose: &str) -> Key {
         let hash = digest([&self.tenant, &owner.namespace, &owner.name, owner.kind.name(), uid, purpose]);
         Key::new(kind, &self.host_namespace, &label(&owner.name, purpose, &hash))
+    }
+
+    /// Whether a host object of this owner could have this name. A companion's purpose is not known, so its shape tells.
+    pub fn could_place(&self, owner: &Owner, place: &Key) -> bool {
+        if !owner.is_companion {
+            return self.copy(&owner.key) == *place;
+        }
+        let Some((_, hash)) = place.name.rsplit_once('-') else { return false };
+        let is_hash = hash.len() == HASH_LENGTH && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_hash
+            && label(&owner.key.name, "", hash).strip_suffix(hash).is_some_and(|start| place.name.starts_with(start))
     }
 
     /// Rewrites host text about `object` so that it names the object, and what that refers to, as the tenant does.

@@ -27,7 +27,7 @@ use self::share::Move;
 use self::term::Term;
 use super::serve::Ended;
 use super::{Plan, election, pause_after, preflight, reload, span};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, OverBudget};
 use crate::config::Config;
 use crate::policy::Runtime;
 use crate::server::Ports;
@@ -216,7 +216,7 @@ impl Replica {
         let failures = std::mem::take(&mut member.failures);
         let pause = match span(name).in_scope(|| pause_after(outcome)) {
             Ok(pause) => pause,
-            Err(error) if is_alone && !member.is_leaving => return Err(error),
+            Err(error) if is_alone && !member.is_leaving && !error.is::<OverBudget>() => return Err(error),
             // One tenant's trouble is no reason to abandon the others.
             Err(error) => {
                 span(name).in_scope(|| tracing::error!("{error:#}; trying again soon"));

@@ -10,6 +10,8 @@ mod offers;
 mod retained;
 mod stand_in;
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 pub(super) use self::classes::explain;
@@ -22,7 +24,7 @@ pub(super) use self::stand_in::{follow_host, hides_host_status};
 use crate::cluster::{Deletion, Entry};
 use crate::model::{Json, Key, Side, kind};
 use crate::sync::{Failure, IN_USE, Tenant};
-use crate::translate::volumes;
+use crate::translate::{Halt, volumes};
 
 pub const FINALIZER: &str = "podferry.io/host-claim";
 
@@ -47,6 +49,9 @@ fn named_volume(tenant: &Tenant, claim: &Value) -> Option<Value> {
 
 pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
     let original = tenant.cached(Side::Tenant, key);
+    if let Some(why) = original.as_ref().and_then(|original| original.unreadable.as_ref()) {
+        return Err(Halt::too_large(why).into());
+    }
     let object = original.as_ref().map(|original| original.value()).unwrap_or_default();
     if !tenant.kinds().contains(&kind::CLAIM) {
         return set_finalizer(tenant, &object, false).await;
@@ -61,8 +66,7 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
         is_selected: tenant.pipeline().settings.sync.selects(&kind::CLAIM, &object),
         has_finalizer: finalizers(&object).any(|finalizer| finalizer == FINALIZER),
         is_terminating: object.is_terminating(),
-        is_in_use: finalizers(&object).any(|finalizer| finalizer == IN_USE)
-            || tenant.is_named(&place.kind, &place.name),
+        is_in_use: tenant.is_named(&place.kind, &place.name) || is_held_by_a_pod(tenant, &object),
         binding: Binding::of(&object, volume.as_ref(), kept.is_some()),
     });
     // One that is being deleted already is as good as gone.
@@ -116,6 +120,26 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
         ))),
         (Step::Nothing | Step::Sync, _) => Ok(()),
     }
+}
+
+/// Whether Kubernetes still protects a deleted claim for a pod that is on a node, and so must be able to run.
+fn is_held_by_a_pod(tenant: &Tenant, claim: &Value) -> bool {
+    let mounts = |pod: &Value| {
+        let is_it = |volume: &Value| match volume["ephemeral"].is_object() {
+            true => claim.name() == format!("{}-{}", pod.name(), volume["name"].text()),
+            false => volume["persistentVolumeClaim"]["claimName"] == claim.name(),
+        };
+        pod["spec"]["nodeName"].is_string() && pod["spec"]["volumes"].items().iter().any(is_it)
+    };
+    let may_mount = |pod: &&Arc<Entry>| pod.mentions(claim.name()) || claim.name().starts_with(&pod.key.name);
+    claim.is_terminating()
+        && finalizers(claim).any(|finalizer| finalizer == IN_USE)
+        && tenant
+            .cache(Side::Tenant, &kind::POD)
+            .list(claim.namespace())
+            .iter()
+            .filter(may_mount)
+            .any(|pod| mounts(&pod.value()))
 }
 
 fn is_of(copy: &Entry, uid: &str) -> bool {

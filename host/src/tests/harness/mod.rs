@@ -57,6 +57,15 @@ impl World {
         (world, podferry)
     }
 
+    /// The same, with widgets defined on the host and synced.
+    pub async fn with_widgets() -> (Self, Podferry) {
+        let world = Self::new();
+        world.host.create(widgets());
+        let podferry = world.start(with_rule(WIDGET, ".")).await;
+        world.tenant.wait("customresourcedefinitions/widgets.example.com", exists).await;
+        (world, podferry)
+    }
+
     /// A further tenant for a fleet, whose kubeconfig is `NAME.kubeconfig` beside the config.
     pub fn add_tenant(&self, name: &str) -> Cluster {
         self.network.add_tenant(name, self.folder.path())

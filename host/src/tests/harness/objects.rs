@@ -61,3 +61,12 @@ pub fn is_bound(claim: &Value) -> bool {
 pub fn is_terminating(object: &Value) -> bool {
     object.is_terminating()
 }
+
+pub fn widget(name: &str, spec: Value) -> Value {
+    object("Widget", name, json!({"apiVersion": "example.com/v1", "spec": spec}))
+}
+
+/// The spec of a pod that mounts a ConfigMap.
+pub fn mounting(config_map: &str) -> Value {
+    json!({"volumes": [{"name": "settings", "configMap": {"name": config_map}}]})
+}

@@ -3,19 +3,18 @@
 //! Admission makes the host's Service first and hands its addresses to the tenant's. A Service that
 //! was stored without admission asks the host for its own addresses, and changes them only if it must.
 
-use std::time::Duration;
+mod holders;
+mod reservation;
 
-use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::cluster::Entry;
-use crate::model::{Json, Key, Kind, Side, kind, timestamp};
-use crate::sync::patch::covers;
+pub use self::reservation::reserve;
+pub(super) use self::reservation::time_left;
+use crate::cluster::{ApiError, Entry};
+use crate::model::{Json, Key, Kind, Side, kind};
 use crate::sync::{Failure, Tenant};
-use crate::translate::{fill_placeholders, generated_prefix, markers};
+use crate::translate::markers;
 
-/// Longer than an API server lets a request take.
-const RESERVATION: SignedDuration = SignedDuration::from_secs(90);
 /// On a tenant Service while it gets another address: the spec to go back to.
 const READDRESSING: &str = "podferry.io/readdressing";
 const ADDRESS_FIELDS: [&str; 3] = ["clusterIP", "clusterIPs", "ipFamilies"];
@@ -27,70 +26,8 @@ fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
 }
 
-/// Gives a Service that is about to be created the addresses of a new host Service, or says why the host
-/// cannot give those that it asks for. If the host cannot be asked now, the Service is left to the syncer.
-pub async fn reserve(tenant: &Tenant, service: Value) -> Result<Value, String> {
-    match try_reserve(tenant, service.clone()).await {
-        Ok(addressed) => Ok(addressed.unwrap_or(service)),
-        Err(Failure::Api(error)) if error.is_invalid() && is_about_allocation(&error.to_string()) => {
-            Err(tenant.pipeline().names.unname(&Key::of(&kind::SERVICE, &service), &service, &error.to_string()))
-        }
-        Err(failure) => {
-            tracing::debug!(name = service.name(), "cannot reserve the Service's addresses: {failure}");
-            Ok(service)
-        }
-    }
-}
-
-fn is_about_allocation(refusal: &str) -> bool {
-    ADDRESS_PATHS.iter().chain(&NODE_PORT_PATHS).any(|path| refusal.contains(path))
-}
-
-async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value>, Failure> {
-    if service.name().is_empty() && !generated_prefix(&service).is_empty() {
-        // The API server would choose the name only after admission.
-        let mut random = tenant.env.random();
-        let letters = (0..5).filter_map(|_| random.choice(*b"bcdfghjklmnpqrstvwxz2456789"));
-        let suffix: String = letters.map(char::from).collect();
-        service.set(&["metadata", "name"], format!("{}{suffix}", generated_prefix(&service)));
-    }
-    let key = Key::of(&kind::SERVICE, &service);
-    let has_addresses = service["spec"]["type"] != "ExternalName" && service["spec"]["clusterIP"] != "None";
-    // A create that is bound to fail must not touch the copy of the Service that has the name.
-    if !has_addresses || key.name.is_empty() || tenant.cluster.get(&key).await?.is_some() {
-        return Ok(None);
-    }
-
-    let mut input = service.clone();
-    fill_placeholders(&mut input);
-    let translation = tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
-    let Ok(mut desired) = translation.await.object else { return Ok(None) };
-    desired.unset(&["metadata", "annotations", markers::UID]);
-    desired.set(&["metadata", "annotations", markers::RESERVED_UNTIL], timestamp(tenant.env.now() + RESERVATION));
-    let copy = match tenant.copy_of(&key) {
-        // The same request again, or a twin of it, gets the same addresses.
-        Some(earlier) if is_reserved(tenant, &key, &earlier) && covers(&earlier.value()["spec"], &desired["spec"]) => {
-            apply(tenant, &key, desired, Vec::new()).await?
-        }
-        earlier => {
-            if let Some(earlier) = earlier {
-                tenant.remove_orphan(&earlier).await?;
-            }
-            tenant.apply_over(None, &kind::SERVICE, &desired, Vec::new()).await?
-        }
-    };
-    if cluster_ip(&service).is_none() {
-        copy_addresses(&copy, &mut service);
-    }
-    copy_node_ports(&copy, &mut service, false);
-    Ok(Some(service))
-}
-
-/// Whether a host Service still waits for its tenant's. If so, the key comes up again when the wait is over.
-pub(super) fn is_reserved(tenant: &Tenant, key: &Key, copy: &Entry) -> bool {
-    let until = copy.value().annotation(markers::RESERVED_UNTIL).and_then(|time| time.parse::<Timestamp>().ok());
-    let left = until.and_then(|until| Duration::try_from(until.duration_since(tenant.env.now())).ok());
-    left.inspect(|left| tenant.queue.add_after(key, *left + Duration::from_secs(1))).is_some()
+fn is_about_allocation(error: &ApiError) -> bool {
+    error.is_invalid() && ADDRESS_PATHS.iter().chain(&NODE_PORT_PATHS).any(|path| error.to_string().contains(path))
 }
 
 /// Asks the host for the tenant's addresses and ports, and takes the host's choice where that is refused.
@@ -121,7 +58,8 @@ pub(super) async fn apply(
         let outcome = tenant.apply(&kind::SERVICE, &desired, needs.clone()).await;
         let Err(Failure::Api(error)) = &outcome else { return outcome };
         let asked = desired.clone();
-        if error.is_invalid() {
+        if is_about_allocation(error) {
+            holders::await_own(tenant, key, &desired).await?;
             give_up_refused(&mut desired, &existing, &error.to_string());
         }
         if desired == asked {
