@@ -8,6 +8,8 @@ use podferry_sdk::{Json, Manifest, Outcome, Policy, Request, Stop, Value, json, 
 struct Settings {
     /// The value of `GREETING` in every container.
     greeting: String,
+    /// The value of the label `team`.
+    team: Option<String>,
 }
 
 fn recurse(depth: u64) -> u64 {
@@ -44,6 +46,9 @@ impl Policy for Probe {
             _ => {
                 let greeting = json!({"name": "GREETING", "value": request.settings().greeting});
                 podferry_sdk::pod::containers_mut(draft).for_each(|one| one.append("env", [greeting.clone()]));
+                if let Some(team) = &request.settings().team {
+                    draft.set("metadata.labels.team", team.as_str());
+                }
             }
         }
         Ok(())

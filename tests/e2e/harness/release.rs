@@ -84,6 +84,15 @@ impl Release {
         self.host.try_kubectl(&[&["exec", SYNCER, "--", "podferry"], args].concat())
     }
 
+    /// Prints what helps to understand a failed test.
+    pub fn report(&self) {
+        let logs =
+            ["logs", "--selector=podferry.io/release", "--all-containers", "--prefix", "--tail=25", "--ignore-errors"];
+        for args in [&["get", "pods,events"][..], &logs] {
+            eprintln!("{}", self.host.try_kubectl(args).unwrap_or_else(|error| error));
+        }
+    }
+
     pub fn connect(&self) -> (Tunnel, Cluster) {
         let mut command = Command::new(PODFERRY);
         let mut child =
@@ -98,17 +107,7 @@ impl Release {
 impl Drop for Release {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let logs = [
-                "logs",
-                "--selector=podferry.io/release",
-                "--all-containers",
-                "--prefix",
-                "--tail=25",
-                "--ignore-errors",
-            ];
-            for args in [&["get", "pods,events"][..], &logs] {
-                eprintln!("{}", self.host.try_kubectl(args).unwrap_or_else(|error| error));
-            }
+            self.report();
             let _ = Command::new("helm").args(["uninstall", "blue", "--no-hooks", "-n", &self.host.namespace]).output();
         }
     }

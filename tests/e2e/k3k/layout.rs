@@ -1,7 +1,9 @@
 //! What k3k's controller and its own kubelet make for the Cluster `c1`.
 
 use std::fs;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -17,7 +19,8 @@ pub struct K3k {
     pub tenant: Tenant,
     pub supervisor: Supervisor,
     pub cluster_uid: Value,
-    _global: [Created; 3],
+    _global: [Created; 2],
+    _definition: Arc<Created>,
 }
 
 /// The host name of an object in the tenant's `default`.
@@ -43,18 +46,30 @@ fn rule(group: &str, resources: &str, verbs: &str) -> Value {
     json!({"apiGroups": [group], "resources": list(resources), "verbs": list(verbs)})
 }
 
-impl K3k {
-    /// The controller's part, but for the kubeconfig Secret and the kubelet's pods.
-    pub fn start() -> Self {
-        let tenant = Tenant::start_with("k3k", &["--no-node-lifecycle", "--kubelet-certificate-authority=ca.crt"]);
-        let (host, namespace) = (&tenant.host, &tenant.name);
+/// The kind Cluster, which stays on the host while any test has one.
+fn definition(host: &Cluster) -> Arc<Created> {
+    static IN_USE: Mutex<Weak<Created>> = Mutex::new(Weak::new());
+    let mut in_use = IN_USE.lock();
+    in_use.upgrade().unwrap_or_else(|| {
+        host.wait("crd/clusters.k3k.io", Value::is_null);
         let open = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let definition = json!({"spec": {
             "group": "k3k.io", "scope": "Namespaced", "names": {"kind": "Cluster", "plural": "clusters"},
             "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": open}],
         }});
         let definition = object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "clusters.k3k.io", definition);
-        let definition = host.create_until_dropped(&definition);
+        let created = Arc::new(host.create_until_dropped(&definition));
+        *in_use = Arc::downgrade(&created);
+        created
+    })
+}
+
+impl K3k {
+    /// The controller's part, but for the kubeconfig Secret and the kubelet's pods.
+    pub fn start() -> Self {
+        let tenant = Tenant::start_with("k3k", &["--no-node-lifecycle", "--kubelet-certificate-authority=ca.crt"]);
+        let (host, namespace) = (&tenant.host, &tenant.name);
+        let _definition = definition(host);
         let cluster = object("k3k.io/v1beta1", "Cluster", "c1", json!({"spec": {"mode": "shared"}}));
         let cluster_uid = eventually("the Cluster", || host.try_create(&cluster))["metadata"]["uid"].clone();
 
@@ -80,7 +95,7 @@ impl K3k {
         host.create(&object(RBAC, "Role", KUBELET, json!({"rules": rules})));
         host.create(&binding("Role", KUBELET));
         let role = host.create_until_dropped(&object(RBAC, "ClusterRole", namespace, json!({"rules": global_rules})));
-        let _global = [definition, role, host.create_until_dropped(&binding("ClusterRole", namespace))];
+        let _global = [role, host.create_until_dropped(&binding("ClusterRole", namespace))];
 
         let service = |name, port: u16, selector: Value| {
             host.create(&object(
@@ -106,7 +121,7 @@ impl K3k {
             text(&server["spec"]["clusterIP"])
         );
         host.create(&object("v1", "Secret", "k3k-c1-agent-config", json!({"stringData": {"config.yaml": config}})));
-        Self { tenant, supervisor, cluster_uid, _global }
+        Self { tenant, supervisor, cluster_uid, _global, _definition }
     }
 
     /// For a new admin of this name.
@@ -192,13 +207,19 @@ impl K3k {
     }
 }
 
+impl Fixture for K3k {
+    fn report(&self) {
+        let logs = ["logs", "--selector=type=agent", "--prefix", "--tail=60", "--ignore-errors"];
+        for args in [&["get", "pods,events"][..], &logs] {
+            eprintln!("{}", self.tenant.host.try_kubectl(args).unwrap_or_else(|error| error));
+        }
+    }
+}
+
 impl Drop for K3k {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let logs = ["logs", "--selector=type=agent", "--prefix", "--tail=60", "--ignore-errors"];
-            for args in [&["get", "pods,events"][..], &logs] {
-                eprintln!("{}", self.tenant.host.try_kubectl(args).unwrap_or_else(|error| error));
-            }
+            self.report();
         }
     }
 }

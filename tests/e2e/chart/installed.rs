@@ -1,0 +1,160 @@
+//! What one `helm install` gives.
+
+use std::ops::Deref;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::{install, run};
+use crate::harness::release::{PLANE_POD, Release};
+use crate::harness::*;
+
+static INSTALLED: Shared<Installed> = Shared::new(|| Installed(install()));
+
+struct Installed(Release);
+
+impl Deref for Installed {
+    type Target = Release;
+
+    fn deref(&self) -> &Release {
+        &self.0
+    }
+}
+
+impl Fixture for Installed {
+    fn report(&self) {
+        self.0.report();
+    }
+}
+
+impl Drop for Installed {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.uninstall();
+        }
+    }
+}
+
+#[test]
+fn the_tenant_has_the_hosts_service_range() {
+    let release = INSTALLED.join();
+    let (_tunnel, tenant) = release.connect();
+    let ranges = |cluster: &Cluster| cluster.get("servicecidr/kubernetes")["spec"]["cidrs"].clone();
+    assert_eq!(ranges(&tenant), ranges(&release.host));
+}
+
+#[test]
+fn a_pod_finds_its_api_server_by_dns() {
+    let release = INSTALLED.join();
+    let (_tunnel, tenant) = release.connect();
+    run(&tenant, "asker");
+    eventually("DNS", || {
+        tenant.try_kubectl(&["exec", "asker", "--", "nslookup", "-type=a", "kubernetes.default.svc.cluster.local"])
+    });
+}
+
+#[test]
+fn a_pod_cannot_pass_for_one_of_the_charts() {
+    let release = INSTALLED.join();
+    let host = &release.host;
+    let (_tunnel, tenant) = release.connect();
+    let labels = json!({"metadata": {"labels": host.get(PLANE_POD)["metadata"]["labels"]}});
+    tenant.create(&merged(pod("impostor", json!({})), labels));
+    tenant.wait("pod/impostor", is_ready);
+    assert_eq!(host.kubectl(&["get", "pods", "-oname", "--selector=podferry.io/component=control-plane"]), PLANE_POD);
+}
+
+#[test]
+fn the_api_is_exposed() {
+    let release = INSTALLED.join();
+    let host = &release.host;
+    let (_tunnel, tenant) = release.connect();
+    let server = format!("--server=https://{ADDRESS}:{}", host.get("service/blue-api")["spec"]["ports"][0]["nodePort"]);
+    assert_eq!(tenant.kubectl(&[&server, "get", "nodes", "-oname"]), "node/podferry");
+}
+
+#[test]
+fn the_kubeconfig_secret_has_the_admins_labels() {
+    let release = INSTALLED.join();
+    let host = &release.host;
+    assert_eq!(host.get("secret/blue-kubeconfig")["metadata"]["labels"]["argocd.argoproj.io/secret-type"], "cluster");
+}
+
+#[test]
+fn under_the_charts_rights_check_finds_only_that_this_host_enforces_no_fence() {
+    let release = INSTALLED.alone();
+    let findings = eventually("check to pass", || release.podferry(&["check"]));
+    let warnings: Vec<_> = findings.lines().filter(|line| line.contains("warn")).collect();
+    assert!(matches!(warnings[..], [only] if only.contains("no network plugin that enforces")), "{findings}");
+    assert_contains(&findings, "reaches podferry");
+}
+
+#[test]
+fn under_the_charts_rights_status_sees_a_pod() {
+    let release = INSTALLED.join();
+    let (_tunnel, tenant) = release.connect();
+    run(&tenant, "seen");
+    assert_contains(&release.podferry(&["status", "pod/seen"]).unwrap(), "State:   synced");
+}
+
+#[test]
+fn the_tenant_passes_the_fidelity_suite() {
+    let release = INSTALLED.join();
+    let (_tunnel, tenant) = release.connect();
+    let mut suite = Command::new("python3");
+    suite.args(["-B", "-m", "fidelity", "--image", BUSYBOX, "--patience=150", "--only=^(core|kubelet|dns)/"]);
+    suite
+        .arg("--kubeconfig")
+        .arg(&tenant.kubeconfig)
+        .env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/../tests"));
+    let output = suite.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
+}
+
+#[test]
+fn a_backup_brings_back_a_tenant_whose_etcd_and_keys_were_lost_with_the_data_in_its_claims() {
+    let release = INSTALLED.alone();
+    let (_tunnel, tenant) = release.connect();
+    let steady = run(&tenant, "steady");
+    let (host, file) = (&release.host, release.folder.path().join("backup.tar.gz"));
+    let backup = |action: &str| {
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/backup.sh"));
+        assert!(
+            script
+                .args([action, "blue", &host.namespace])
+                .arg(&file)
+                .env("BUSYBOX_IMAGE", BUSYBOX)
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}});
+    tenant.create(&object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec})));
+    let run = |name: &str, script: &str| {
+        let main = container(
+            json!({"command": ["sh", "-c", script], "volumeMounts": [{"name": "data", "mountPath": "/data"}]}),
+        );
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+        eventually("the tenant", || {
+            tenant.try_create(&pod(name, json!({"restartPolicy": "Never", "containers": [main], "volumes": volumes})))
+        });
+        tenant.wait(&format!("pod/{name}"), |pod| pod["status"]["phase"] == "Succeeded");
+    };
+    run("writer", "echo precious >/data/file");
+    backup("save");
+
+    // A control plane that runs would fill its Secret again.
+    host.kubectl(&["scale", "statefulset/blue-control-plane", "--replicas=0"]);
+    host.kubectl(&["delete", "pvc/data-blue-control-plane-0"]);
+    host.kubectl(&["patch", "secret/blue-keys", "--type=merge", "-p", r#"{"data": null}"#]);
+    host.kubectl(&["scale", "statefulset/blue-control-plane", "--replicas=1"]);
+    host.wait(PLANE_POD, is_ready);
+    assert_contains(&tenant.try_kubectl(&["get", "pods"]).unwrap_err(), "certificate");
+    backup("restore");
+    release.podferry(&["adopt"]).unwrap();
+    run("reader", "cat /data/file");
+    assert_eq!(eventually("the log", || tenant.try_kubectl(&["logs", "reader"])), "precious");
+    tenant.kubectl(&["delete", "pod/writer", "pod/reader", "pvc/data"]);
+    assert_eq!(container_id(&tenant.wait("pod/steady", is_ready)), container_id(&steady));
+}

@@ -1,0 +1,34 @@
+//! The Helm chart on the real node.
+
+mod installed;
+mod life;
+
+use serde_json::{Value, json};
+
+use crate::harness::release::Release;
+use crate::harness::*;
+
+fn values() -> Value {
+    Release::values(json!({
+        "rbac": {"nodeStats": true},
+        "expose": {"type": "NodePort", "extraNames": [ADDRESS]},
+        "kubeconfigSecret": {"labels": {"argocd.argoproj.io/secret-type": "cluster"}},
+        "quota": {"pods": 30, "services": 30},
+        "networkPolicy": {"enabled": true},
+    }))
+}
+
+/// Installs a tenant from nothing, and waits until it runs its DNS and takes pods.
+fn install() -> Release {
+    let release = Release::new();
+    release.apply(&values());
+    let (_tunnel, tenant) = release.connect();
+    tenant.in_namespace("kube-system").wait("deployment/coredns", |dns| dns["status"]["readyReplicas"] == 1);
+    tenant.wait("serviceaccount/default", exists);
+    release
+}
+
+fn run(tenant: &Cluster, name: &str) -> Value {
+    tenant.create(&pod(name, json!({})));
+    tenant.wait(&format!("pod/{name}"), is_ready)
+}
