@@ -9,11 +9,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{HttpBody, to_bytes};
+use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::routing::post;
 use axum::{Json, Router};
 use http::StatusCode;
+use http::header::CONTENT_LENGTH;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
@@ -61,11 +62,8 @@ impl Admission {
 async fn answer(State(admission): State<Admission>, request: Request) -> Result<Json<Value>, (StatusCode, String)> {
     Connection::trust(request.extensions());
     let busy = || (StatusCode::TOO_MANY_REQUESTS, "too many large objects are under review".to_owned());
-    let length = request
-        .body()
-        .size_hint()
-        .upper()
-        .map_or(MAX_REVIEW_BYTES, |length| length.min(MAX_REVIEW_BYTES.into()) as u32);
+    let stated = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let length = stated.unwrap_or(MAX_REVIEW_BYTES).min(MAX_REVIEW_BYTES);
     let _room = timeout(PATIENCE, admission.bodies.acquire_many(length)).await.map_err(|_| busy())?;
     let body = timeout(PATIENCE, to_bytes(request.into_body(), length as usize))
         .await

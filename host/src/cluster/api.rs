@@ -58,7 +58,7 @@ pub enum ApiError {
         code: u16,
         reason: String,
         message: String,
-        is_validation: bool,
+        is_permanent: bool,
         retry_after: Option<Duration>,
     },
     /// The object is beyond podferry's limits.
@@ -71,10 +71,14 @@ pub enum ApiError {
 impl ApiError {
     pub(super) fn from_status(side: Side, code: u16, status: &Value, retry_after: Option<Duration>) -> Self {
         let message = status["message"].as_str().map_or_else(|| format!("HTTP status {code}"), clip);
-        // A webhook may answer as validation does, but the API server always names it.
-        let is_validation = status["details"]["causes"].items().iter().any(|cause| cause["field"].is_string())
-            && !message.starts_with("admission webhook");
-        Self::Refused { side, code, reason: status["reason"].text().to_owned(), message, is_validation, retry_after }
+        let names_a_field = status["details"]["causes"].items().iter().any(|cause| cause["field"].is_string());
+        // A webhook or a policy can answer with any code, but the API server then names it first.
+        let is_permanent = match code {
+            413 => message.starts_with("Request entity too large"),
+            422 => names_a_field && !message.starts_with("admission webhook"),
+            _ => false,
+        };
+        Self::Refused { side, code, reason: status["reason"].text().to_owned(), message, is_permanent, retry_after }
     }
 
     pub fn code(&self) -> Option<u16> {
@@ -91,7 +95,7 @@ impl ApiError {
 
     /// The API server itself refuses this content, as it will every time. An admission policy may change its mind.
     pub fn is_permanent(&self) -> bool {
-        matches!(self, Self::Refused { code: 413, .. } | Self::Refused { code: 422, is_validation: true, .. })
+        matches!(self, Self::Refused { is_permanent: true, .. })
     }
 
     /// Validation or admission refuses this content.

@@ -369,7 +369,7 @@ mod tests {
 
     #[test]
     fn a_secrets_values_are_not_kept() {
-        let cache = Cache::new(Side::Tenant, Scope::new(&SECRET, ""), None);
+        let cache = Cache::new(Side::Host, Scope::new(&SECRET, ""), None);
         let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
         let secret = json!({"metadata": {"annotations": annotations}, "data": {"password": "hunter2"}});
         let entry = cache.entry(Received { fields: secret, ..Received::default() }).unwrap();

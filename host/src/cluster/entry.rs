@@ -96,7 +96,7 @@ impl Entry {
         key.write_to(&mut object);
         let is_redacted = scope.redacts() && (key.kind == kind::SECRET || !is_read_by_podferry(&key));
         if is_redacted {
-            redact(&mut object);
+            redact(side, &mut object);
         }
 
         let tags = tags(side, &key, &object, owner.as_ref(), &names).iter().map(|tag| hasher.hash_one(tag)).collect();
@@ -106,8 +106,7 @@ impl Entry {
         let (uid, version) = (object.uid().to_owned(), object.version().unwrap_or_default());
         let (json, has_place_marker): (Arc<str>, _) =
             (to_text(&*object).into(), object.annotation(markers::PLACE).is_some());
-        let held = json.len() + pod_spec.as_ref().map_or(0, |spec| spec.whole.len() + spec.without_bulk.len());
-        let _charge = cache.budget.as_ref().map(|budget| budget.charge(cost(&key.kind, held, size)));
+        let _charge = cache.budget.as_ref().map(|budget| budget.charge(cost(&key.kind, &json, pod_spec.as_deref())));
         Ok(Self {
             key,
             uid,
@@ -202,10 +201,11 @@ fn tags<'a>(
 }
 
 /// Controllers parse all objects of some kinds at once, so those count as parsed.
-fn cost(kind: &Kind, held: usize, size: Size) -> usize {
+fn cost(kind: &Kind, json: &str, spec: Option<&PodSpec>) -> usize {
     const KEYS_AND_INDEXES: usize = 512;
     let is_parsed_together = [&kind::NETWORK_POLICY, &kind::SERVICE, &kind::VOLUME, &kind::NODE].contains(&kind);
-    KEYS_AND_INDEXES + if is_parsed_together { size.weight() } else { held }
+    let own = if is_parsed_together { Size::of(json).weight() } else { json.len() };
+    KEYS_AND_INDEXES + own + spec.map_or(0, |spec| spec.whole.len() + spec.without_bulk.len())
 }
 
 /// The one ConfigMap that podferry needs for each caller of the kubelet API.
@@ -213,12 +213,19 @@ fn is_read_by_podferry(key: &Key) -> bool {
     key.namespace == "kube-system" && key.name == "extension-apiserver-authentication"
 }
 
-fn redact(object: &mut Value) {
+/// A token Secret on the host is judged by its keys. A tenant could put its bulk there, or in annotations.
+fn redact(side: Side, object: &mut Value) {
+    const MAX_ANNOTATION_BYTES: usize = 2048;
     object.unset(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
-    for field in ["data", "binaryData"] {
-        let values =
-            object.get_mut(field).and_then(Value::as_object_mut).into_iter().flat_map(|data| data.values_mut());
-        values.for_each(|value| *value = json!(""));
+    object.unset(&["binaryData"]);
+    if side == Side::Host {
+        let data = object.get_mut("data").and_then(Value::as_object_mut);
+        return data.into_iter().flat_map(|data| data.values_mut()).for_each(|value| *value = json!(""));
+    }
+    object.unset(&["data"]);
+    if to_text(&object["metadata"]["annotations"]).len() > MAX_ANNOTATION_BYTES {
+        let importer = object.annotation(markers::IMPORTED_FOR).filter(|uid| uid.len() < MAX_ANNOTATION_BYTES);
+        object.set(&["metadata", "annotations"], json!({markers::IMPORTED_FOR: importer}));
     }
 }
 

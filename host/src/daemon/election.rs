@@ -6,9 +6,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures::stream::{FuturesUnordered, StreamExt};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::namesake;
 use crate::cluster::{ApiError, Cluster, Entry, Scope};
@@ -19,8 +20,7 @@ use crate::translate::{Names, markers};
 pub const DURATION: Duration = Duration::from_secs(15);
 const DEADLINE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(3);
-/// For one renewal, so that a request which hangs leaves time for two more.
-const TRY: Duration = Duration::from_millis(2500);
+const NO_ANSWER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
 /// On a Lease: the replica of a fleet that asks the holder for it.
 const HEIR: &str = "podferry.io/wanted-by";
@@ -119,6 +119,9 @@ impl Sighting {
     }
 }
 
+/// The Lease as this process last wrote it, and when that write began.
+type Held = (Value, Instant);
+
 pub struct Election<'a> {
     host: &'a Cluster,
     key: Key,
@@ -126,8 +129,7 @@ pub struct Election<'a> {
     identity: String,
     /// Without the right to a Lease, a process must be the only one.
     is_unopposed: bool,
-    /// The Lease as this process last wrote it, and when that write began.
-    held: Option<(Value, Instant)>,
+    held: Option<Held>,
     /// The identity of the cluster that this process serves. A fleet learns it only after it has taken the Lease.
     pub cluster: Arc<OnceLock<String>>,
 }
@@ -157,7 +159,10 @@ impl<'a> Election<'a> {
     pub async fn take(&mut self, lease: Value) -> Result<bool, ApiError> {
         match timeout(DEADLINE, self.write(lease)).await {
             Ok(Err(error)) if error.code() != Some(409) => Err(error),
-            written => Ok(written.is_ok_and(|written| written.is_ok())),
+            written => {
+                self.held = written.ok().and_then(Result::ok);
+                Ok(self.held.is_some())
+            }
         }
     }
 
@@ -206,16 +211,25 @@ impl<'a> Election<'a> {
         if self.is_unopposed {
             return std::future::pending().await;
         }
-        let mut pause = RENEWAL;
         while let Some((lease, renewed)) = self.held.clone() {
-            let renewal = async {
-                sleep(pause).await;
-                self.host.api.within(TRY, self.renew(lease)).await
-            };
-            match timeout_at(renewed + DEADLINE, renewal).await {
-                Ok(Ok(true)) => pause = RENEWAL,
-                Ok(Err(_)) => pause = RETRY,
-                Ok(Ok(false)) | Err(_) => self.held = None,
+            self.held = timeout_at(renewed + DEADLINE, self.renew_persistently(&lease, renewed)).await.ok().flatten();
+        }
+    }
+
+    /// A try that has no answer yet goes on beside the next, so that neither a hung request nor a slow host costs the Lease.
+    async fn renew_persistently(&self, lease: &Value, renewed: Instant) -> Option<Held> {
+        let (mut tries, mut next) = (FuturesUnordered::new(), renewed + RENEWAL);
+        loop {
+            tokio::select! {
+                biased;
+                Some(outcome) = tries.next() => match outcome {
+                    Ok(held) => return held,
+                    Err(_) => next = Instant::now() + RETRY,
+                },
+                () = sleep_until(next) => {
+                    tries.push(self.renew(lease.clone()));
+                    next = Instant::now() + NO_ANSWER;
+                }
             }
         }
     }
@@ -239,20 +253,20 @@ impl<'a> Election<'a> {
         self.held = None;
     }
 
-    /// Whether the Lease is still this process's.
-    async fn renew(&mut self, lease: Value) -> Result<bool, ApiError> {
+    /// None if the Lease is no longer this process's.
+    async fn renew(&self, lease: Value) -> Result<Option<Held>, ApiError> {
         match self.write(lease).await {
             // The answer to an earlier renewal was lost, or somebody has changed or deleted the Lease.
             Err(error) if matches!(error.code(), Some(404 | 409)) => match self.host.get(&self.key).await? {
-                Some(lease) if holder(&lease) != self.identity => Ok(false),
-                lease => self.write(lease.unwrap_or_default()).await.map(|()| true),
+                Some(lease) if holder(&lease) != self.identity => Ok(None),
+                lease => self.write(lease.unwrap_or_default()).await.map(Some),
             },
-            written => written.map(|()| true),
+            written => written.map(Some),
         }
     }
 
     /// Creates the Lease, or replaces the very version that is given.
-    async fn write(&mut self, mut lease: Value) -> Result<(), ApiError> {
+    async fn write(&self, mut lease: Value) -> Result<Held, ApiError> {
         let (began, exists) = (Instant::now(), !lease.is_null());
         if holder(&lease) != self.identity {
             give_to(&mut lease, &self.identity, now(self.host));
@@ -269,7 +283,6 @@ impl<'a> Election<'a> {
         } else {
             self.host.create(&kind::LEASE, &lease).await
         };
-        self.held = Some((stored?, began));
-        Ok(())
+        Ok((stored?, began))
     }
 }

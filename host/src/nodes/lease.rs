@@ -9,7 +9,7 @@ use crate::model::{Json, Key, kind};
 
 pub const RENEWAL: Duration = Duration::from_secs(10);
 /// For one look at a node, so that a request which hangs does not outlast the Lease.
-pub const TRY: Duration = Duration::from_secs(8);
+pub const TRY: Duration = Duration::from_secs(10);
 const LEASE_SECONDS: u32 = 40;
 
 pub async fn renew(cluster: &Cluster, node: &Value) -> Result<(), ApiError> {

@@ -86,8 +86,9 @@ impl Pass<'_> {
         wanted: &[TokenSpec],
     ) -> (Result<(), Failure>, Result<Value, Failure>) {
         let create = self.tenant.create_on_host(&kind::POD, pod);
-        let (tokens, created) = if self.pod["status"]["reason"] == PROVIDER_FAILED {
-            // It was refused before, and is likely to be again.
+        // A new pod often waits once or twice for what it needs. Beyond that it is likely to be refused again.
+        let is_doubtful = self.pod["status"]["reason"] == PROVIDER_FAILED || self.tenant.queue.failures(self.key) > 2;
+        let (tokens, created) = if is_doubtful {
             let created = create.await;
             (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
         } else {
@@ -95,8 +96,8 @@ impl Pass<'_> {
             let (tokens, created) = futures::join!(self.supply_tokens(wanted), create);
             (tokens, created)
         };
-        // Without an answer, the pod may be there.
-        if matches!(&created, Err(Failure::Api(error)) if !error.is_outage()) {
+        // Should the pod be there after all, its next pass issues them again.
+        if matches!(&created, Err(Failure::Api(error)) if error.code().is_some()) {
             return (self.withdraw_tokens().await, created);
         }
         (tokens, created)

@@ -91,7 +91,7 @@ mod tests {
             code,
             reason: String::new(),
             message: String::new(),
-            is_validation: false,
+            is_permanent: false,
             retry_after,
         }
         .into()

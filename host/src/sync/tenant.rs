@@ -42,7 +42,7 @@ impl Host {
             ranges: self.ranges.iter().chain(&service_ranges).copied().collect(),
             service_ranges,
             policy_turns: self.policy_turns.clone(),
-            in_flight: self.in_flight.clone(),
+            in_flight: self.in_flight.for_another_tenant(),
         })
     }
 }

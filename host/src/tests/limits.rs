@@ -78,7 +78,8 @@ async fn in_a_fleet_only_the_tenant_that_is_over_its_budget_is_stopped_and_unuse
     for number in 0..20 {
         let (name, text) = (format!("large-{number}"), "x".repeat(100_000));
         world.tenant.create(object("ConfigMap", &name, json!({"data": {"a": text}, "binaryData": {"b": text}})));
-        world.tenant.create(object("Secret", &name, json!({"data": {"a": text}})));
+        let bulky = json!({"metadata": {"annotations": {"a": text}}, "data": {&text: ""}});
+        world.tenant.create(object("Secret", &name, bulky));
     }
     let entry = |name| json!({"name": name, "kubeconfig": format!("{name}.kubeconfig")});
     let podferry = world.start(json!({"memoryBudgetMiB": 1, "tenants": [entry(TENANT), entry("red")]})).await;

@@ -48,7 +48,13 @@ async fn an_object_from_before_the_place_was_marked_is_known_by_its_name() {
         world.host.create(with_metadata_of(&unplaced, kind, &format!("{}-backup", unplaced.name())))
     });
 
+    let parent = world.host.get(&copy);
+    let owners =
+        json!({"metadata": {"ownerReferences": [{"kind": "Pod", "name": parent.name(), "uid": parent.uid()}]}});
+    let namesake = world.host.create(merged(with_metadata_of(&parent, "ConfigMap", parent.name()), owners));
+
     let _podferry = world.start(json!({})).await;
+    assert_eq!(world.host.get(&format!("configmaps/{}", parent.name())), namesake);
     assert!(is_running(&world.tenant.get("pods/web")));
     world.tenant.delete("pods/web");
     world.host.wait(&copy, is_terminating).await;
@@ -79,4 +85,18 @@ async fn the_copy_of_an_unreadable_object_stays_as_it_is_until_that_is_deleted()
         world.tenant.delete(&object);
         world.wait_for_copy(&object, Value::is_null).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unreadable_claim_can_be_deleted() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let object = "persistentvolumeclaims/data";
+    world.tenant.create(claim("data", json!({})));
+    world.host.provision(&world.on_host(object).await);
+    world.tenant.wait(object, is_bound).await;
+    world.tenant.patch(object, json!({"spec": {"selector": {"matchExpressions": vec![json!({}); 20_000]}}}));
+    world.tenant.wait_for_event("data", "more than 20000 maps").await;
+    world.tenant.delete(object);
+    world.tenant.wait(object, Value::is_null).await;
+    assert_eq!(world.copy(object), Value::Null);
 }

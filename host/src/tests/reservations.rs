@@ -28,7 +28,8 @@ async fn a_service_that_the_tenant_goes_on_to_refuse_is_never_published() {
 
     world.tenant.create(admitted.clone());
     let copy = world.wait_for_copy("services/web", |copy| copy["spec"]["type"] == "LoadBalancer").await;
-    assert_eq!((copy.uid(), node_port(&copy)), (reserved.uid(), node_port(&admitted)));
+    // It is created as a load balancer, for the host's webhooks to see.
+    assert_eq!((copy.uid() == reserved.uid(), node_port(&copy)), (false, node_port(&admitted)));
     assert_eq!(copy["spec"]["clusterIP"], admitted["spec"]["clusterIP"]);
     assert!(copy["spec"]["selector"].is_object() && copy.annotation("example.com/hostname").is_some());
 }
@@ -75,4 +76,36 @@ async fn a_node_port_that_is_in_use_on_the_host_is_refused() {
         assert!(world.tenant.review(at_node_port("new", port)).await.unwrap_err().contains("nodePort"));
     }
     assert_eq!(world.copy("services/own"), own);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_load_balancer_has_its_health_check_port_and_its_named_ports_reserved() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.host.create(at_node_port("admins", 30_000));
+    let balanced = json!({"spec": {"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false}});
+    let local = merged(
+        merged(service("web", json!({})), balanced.clone()),
+        json!({"spec": {"externalTrafficPolicy": "Local"}}),
+    );
+    for taken in [
+        merged(at_node_port("web", 30_000), balanced),
+        merged(local.clone(), json!({"spec": {"healthCheckNodePort": 30_000}})),
+    ] {
+        assert!(world.tenant.review(taken).await.unwrap_err().contains("already allocated"));
+    }
+    let admitted = world.tenant.review(local).await.unwrap();
+    assert_eq!(node_port(&admitted), &Value::Null);
+    assert_eq!(admitted["spec"]["healthCheckNodePort"], node_port(&world.copy("services/web")).as_u64().unwrap());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_review_that_waits_for_the_host_holds_up_no_other() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let _slow = world.host.inject(Fault::Delay(std::time::Duration::from_secs(3)).on("create services"));
+    let start = tokio::time::Instant::now();
+    let other = async {
+        pass(1).await;
+        (world.tenant.review(pod("root", json!({"hostPID": true}))).await.is_err(), start.elapsed().as_secs())
+    };
+    assert_eq!(futures::join!(world.tenant.review(service("web", json!({}))), other).1, (true, 1));
 }

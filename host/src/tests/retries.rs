@@ -30,7 +30,9 @@ async fn a_refusal_whose_text_varies_is_backed_off() {
 async fn a_job_outlasts_the_denial_of_a_host_policy() {
     let from_a_webhook =
         Status { message: "admission webhook \"x\" denied the request".into(), ..Status::invalid("spec", "") };
-    for denial in [Status::new(400, "not now"), Status::new(422, "change freeze"), from_a_webhook] {
+    for denial in
+        [Status::new(400, "not now"), Status::new(413, "too many"), Status::new(422, "change freeze"), from_a_webhook]
+    {
         let (world, _podferry) = World::with(json!({})).await;
         let freeze = world.host.inject(Fault::Refuse(denial.clone()).on("create pods"));
         world.tenant.create(pod("job", json!({"restartPolicy": "Never"})));
@@ -71,16 +73,27 @@ async fn a_token_that_cannot_be_renewed_holds_up_no_update_and_no_other_token() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn pods_behind_a_full_quota_leave_no_token_secret() {
-    let (world, _podferry) = World::with(json!({})).await;
-    let quota = world.host.inject(refusing(403, "exceeded quota").on("create pods"));
-    world.tenant.create(pod("web", json!({})));
-    pass(120).await;
-    assert_eq!((world.companions("secrets"), world.host.faults.count("create secrets")), (vec![], 1));
+async fn pods_that_the_host_refuses_leave_no_token_secret() {
+    for (code, most_secrets) in [(403, 1), (500, 1), (409, 3)] {
+        let (world, _podferry) = World::with(json!({})).await;
+        let quota = world.host.inject(refusing(code, "exceeded quota").on("create pods").times(100));
+        world.tenant.create(pod("web", json!({})));
+        pass(60).await;
+        assert_eq!(world.companions("secrets"), [Value::Null; 0], "{code}");
+        assert!(world.host.faults.count("create secrets") <= most_secrets && quota.hits() < 20, "{code}");
 
-    drop(quota);
-    world.wait_for_copy("pods/web", exists).await;
-    assert_eq!(world.companions("secrets").len(), 1);
+        drop(quota);
+        world.wait_for_copy("pods/web", exists).await;
+        assert_eq!(world.companions("secrets").len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_host_does_not_cost_the_leaders_lease() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let _slow = world.host.inject(Fault::Delay(std::time::Duration::from_secs(4)).on("update leases"));
+    pass(60).await;
+    assert_eq!(world.log().matches("leading").count(), 1);
 }
 
 #[tokio::test(start_paused = true)]

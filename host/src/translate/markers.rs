@@ -49,7 +49,12 @@ pub struct Owner {
 impl Owner {
     /// Without [`PLACE`], an object is the owner's only if [`Names::could_place`](super::Names::could_place) it too.
     pub fn read(kind: &Kind, object: &Value) -> Option<Self> {
-        if object.annotation(PLACE).is_some_and(|marked| marked != place_marker(kind, object.name())) {
+        let is_inherited = match object.annotation(PLACE) {
+            Some(marked) => marked != place_marker(kind, object.name()),
+            // Host names are the same for all kinds, and operators name what they make after its owner.
+            None => object["metadata"]["ownerReferences"].find("name", object.name()).is_some(),
+        };
+        if is_inherited {
             return None;
         }
         let owner_kind = object.annotation(OWNER_KIND).map(Kind::parse).transpose().ok()?;

@@ -49,10 +49,11 @@ fn named_volume(tenant: &Tenant, claim: &Value) -> Option<Value> {
 
 pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure> {
     let original = tenant.cached(Side::Tenant, key);
-    if let Some(why) = original.as_ref().and_then(|original| original.unreadable.as_ref()) {
+    let object = original.as_ref().map(|original| original.value()).unwrap_or_default();
+    // What is read of it is enough to let it go.
+    if let Some(why) = original.as_ref().and_then(|it| it.unreadable.as_ref()).filter(|_| !object.is_terminating()) {
         return Err(Halt::too_large(why).into());
     }
-    let object = original.as_ref().map(|original| original.value()).unwrap_or_default();
     if !tenant.kinds().contains(&kind::CLAIM) {
         return set_finalizer(tenant, &object, false).await;
     }

@@ -20,14 +20,17 @@ const READDRESSING: &str = "podferry.io/readdressing";
 const ADDRESS_FIELDS: [&str; 3] = ["clusterIP", "clusterIPs", "ipFamilies"];
 // How an API server's refusals name what it allocates.
 const ADDRESS_PATHS: [&str; 2] = ["spec.clusterIP", "spec.ipFamilies"];
-const NODE_PORT_PATHS: [&str; 2] = [".nodePort", "spec.healthCheckNodePort"];
+const NODE_PORT_PATH: &str = ".nodePort";
+/// The second comes with the code 500.
+const HEALTH_CHECK_PATHS: [&str; 2] = ["spec.healthCheckNodePort", "HealthCheck NodePort"];
 
 fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
 }
 
 fn is_about_allocation(error: &ApiError) -> bool {
-    error.is_invalid() && ADDRESS_PATHS.iter().chain(&NODE_PORT_PATHS).any(|path| error.to_string().contains(path))
+    let mut paths = ADDRESS_PATHS.iter().chain(&HEALTH_CHECK_PATHS).chain([&NODE_PORT_PATH]);
+    (error.is_invalid() || error.code() == Some(500)) && paths.any(|path| error.to_string().contains(path))
 }
 
 /// Asks the host for the tenant's addresses and ports, and takes the host's choice where that is refused.
@@ -40,7 +43,7 @@ pub(super) async fn apply(
     let uid = desired.annotation(markers::UID).unwrap_or_default().to_owned();
     let is_kept =
         |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| ["", &uid].contains(&&*owner.uid));
-    let mut existing = Value::Null;
+    let (mut existing, mut seen) = (Value::Null, tenant.cached(Side::Host, &Key::of(&kind::SERVICE, &desired)));
     if let Some(copy) = tenant.copy_of(key).filter(is_kept) {
         existing = copy.value();
         let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
@@ -52,10 +55,15 @@ pub(super) async fn apply(
         if cluster_ip(&existing).is_some() && !is_external(&desired) {
             copy_addresses(&existing, &mut desired);
         }
+        // Webhooks that choose a load balancer's class see only its creation.
+        if desired["spec"]["type"] == "LoadBalancer" && existing.annotation(markers::UID).is_none() {
+            tenant.remove(&copy).await?;
+            seen = None;
+        }
     }
 
     loop {
-        let outcome = tenant.apply(&kind::SERVICE, &desired, needs.clone()).await;
+        let outcome = tenant.apply_over(seen.clone(), &kind::SERVICE, &desired, needs.clone()).await;
         let Err(Failure::Api(error)) = &outcome else { return outcome };
         let asked = desired.clone();
         if is_about_allocation(error) {
@@ -74,7 +82,10 @@ fn give_up_refused(desired: &mut Value, existing: &Value, refusal: &str) {
     if is_about(&ADDRESS_PATHS) && cluster_ip(desired).is_some() {
         ADDRESS_FIELDS.iter().for_each(|field| drop(desired.unset(&["spec", field])));
     }
-    if is_about(&NODE_PORT_PATHS) {
+    if is_about(&HEALTH_CHECK_PATHS) {
+        desired.unset(&["spec", "healthCheckNodePort"]);
+    }
+    if is_about(&[NODE_PORT_PATH]) {
         desired.unset(&["spec", "healthCheckNodePort"]);
         desired.items_mut("/spec/ports").iter_mut().for_each(|port| drop(port.unset(&["nodePort"])));
         if desired["spec"]["type"] == existing["spec"]["type"] {
@@ -168,7 +179,7 @@ pub(super) async fn resume_readdressing(tenant: &Tenant, mut service: Value) -> 
     }
     match tenant.cluster.replace(&kind::SERVICE, "", &service).await {
         // Any address is better than none; the next pass tries again for the right one.
-        Err(error) if error.is_invalid() => {
+        Err(error) if error.is_invalid() || is_about_allocation(&error) => {
             give_up_refused(&mut service, &Value::Null, &error.to_string());
             tenant.cluster.replace(&kind::SERVICE, "", &service).await?;
             Err(error.into())

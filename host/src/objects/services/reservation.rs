@@ -14,6 +14,8 @@ use crate::translate::{Owner, fill_placeholders, generated_prefix, markers};
 
 /// Longer than an API server lets a request take.
 const RESERVATION: SignedDuration = SignedDuration::from_secs(90);
+/// The name of the port that holds a `healthCheckNodePort`.
+const HEALTH_CHECK: &str = "podferry-health-check";
 
 /// Gives a Service that is about to be created the addresses of a new host Service, or says why the host
 /// cannot give those that it asks for. If the host cannot be asked now, the Service is left to the syncer.
@@ -50,7 +52,7 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
     let translation = tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
     let Ok(copy) = translation.await.object else { return Ok(None) };
     let desired = placeholder(tenant, &key, &copy);
-    let copy = match place(tenant, &key, &desired).await {
+    let mut copy = match place(tenant, &key, &desired).await {
         Err(Failure::Api(error)) if is_about_allocation(&error) => {
             holders::await_own(tenant, &key, &desired).await?;
             return Err(error.into());
@@ -60,6 +62,8 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
     if cluster_ip(&service).is_none() {
         copy_addresses(&copy, &mut service);
     }
+    let health_check = copy["spec"]["ports"].find("name", HEALTH_CHECK).map(|port| port["nodePort"].clone());
+    copy.set(&["spec", "healthCheckNodePort"], health_check);
     copy_node_ports(&copy, &mut service, false);
     Ok(Some(service))
 }
@@ -68,11 +72,9 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
 fn placeholder(tenant: &Tenant, key: &Key, copy: &Value) -> Value {
     let fields = ADDRESS_FIELDS.into_iter().chain(["ipFamilyPolicy", "ports"]);
     let mut spec: Value = fields.map(|field| (field, copy["spec"][field].clone())).collect();
-    let is_external = matches!(copy["spec"]["type"].text(), "NodePort" | "LoadBalancer");
-    if is_external && copy["spec"]["allocateLoadBalancerNodePorts"] != false {
-        spec["type"] = "NodePort".into();
-    } else {
-        spec.items_mut("/ports").iter_mut().for_each(|port| drop(port.unset(&["nodePort"])));
+    let ports = ports_on_nodes(&copy["spec"]);
+    if !ports.is_empty() {
+        (spec["type"], spec["ports"]) = ("NodePort".into(), ports.into());
     }
     let annotations = json!({markers::RESERVED_UNTIL: timestamp(tenant.env.now() + RESERVATION)});
     let (draft, pipeline) = (json!({"metadata": {"annotations": annotations}, "spec": spec}), tenant.pipeline());
@@ -86,6 +88,22 @@ fn placeholder(tenant: &Tenant, key: &Key, copy: &Value) -> Value {
     let mut placeholder = pipeline.names.stamp(&owner, &Value::Null, draft, &pipeline.names.copy(key));
     placeholder.unset(&["metadata", "annotations", markers::UID]);
     placeholder
+}
+
+/// The ports of a NodePort Service that takes the same node ports as this spec.
+fn ports_on_nodes(spec: &Value) -> Vec<Value> {
+    let is_balanced = spec["type"] == "LoadBalancer";
+    let takes_all = spec["type"] == "NodePort" || (is_balanced && spec["allocateLoadBalancerNodePorts"] != false);
+    let own = spec["ports"].items();
+    let mut ports: Vec<_> = own.iter().filter(|port| takes_all || port["nodePort"].is_number()).cloned().collect();
+    if is_balanced && spec["externalTrafficPolicy"] == "Local" {
+        ports.iter_mut().filter(|port| port["name"].text().is_empty()).for_each(|port| port.set(&["name"], "only"));
+        let unused = (1..).find(|number| own.iter().all(|port| port["port"] != *number));
+        ports.push(
+            json!({"name": HEALTH_CHECK, "port": unused, "protocol": "TCP", "nodePort": spec["healthCheckNodePort"]}),
+        );
+    }
+    ports
 }
 
 async fn place(tenant: &Tenant, key: &Key, desired: &Value) -> Result<Value, Failure> {

@@ -81,7 +81,10 @@ impl Cluster {
             object["apiVersion"] = "v1".into();
         }
         let review = json!({"request": {"uid": "1", "operation": "CREATE", "object": object}});
-        let request = Request::post(url.path()).body(Body::from(review.to_string())).unwrap();
+        let review = review.to_string();
+        let request = Request::post(url.path()).header("content-length", review.len());
+        // As from a connection, where only the header tells the length.
+        let request = request.body(Body::from_stream(Body::from(review).into_data_stream())).unwrap();
         let (code, answer) = self.network.call(url.port_u16().unwrap(), request).await.expect("a webhook");
         assert_eq!(code, 200, "{answer}");
         let response = &serde_json::from_str::<Value>(&answer).unwrap()["response"];
