@@ -55,6 +55,7 @@ released: wasm-target ## Build the last release from git's history, for the test
 
 soak: ## Run the fault tests at full length, and the simulation with a million histories. Slow
 	SIMULATION_HISTORIES=1000000 cargo test --locked -p podferry --lib simulation
+	SOAK=1 cargo test --locked -p podferry --lib tests::outages::
 	SOAK=1 $(MAKE) --no-print-directory e2e TEST='faults:: isolation:: reference_fields:: chart:: --nocapture'
 
 # The peer and the report need no podferry.

@@ -23,34 +23,40 @@ fn set_host_status(tenant: &Tenant, object: &str, status: &Value) {
     tenant.host.kubectl(&["patch", &tenant.on_host(object), "--subresource=status", "--type=merge", "-p", &patch]);
 }
 
-#[test]
-fn a_policy_alone_syncs_a_kind() {
+struct Defined {
+    served: Served,
+    _definitions: [Created; 2],
+}
+
+impl Fixture for Defined {
+    fn report(&self) {
+        self.served.report();
+    }
+}
+
+static DEFINED: Shared<Defined> = Shared::new(|| {
     let tenant = Tenant::start("custom");
-    let _certificates = tenant.host.create_until_dropped(&definition("cert-manager.io", "Certificate"));
-    let _routes = tenant.host.create_until_dropped(&definition("gateway.networking.k8s.io", "HTTPRoute"));
-    let mut podferry = tenant.podferry(json!({"guard": {"ingressDomains": ["blue.test"]}, "policies": [
+    let _definitions = [("cert-manager.io", "Certificate"), ("kitchen.example.com", "Kettle")]
+        .map(|(group, kind)| tenant.host.create_until_dropped(&definition(group, kind)));
+    let config = json!({"guard": {"ingressDomains": ["blue.test"]}, "policies": [
         {"use": "builtin:defaults"},
         {"use": probe::build("kettles", include_str!("../probe/kettles.rs"))},
         {"use": "builtin:certificates", "settings": {"issuers": [{"kind": "ClusterIssuer", "name": "public"}]}},
-        {"use": "builtin:http-routes", "settings": {"gateways": [{"namespace": "edge", "name": "public"}]}},
-    ]}));
+    ]});
+    Defined { served: Served::new(tenant, config), _definitions }
+});
 
-    step("a kind that the host lacks stops alone, and starts when its definition appears");
-    podferry.wait_for_log("Kettle objects are not synced");
-    a_certificate_brings_its_secret_back(&tenant);
-    a_route_attaches_to_the_hosts_gateway(&tenant);
-    let _kettles = tenant.host.create_until_dropped(&definition("kitchen.example.com", "Kettle"));
+fn guest() -> Guest<Defined> {
+    Guest::new(DEFINED.join(), |defined| &defined.served.tenant)
+}
+
+#[test]
+fn what_a_controller_made_for_an_object_comes_up_with_the_status_and_goes_with_the_object() {
+    let tenant = guest();
     tenant.create(&object("v1", "Secret", "blend", json!({"stringData": {"leaf": "assam"}})));
     let kettle = object("kitchen.example.com/v1", "Kettle", "big", json!({"spec": {"recipe": "blend", "litres": 2}}));
     eventually("the definition to reach the tenant", || tenant.try_create(&kettle));
-
-    step("the spec goes down with what it names, and follows changes");
     let copy = tenant.wait_for_copy("kettle/big", exists);
-    assert_eq!(copy["spec"], json!({"recipe": tenant.copy("secret/blend")["metadata"]["name"], "litres": 2}));
-    tenant.patch("kettle/big", &json!({"spec": {"litres": null, "whistle": true}}));
-    tenant.wait_for_copy("kettle/big", |now| now["spec"] == json!({"recipe": copy["spec"]["recipe"], "whistle": true}));
-
-    step("the status comes up, and so does what the controller made for it");
     let owner = json!({"apiVersion": copy["apiVersion"], "kind": "Kettle", "name": copy["metadata"]["name"], "uid": copy["metadata"]["uid"]});
     tenant.host.create(&object(
         "v1",
@@ -62,13 +68,6 @@ fn a_policy_alone_syncs_a_kind() {
     tenant.wait("kettle/big", |kettle| kettle["status"]["cup"] == "cup-1");
     tenant.wait("configmap/big-cup", |cup| cup["data"]["tea"] == "hot");
 
-    step("what was not made for it does not, whatever the policy says");
-    tenant.host.create(&object("v1", "ConfigMap", "hosts-own", json!({"data": {"tea": "private"}})));
-    set_host_status(&tenant, "kettle/big", &json!({"cup": "hosts-own"}));
-    tenant.wait_for_event("big", "SyncRefused", "was not made for");
-    assert_eq!(tenant.get("configmap/big-cup")["data"]["tea"], "hot");
-
-    step("all of it goes with the object");
     tenant.delete("kettle/big");
     for copy in ["kettle/big", "secret/blend"] {
         tenant.wait_for_copy(copy, Value::is_null);
@@ -76,8 +75,9 @@ fn a_policy_alone_syncs_a_kind() {
     tenant.wait("configmap/big-cup", Value::is_null);
 }
 
-fn a_certificate_brings_its_secret_back(tenant: &Tenant) {
-    step("a Certificate's Secret comes back, is renewed, and can be mounted");
+#[test]
+fn a_certificates_secret_comes_back_is_renewed_and_can_be_mounted() {
+    let tenant = guest();
     let spec = json!({"dnsNames": ["blue.test"], "secretName": "tls", "issuerRef": {"kind": "ClusterIssuer", "name": "public"}});
     let certificate = object("cert-manager.io/v1", "Certificate", "site", json!({"spec": spec}));
     eventually("the definition to reach the tenant", || tenant.try_create(&certificate));
@@ -94,19 +94,4 @@ fn a_certificate_brings_its_secret_back(tenant: &Tenant) {
     tenant.run(&pod("site", spec));
     assert_eq!(tenant.shell("pod/site", "cat /tls/tls.crt").unwrap(), "second");
     assert_eq!(tenant.host.get(&format!("secret/{name}")), renewed);
-}
-
-fn a_route_attaches_to_the_hosts_gateway(tenant: &Tenant) {
-    step("an HTTPRoute names the host's Gateway and the copy of its backend");
-    tenant.create(&object("v1", "Service", "site", json!({"spec": {"ports": [{"port": 80}]}})));
-    let rules = json!([{"backendRefs": [{"name": "site", "port": 80}]}]);
-    let spec = json!({"hostnames": ["blue.test"], "parentRefs": [{"name": "public"}], "rules": rules});
-    let route = object("gateway.networking.k8s.io/v1", "HTTPRoute", "site", json!({"spec": spec}));
-    eventually("the definition to reach the tenant", || tenant.try_create(&route));
-    let spec = tenant.wait_for_copy("httproute/site", exists)["spec"].clone();
-    assert_eq!(spec["rules"][0]["backendRefs"][0]["name"], tenant.copy("service/site")["metadata"]["name"]);
-    assert_eq!(spec["parentRefs"][0]["namespace"], "edge");
-
-    set_host_status(tenant, "httproute/site", &json!({"parents": [{"parentRef": spec["parentRefs"][0]}]}));
-    tenant.wait("httproute/site", |route| route["status"]["parents"] == json!([{"parentRef": {"name": "public"}}]));
 }

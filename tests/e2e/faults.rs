@@ -1,7 +1,7 @@
 //! Crashes, outages and restores between real API servers, under pod churn.
 //!
 //! With `SOAK=1` the faults are as many and as long as the docs say; otherwise there are a few short ones.
-//! `FAULTS_SEED` chooses the requests that are hit and the moments of the kills.
+//! `FAULTS_SEED` chooses the churn and the moments of the kills.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Child, Command};
@@ -17,12 +17,10 @@ use crate::harness::*;
 struct Dose {
     kills: u32,
     outage: Duration,
-    /// Noticing a silent watch takes a minute and a half.
-    with_silence: bool,
 }
 
-const QUICK: Dose = Dose { kills: 6, outage: Duration::from_secs(4), with_silence: false };
-const SOAK: Dose = Dose { kills: 100, outage: Duration::from_secs(60), with_silence: true };
+const QUICK: Dose = Dose { kills: 6, outage: Duration::from_secs(4) };
+const SOAK: Dose = Dose { kills: 100, outage: Duration::from_secs(60) };
 
 /// Notes every host pod that there ever is, with the tenant UID that it is for.
 struct Witness(Child, tempfile::NamedTempFile);
@@ -120,20 +118,13 @@ fn wait_for_agreement(tenant: &Tenant) {
 }
 
 #[test]
-fn faults_under_churn_lose_nothing_and_restart_nothing() {
+fn crashes_under_churn_lose_nothing_and_restart_nothing() {
     let dose = if env::var_os("SOAK").is_some() { SOAK } else { QUICK };
     let seed = env::var("FAULTS_SEED").map_or(1, |seed| seed.parse().unwrap());
     // Its nodes must not be judged while podferry is cut off, as in a tenant that the chart runs.
     let tenant = Tenant::start_with("faults", &["--no-node-lifecycle"]);
-    let proxies = [&tenant.kubeconfig, &tenant.host.kubeconfig].map(|upstream| Proxy::start(upstream, seed));
-    let flags = [
-        format!("--tenant-name={}", tenant.name),
-        format!("--host-namespace={}", tenant.name),
-        format!("--tenant-kubeconfig={}", proxies[0].kubeconfig.display()),
-        format!("--host-kubeconfig={}", proxies[1].kubeconfig.display()),
-    ];
     let start = || {
-        let mut podferry = Podferry::spawn(&tenant, &flags, json!({}));
+        let mut podferry = Podferry::spawn(&tenant, &tenant.flags(), json!({}));
         podferry.wait_for_log("leading");
         podferry
     };
@@ -163,27 +154,11 @@ fn faults_under_churn_lose_nothing_and_restart_nothing() {
             drop(podferry);
             podferry = start();
         }
-        let silence = dose.with_silence.then_some(Fault::Silent);
-        for fault in [Fault::Throttled, Fault::Failing, Fault::LosingReplies, Fault::Compacting, Fault::Down]
-            .into_iter()
-            .chain(silence)
-        {
-            for (side, proxy) in ["tenant", "host"].iter().zip(&proxies) {
-                step(&format!("the {side} is {fault:?}"));
-                proxy.set(fault);
-                sleep(if fault == Fault::Down { dose.outage } else { dose.outage / 4 });
-                until("the fault to hit", || proxy.hits(), |hits| *hits > 0);
-                proxy.set(Fault::None);
-                assert_syncs();
-            }
-        }
-
-        step("both credentials rotate");
-        proxies.iter().for_each(Proxy::rotate_credential);
         assert_syncs();
 
         step("the tenant's API server itself is killed");
         tenant.kill("apiserver");
+        podferry.wait_for_log("cannot watch");
         sleep(dose.outage);
         tenant.revive();
         assert_syncs();

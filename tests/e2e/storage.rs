@@ -55,30 +55,73 @@ fn admin(tenant: &Tenant, args: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-#[test]
-fn a_host_claim_goes_only_when_its_own_tenant_claim_is_deleted() {
-    let tenant = Tenant::start("storage");
-    let class = host_class(&tenant, json!({"allowVolumeExpansion": true}));
-    let podferry = tenant.podferry(json!({}));
+/// The host has a class of the tenant's name that binds at once and can grow. One NFS export is open.
+struct Stocked {
+    served: Served,
+    _class: Created,
+}
 
-    step("the host's classes are shown, read-only");
+impl Fixture for Stocked {
+    fn report(&self) {
+        self.served.report();
+    }
+}
+
+static STOCKED: Shared<Stocked> = Shared::new(|| {
+    let tenant = Tenant::start("storage");
+    let _class = host_class(&tenant, json!({"allowVolumeExpansion": true}));
+    Stocked {
+        served: Served::new(tenant, json!({"guard": {"allow": {"volumes": [{"nfs": export("/blue/*")}]}}})),
+        _class,
+    }
+});
+
+fn guest(turn: Turn<Stocked>) -> Guest<Stocked> {
+    Guest::new(turn, |stocked| &stocked.served.tenant)
+}
+
+/// No pod mounts it: the test cluster has no NFS server.
+fn export(path: &str) -> Value {
+    json!({"server": "files.invalid", "path": path})
+}
+
+/// Makes a volume, of a class that has its name.
+fn make_volume(tenant: &Tenant, name: &str, path: &str) {
+    tenant.create(&volume(name, json!({"nfs": export(path), "storageClassName": name})));
+}
+
+/// Writes to the claim `data`, and deletes it while its volume says `Retain`. Returns that volume, and the host's claim.
+fn retain_data(tenant: &Tenant) -> (String, String) {
+    tenant.create(&claim("data", json!({})));
+    tenant.run(&user("writer", "data"));
+    tenant.shell("pod/writer", "echo precious >/data/file").unwrap();
+    let (stand_in, on_host) = (volume_of(tenant, "pvc/data"), tenant.on_host("pvc/data"));
+    assert_eq!(tenant.get(&stand_in)["spec"]["persistentVolumeReclaimPolicy"], "Delete");
+    tenant.patch(&stand_in, &reclaim_policy("Retain"));
+    tenant.kubectl(&["delete", "pod/writer", "pvc/data"]);
+    tenant.wait(&stand_in, is_released);
+    (stand_in, on_host)
+}
+
+#[test]
+fn a_claim_waits_for_its_first_consumer_and_is_then_bound_to_a_stand_in_in_both_directions() {
+    let tenant = guest(STOCKED.join());
     let shown = tenant.wait("storageclass/standard", exists);
     assert_eq!(shown["volumeBindingMode"], "WaitForFirstConsumer");
-    tenant.wait(&class.name, exists);
-    tenant.patch(&class.name, &json!({"allowVolumeExpansion": false}));
-    tenant.wait(&class.name, |class| class["allowVolumeExpansion"] == true);
-
-    step("a claim waits for its first consumer, then is bound to a stand-in in both directions");
     tenant.create(&claim("data", json!({})));
     assert_eq!(tenant.wait_for_copy("pvc/data", exists)["status"]["phase"], "Pending");
     tenant.run(&user("user", "data"));
     let bound = tenant.wait("pvc/data", is_bound);
     let stand_in = format!("pv/{}", text(&bound["spec"]["volumeName"]));
     assert_eq!(tenant.wait(&stand_in, is_bound)["spec"]["claimRef"]["uid"], bound["metadata"]["uid"]);
+}
 
-    growth_and_sources_go_down(&tenant);
-
-    step("a deleted claim keeps its copy while a pod uses it, and then takes copy and stand-in along");
+#[test]
+fn a_deleted_claim_keeps_its_copy_while_a_pod_uses_it_and_then_takes_copy_and_stand_in_along() {
+    let tenant = guest(STOCKED.join());
+    tenant.create(&claim("data", json!({})));
+    tenant.run(&user("user", "data"));
+    let stand_in = volume_of(&tenant, "pvc/data");
     tenant.delete("pvc/data");
     tenant.shell("pod/user", "echo still here >/data/file").unwrap();
     assert_eq!(tenant.copy("pvc/data")["metadata"]["deletionTimestamp"], Value::Null);
@@ -88,47 +131,12 @@ fn a_host_claim_goes_only_when_its_own_tenant_claim_is_deleted() {
         tenant.wait(gone, Value::is_null);
     }
     tenant.wait_for_copy("pvc/data", Value::is_null);
-
-    let at_once = json!({"storageClassName": tenant.name});
-    for name in ["missing", "deleted", "vanishes"] {
-        tenant.create(&claim(name, at_once.clone()));
-        tenant.wait(&format!("pvc/{name}"), is_bound);
-    }
-    let kept = tenant.copy("pvc/missing");
-
-    step("after a restart a claim that was deleted goes, and one that is merely missing is kept");
-    drop(podferry);
-    tenant.delete("pvc/deleted");
-    tenant.delete("pvc/missing");
-    tenant.patch("pvc/missing", &json!({"metadata": {"finalizers": null}}));
-    let mut podferry = tenant.podferry(json!({}));
-    tenant.wait_for_copy("pvc/deleted", Value::is_null);
-    podferry.wait_for_log("it is kept");
-
-    step("a new claim of that name neither gets the data nor can delete it");
-    tenant.create(&claim("missing", at_once));
-    tenant.wait_for_event("missing", "SyncRefused", "earlier claim");
-    tenant.kubectl(&["delete", "pvc/missing"]);
-
-    step("a host claim that vanished is reported, and not replaced");
-    tenant.host.kubectl(&["delete", &tenant.on_host("pvc/vanishes")]);
-    tenant.wait_for_event("vanishes", "SyncRefused", "not replaced");
-    assert_eq!((tenant.copy("pvc/vanishes"), tenant.copy("pvc/missing")), (Value::Null, kept));
-
-    step("switching claims off releases the finalizer and deletes nothing");
-    drop(podferry);
-    let _podferry = tenant.podferry(json!({"sync": {"persistentVolumeClaims": {"enabled": false}}}));
-    tenant.kubectl(&["delete", "pvc/growing", "--timeout=150s"]);
-    assert!(is_bound(&tenant.copy("pvc/growing")));
-
-    step("a class goes when the host's does");
-    let name = class.name.clone();
-    drop(class);
-    tenant.wait(&name, Value::is_null);
 }
 
-fn growth_and_sources_go_down(tenant: &Tenant) {
-    step("growth goes down and the new capacity comes up");
+#[test]
+fn growth_goes_down_and_the_new_capacity_comes_up() {
+    let tenant = guest(STOCKED.join());
+    tenant.wait(&format!("storageclass/{}", tenant.name), exists);
     tenant.create(&claim("growing", json!({"storageClassName": tenant.name})));
     let stand_in = format!("pv/{}", text(&tenant.wait("pvc/growing", is_bound)["spec"]["volumeName"]));
     tenant.patch("pvc/growing", &json!({"spec": {"resources": {"requests": {"storage": "2Mi"}}}}));
@@ -138,46 +146,29 @@ fn growth_and_sources_go_down(tenant: &Tenant) {
     tenant.host.kubectl(&["patch", &tenant.on_host("pvc/growing"), "--subresource=status", "-p", grown]);
     tenant.wait("pvc/growing", |claim| claim["status"]["capacity"]["storage"] == "2Mi");
     tenant.wait(&stand_in, |volume| volume["spec"]["capacity"]["storage"] == "2Mi");
-
-    step("a data source is renamed");
-    let source = json!({"kind": "PersistentVolumeClaim", "name": "growing"});
-    tenant.create(&claim("clone", json!({"dataSource": source})));
-    let spec = tenant.wait_for_copy("pvc/clone", exists)["spec"].clone();
-    assert_eq!(spec["dataSource"]["name"], tenant.copy("pvc/growing")["metadata"]["name"]);
-
-    step("the empty class binds no volume of the host's");
-    tenant.create(&claim("classless", json!({"storageClassName": ""})));
-    tenant.wait_for_event("classless", "SyncWaiting", "the empty storage class");
-    assert_eq!(tenant.copy("pvc/classless"), Value::Null);
 }
 
 #[test]
-fn a_volume_that_says_retain_keeps_its_data_for_any_later_claim() {
-    let tenant = Tenant::start("retain");
-    let podferry = tenant.podferry(json!({}));
-    tenant.create(&claim("data", json!({})));
-    tenant.run(&user("writer", "data"));
-    tenant.shell("pod/writer", "echo precious >/data/file").unwrap();
-    let (stand_in, on_host) = (volume_of(&tenant, "pvc/data"), tenant.on_host("pvc/data"));
-    assert_eq!(tenant.get(&stand_in)["spec"]["persistentVolumeReclaimPolicy"], "Delete");
-
-    step("the volume is released, and status says what the host keeps and how to let it go");
-    tenant.patch(&stand_in, &reclaim_policy("Retain"));
-    tenant.kubectl(&["delete", "pod/writer", "pvc/data"]);
-    tenant.wait(&stand_in, is_released);
+fn status_says_what_the_host_keeps_and_delete_on_the_released_volume_lets_it_go() {
+    let tenant = guest(STOCKED.join());
+    let (stand_in, on_host) = retain_data(&tenant);
     let status = admin(&tenant, &["status"]);
-    assert_contains(&status, "from default/data");
+    assert_contains(&status, &format!("from {}/data", tenant.namespace));
     assert_contains(&status, &format!("kubectl patch {}", stand_in.replace('/', " ")));
-
-    step("a pod and a claim under the old name get nothing of that data");
-    tenant.create(&user("namesake", "data"));
-    tenant.wait_for_event("namesake", "MissingReference", "default/data");
-    assert_eq!(tenant.copy("pod/namesake"), Value::Null);
     tenant.create(&claim("data", json!({})));
-    tenant.wait("pod/namesake", is_ready);
+    tenant.run(&user("namesake", "data"));
     assert_eq!(tenant.shell("pod/namesake", "ls /data").unwrap(), "");
+    assert!(is_bound(&tenant.host.get(&on_host)));
+    tenant.patch(&stand_in, &reclaim_policy("Delete"));
+    tenant.host.wait(&on_host, Value::is_null);
+    tenant.wait(&stand_in, Value::is_null);
+    assert_eq!(tenant.shell("pod/namesake", "echo ok >/data/file; cat /data/file").unwrap(), "ok");
+}
 
-    step("a claim in another namespace gets it once the volume is free, though its pod came first");
+#[test]
+fn a_claim_in_another_namespace_gets_retained_data_once_the_volume_is_free_though_its_pod_came_first() {
+    let tenant = guest(STOCKED.alone());
+    let (stand_in, _) = retain_data(&tenant);
     tenant.kubectl(&["create", "namespace", "other"]);
     let other = tenant.in_namespace("other");
     other.wait("serviceaccount/default", exists);
@@ -187,14 +178,23 @@ fn a_volume_that_says_retain_keeps_its_data_for_any_later_claim() {
     tenant.patch(&stand_in, &json!({"spec": {"claimRef": null}}));
     other.wait("pod/reader", is_ready);
     assert_eq!(tenant.shell("pod/other/reader", "cat /data/file").unwrap(), "precious");
+}
 
-    step("it is kept even if the claim goes unseen, and a claim of its class finds it without its name");
+#[test]
+fn retained_data_is_kept_though_its_claim_goes_unseen_and_a_claim_of_its_class_finds_it() {
+    let tenant = BARE.unserved();
+    let podferry = tenant.podferry(json!({}));
+    tenant.create(&claim("data", json!({})));
+    tenant.run(&user("writer", "data"));
+    tenant.shell("pod/writer", "echo precious >/data/file").unwrap();
+    let stand_in = volume_of(&tenant, "pvc/data");
+    tenant.patch(&stand_in, &reclaim_policy("Retain"));
     drop(podferry);
-    let reader = tenant.on_host("pod/other/reader");
-    other.kubectl(&["delete", "pod/reader", "--force"]);
-    tenant.host.kubectl(&["delete", &reader]);
-    other.delete("pvc/again");
-    other.patch("pvc/again", &json!({"metadata": {"finalizers": null}}));
+    let writer = tenant.on_host("pod/writer");
+    tenant.kubectl(&["delete", "pod/writer", "--force"]);
+    tenant.host.kubectl(&["delete", &writer]);
+    tenant.delete("pvc/data");
+    tenant.patch("pvc/data", &json!({"metadata": {"finalizers": null}}));
     tenant.wait(&stand_in, is_released);
     let mut podferry = tenant.podferry(json!({}));
     podferry.wait_for_log("keeping the host's claim");
@@ -202,27 +202,25 @@ fn a_volume_that_says_retain_keeps_its_data_for_any_later_claim() {
     tenant.create(&claim("third", json!({})));
     tenant.run(&user("third", "third"));
     assert_eq!(tenant.shell("pod/third", "cat /data/file").unwrap(), "precious");
-
-    step("Delete on the released volume lets the data go");
-    tenant.kubectl(&["delete", "pod/third", "pvc/third"]);
-    tenant.wait(&stand_in, is_released);
-    assert!(is_bound(&tenant.host.get(&on_host)));
-    tenant.patch(&stand_in, &reclaim_policy("Delete"));
-    tenant.host.wait(&on_host, Value::is_null);
-    tenant.wait(&stand_in, Value::is_null);
-    assert_eq!(tenant.shell("pod/namesake", "echo ok >/data/file; cat /data/file").unwrap(), "ok");
 }
 
 #[test]
-fn a_claim_gets_a_volume_made_in_the_tenant_only_if_its_source_is_listed() {
-    let tenant = Tenant::start("own-volume");
-    // No pod mounts it: the test cluster has no NFS server.
-    let source = |path| json!({"server": "files.invalid", "path": path});
-    let _podferry = tenant.podferry(json!({"guard": {"allow": {"volumes": [{"nfs": source("/blue/*")}]}}}));
-    let make = |name, path| tenant.create(&volume(name, json!({"nfs": source(path), "storageClassName": name})));
+fn a_pod_that_waits_on_the_host_follows_its_claim_to_a_retained_volume() {
+    let tenant = guest(STOCKED.join());
+    let (stand_in, _) = retain_data(&tenant);
+    tenant.create(&claim("later", json!({"storageClassName": "unserved"})));
+    tenant.create(&user("reader", "later"));
+    tenant.wait_for_copy("pod/reader", exists);
+    let named = json!({"name": "later", "uid": null, "resourceVersion": null});
+    tenant.patch(&stand_in, &json!({"spec": {"claimRef": named, "storageClassName": "unserved"}}));
+    tenant.wait("pod/reader", is_ready);
+    assert_eq!(tenant.shell("pod/reader", "cat /data/file").unwrap(), "precious");
+}
 
-    step("another source is refused, whether a claim names the volume or only its class");
-    make("closed", "/red");
+#[test]
+fn a_source_that_is_not_listed_is_refused_whether_a_claim_names_the_volume_or_only_its_class() {
+    let tenant = guest(STOCKED.join());
+    make_volume(&tenant, "closed", "/red");
     let named = claim("named", json!({"storageClassName": "closed", "volumeName": "closed"}));
     // Admission knows of the volume a moment after it is stored.
     let dry_run =
@@ -232,77 +230,88 @@ fn a_claim_gets_a_volume_made_in_the_tenant_only_if_its_source_is_listed() {
     tenant.wait_for_event("matched", "SyncRefused", "the volume closed");
     assert_eq!(tenant.copy("pvc/matched"), Value::Null);
     assert!(!is_bound(&tenant.get("pvc/matched")));
-
-    step("a listed one reaches the host for this claim alone, even if the claim came first");
-    tenant.create(&claim("data", json!({"storageClassName": "open"})));
-    tenant.wait_for_copy("pvc/data", exists);
-    make("open", "/blue/db");
-    let copy = tenant.wait_for_copy("pvc/data", is_bound);
-    let made = format!("pv/{}", text(&copy["spec"]["volumeName"]));
-    let spec = tenant.host.get(&made)["spec"].clone();
-    assert_eq!((&spec["nfs"], &spec["claimRef"]["uid"]), (&source("/blue/db"), &copy["metadata"]["uid"]));
-    assert_eq!(spec["persistentVolumeReclaimPolicy"], "Retain");
-    assert_eq!(volume_of(&tenant, "pvc/data"), "pv/open");
-
-    step("a volume that is forced away leaves its claim Lost, and one with another source is not taken for it");
-    tenant.delete("pv/open");
-    tenant.patch("pv/open", &json!({"metadata": {"finalizers": null}}));
-    let lost = tenant.wait("pvc/data", |claim| claim["status"]["phase"] == "Lost");
-    std::thread::sleep(std::time::Duration::from_secs(2));
-    assert_eq!(tenant.get("pvc/data"), lost);
-    make("open", "/blue/other");
-    tenant.wait_for_event("data", "VolumeIgnored", "other storage");
-
-    step("the host's volume goes with the claim, and the tenant's stays");
-    tenant.kubectl(&["delete", "pvc/data"]);
-    tenant.host.wait(&made, Value::is_null);
-    tenant.wait("pv/open", is_released);
-
-    step("an ephemeral volume does not take a claim that has its name");
-    let spec = tenant.create(&claim("thief-v", json!({})))["spec"].clone();
-    tenant.wait_for_copy("pvc/thief-v", exists);
-    tenant.create(&pod(
-        "thief",
-        json!({"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}]}),
-    ));
-    tenant.wait_for_event("thief", "SyncWaiting", "was not made for this pod");
-    assert_eq!(tenant.copy("pod/thief"), Value::Null);
 }
 
 #[test]
-fn a_tenant_that_is_shown_no_class_can_grow_its_claims_and_is_told_what_the_host_lacks() {
+fn a_listed_source_reaches_the_host_for_one_claim_even_if_that_came_first_and_goes_with_it() {
+    let tenant = guest(STOCKED.join());
+    tenant.create(&claim("data", json!({"storageClassName": "open"})));
+    tenant.wait_for_copy("pvc/data", exists);
+    make_volume(&tenant, "open", "/blue/db");
+    let copy = tenant.wait_for_copy("pvc/data", is_bound);
+    let made = format!("pv/{}", text(&copy["spec"]["volumeName"]));
+    let spec = tenant.host.get(&made)["spec"].clone();
+    assert_eq!((&spec["nfs"], &spec["claimRef"]["uid"]), (&export("/blue/db"), &copy["metadata"]["uid"]));
+    assert_eq!(spec["persistentVolumeReclaimPolicy"], "Retain");
+    assert_eq!(volume_of(&tenant, "pvc/data"), "pv/open");
+
+    tenant.kubectl(&["delete", "pvc/data"]);
+    tenant.host.wait(&made, Value::is_null);
+    tenant.wait("pv/open", is_released);
+}
+
+#[test]
+fn a_volume_that_is_forced_away_leaves_its_claim_lost_and_one_with_another_source_is_not_taken_for_it() {
+    let tenant = guest(STOCKED.join());
+    make_volume(&tenant, "forced", "/blue/forced");
+    tenant.create(&claim("data", json!({"storageClassName": "forced"})));
+    tenant.wait_for_copy("pvc/data", is_bound);
+    assert_eq!(volume_of(&tenant, "pvc/data"), "pv/forced");
+    let made = format!("pv/{}", text(&tenant.copy("pvc/data")["spec"]["volumeName"]));
+    tenant.delete("pv/forced");
+    tenant.patch("pv/forced", &json!({"metadata": {"finalizers": null}}));
+    let lost = tenant.wait("pvc/data", |claim| claim["status"]["phase"] == "Lost");
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(tenant.get("pvc/data"), lost);
+    make_volume(&tenant, "forced", "/blue/other");
+    tenant.wait_for_event("data", "VolumeIgnored", "other storage");
+    tenant.kubectl(&["delete", "pvc/data"]);
+    tenant.host.wait(&made, Value::is_null);
+}
+
+/// The tenant is shown no class, and `gp2` stands for the host's class that can grow.
+static BLIND: Shared<Stocked> = Shared::new(|| {
     let tenant = Tenant::start("classes");
     let _class = host_class(&tenant, json!({"allowVolumeExpansion": true}));
     let claims = json!({"use": "builtin:claims", "settings": {"classes": {"gp2": tenant.name}}});
     let policies = json!([{"use": "builtin:defaults", "without": ["claims"]}, claims]);
-    let _podferry = tenant.podferry(json!({"sync": {"storageClasses": {"enabled": false}}, "policies": policies}));
-    let grow = |claim| {
-        let patch = r#"{"spec": {"resources": {"requests": {"storage": "2Mi"}}}}"#;
-        eventually("the tenant to let it grow", || tenant.try_kubectl(&["patch", claim, "-p", patch]));
-    };
+    let config = json!({"sync": {"storageClasses": {"enabled": false}}, "policies": policies});
+    Stocked { served: Served::new(tenant, config), _class }
+});
 
-    step("a mapped class is served by the host's, and grows");
+fn grow(tenant: &Tenant, claim: &str) {
+    let patch = r#"{"spec": {"resources": {"requests": {"storage": "2Mi"}}}}"#;
+    eventually("the tenant to let it grow", || tenant.try_kubectl(&["patch", claim, "-p", patch]));
+}
+
+#[test]
+fn a_mapped_class_is_served_by_the_hosts_and_grows_by_a_placeholder_that_goes_with_its_last_claim() {
+    let tenant = guest(BLIND.join());
     tenant.create(&claim("mapped", json!({"storageClassName": "gp2"})));
     assert_eq!(tenant.wait_for_copy("pvc/mapped", is_bound)["spec"]["storageClassName"], tenant.name);
-    grow("pvc/mapped");
+    grow(&tenant, "pvc/mapped");
     tenant.wait_for_copy("pvc/mapped", |copy| copy["spec"]["resources"]["requests"]["storage"] == "2Mi");
+    tenant.kubectl(&["delete", "pvc/mapped"]);
+    tenant.wait("storageclass/gp2", Value::is_null);
+}
 
-    step("a claim without a class shows the host's default, and the host says if that cannot grow");
+#[test]
+fn a_claim_without_a_class_shows_the_hosts_default_and_the_host_says_if_that_cannot_grow() {
+    let tenant = guest(BLIND.join());
     tenant.create(&claim("plain", json!({})));
     tenant.run(&user("user", "plain"));
     assert_eq!(tenant.wait("pvc/plain", is_bound)["spec"]["storageClassName"], "standard");
-    grow("pvc/plain");
+    grow(&tenant, "pvc/plain");
     tenant.wait_for_event("plain", "SyncFailed", "resize");
+}
 
-    step("a class that only the tenant has is not said to be missing there");
+#[test]
+fn a_class_that_only_the_tenant_has_is_not_said_to_be_missing_there() {
+    let tenant = guest(BLIND.join());
     let own = json!({"provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer"});
     tenant.create(&object("storage.k8s.io/v1", "StorageClass", "own", own));
     tenant.create(&claim("unserved", json!({"storageClassName": "own"})));
     tenant.wait_for_event("unserved", "ProvisioningFailed", "on the host: ");
-
-    step("a placeholder goes with the last claim of its class");
-    tenant.kubectl(&["delete", "pvc/mapped"]);
-    tenant.wait("storageclass/gp2", Value::is_null);
 }
 
 #[test]
@@ -324,7 +333,7 @@ fn in_mirror_mode_a_free_local_volume_draws_the_pod_to_its_node() {
     });
     let _podferry = tenant.podferry(json!({"nodes": {"mode": "mirror"}}));
 
-    step("a pod that asks for a node gets the volume there, and the next one goes where a volume is left");
+    // The first asks for a node. The second goes where a volume is left.
     let pinned = json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": nodes[0]}}});
     for (name, wish, node) in [("first", pinned, nodes[0]), ("second", json!({}), nodes[1])] {
         tenant.create(&claim(name, json!({"storageClassName": tenant.name})));
@@ -338,7 +347,7 @@ fn in_mirror_mode_a_free_local_volume_draws_the_pod_to_its_node() {
 }
 
 #[test]
-fn without_a_default_class_a_claim_binds_only_a_volume_that_is_labelled_for_its_tenant() {
+fn without_a_default_class_a_claim_binds_only_a_volume_that_is_labelled_for_its_tenant_until_one_comes() {
     // The shared host has a default class, so a bare control plane stands in for it.
     let (tenant, host) = (Tenant::start("classless"), Tenant::start("bare"));
     let mut flags = tenant.flags();
@@ -357,7 +366,6 @@ fn without_a_default_class_a_claim_binds_only_a_volume_that_is_labelled_for_its_
     tenant.wait_for_event("second", "UnknownClass", "no default storage class");
     assert_eq!(host.get("pv/admins")["spec"]["claimRef"], Value::Null);
 
-    step("a default class that comes later serves the claim that waits");
     let default = json!({"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}});
     let class = json!({"metadata": default, "provisioner": "example.com/disks"});
     host.create(&object("storage.k8s.io/v1", "StorageClass", "later", class));
@@ -368,59 +376,4 @@ fn without_a_default_class_a_claim_binds_only_a_volume_that_is_labelled_for_its_
         || json!(host.list("pvc")),
         |copies| items(copies).iter().any(can_be_provisioned),
     );
-}
-
-#[test]
-fn a_class_that_says_retain_keeps_data_that_came_and_went_while_podferry_was_down() {
-    let tenant = Tenant::start("unseen");
-    let podferry = tenant.podferry(json!({}));
-    let late = json!({"provisioner": "example.com/disks", "volumeBindingMode": "WaitForFirstConsumer"});
-    let retains = merged(late, json!({"reclaimPolicy": "Retain"}));
-    tenant.create(&object("storage.k8s.io/v1", "StorageClass", &tenant.name, retains));
-    tenant.create(&claim("data", json!({"storageClassName": tenant.name})));
-    tenant.wait_for_copy("pvc/data", exists);
-    let on_host = tenant.on_host("pvc/data");
-    drop(podferry);
-    let _class = host_class(&tenant, json!({}));
-    tenant.host.wait(&on_host, is_bound);
-    tenant.delete("pvc/data");
-
-    let _podferry = tenant.podferry(json!({}));
-    tenant.wait("pvc/data", Value::is_null);
-    until("a released volume", || json!(tenant.list("pv")), |volumes| is_released(&volumes[0]));
-    assert_eq!(tenant.host.get(&on_host)["metadata"]["deletionTimestamp"], Value::Null);
-    assert!(is_bound(&tenant.host.get(&on_host)));
-}
-
-#[test]
-fn a_pod_that_waits_on_the_host_follows_its_claim_to_a_retained_volume() {
-    let tenant = Tenant::start("stranded");
-    let _podferry = tenant.podferry(json!({}));
-    tenant.create(&claim("data", json!({})));
-    tenant.run(&user("writer", "data"));
-    tenant.shell("pod/writer", "echo precious >/data/file").unwrap();
-    let stand_in = volume_of(&tenant, "pvc/data");
-    tenant.patch(&stand_in, &reclaim_policy("Retain"));
-    tenant.kubectl(&["delete", "pod/writer", "pvc/data"]);
-    tenant.wait(&stand_in, is_released);
-
-    tenant.create(&claim("later", json!({"storageClassName": "unserved"})));
-    tenant.create(&user("reader", "later"));
-    tenant.wait_for_copy("pod/reader", exists);
-    let named = json!({"name": "later", "uid": null, "resourceVersion": null});
-    tenant.patch(&stand_in, &json!({"spec": {"claimRef": named, "storageClassName": "unserved"}}));
-    tenant.wait("pod/reader", is_ready);
-    assert_eq!(tenant.shell("pod/reader", "cat /data/file").unwrap(), "precious");
-}
-
-#[test]
-fn the_hosts_default_class_is_the_tenants_only_if_it_is_open_in_every_namespace() {
-    let tenant = Tenant::start("default-class");
-    let _class = host_class(&tenant, json!({}));
-    let exception = json!({"names": ["monitoring"], "allow": {"storageClasses": ["standard"]}});
-    let _podferry =
-        tenant.podferry(json!({"guard": {"allow": {"storageClasses": [tenant.name]}, "namespaces": [exception]}}));
-    tenant.wait("storageclass/standard", exists);
-    tenant.create(&claim("data", json!({})));
-    assert_eq!(tenant.wait_for_copy("pvc/data", is_bound)["spec"]["storageClassName"], tenant.name);
 }

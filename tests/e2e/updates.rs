@@ -24,23 +24,51 @@ fn sized(cpu: &str) -> Value {
     json!({"resources": {"requests": {"cpu": cpu}}})
 }
 
-#[test]
-fn the_tenants_changes_go_down_and_the_hosts_start_no_fight() {
-    let tenant = Tenant::start("updates");
-    let webhook = HostWebhook::start(&tenant, inject);
-    let settings = json!({"metadata": {"fromHost": ["cost.example.com/"]}});
-    let guard = json!({"allow": {"annotations": ["b"], "tolerations": ["example.com/spot"]}});
-    let _podferry =
-        tenant.podferry(json!({"guard": guard, "policies": [{"use": "builtin:defaults", "settings": settings}]}));
+struct Meshed {
+    webhook: HostWebhook,
+    served: Served,
+}
 
-    step("a sidecar that the host adds is hidden from the tenant");
+impl Fixture for Meshed {
+    fn report(&self) {
+        self.served.report();
+    }
+}
+
+static MESHED: Shared<Meshed> = Shared::new(|| {
+    let tenant = Tenant::start("updates");
+    let guard = json!({"allow": {"annotations": ["b"], "tolerations": ["example.com/spot"]}});
+    Meshed { webhook: HostWebhook::start(&tenant, inject), served: Served::new(tenant, json!({"guard": guard})) }
+});
+
+/// A namespace in which the pod `web` runs, that pod, and its place on the host.
+fn running(turn: Turn<Meshed>) -> (Guest<Meshed>, Value, String) {
+    let tenant = Guest::new(turn, |meshed| &meshed.served.tenant);
     let main = container(merged(sized("10m"), json!({"image": "registry.invalid/busybox:lab"})));
     let started = tenant.run(&pod("web", json!({"containers": [main]})));
     let place = tenant.on_host("pod/web");
+    (tenant, started, place)
+}
+
+fn resize(tenant: &Tenant, cpu: &str) {
+    let patch = json!({"spec": {"containers": [merged(sized(cpu), json!({"name": "main"}))]}});
+    tenant.kubectl(&["patch", "pod/web", "--subresource=resize", "-p", &patch.to_string()]);
+}
+
+fn has_cpu(pod: &Value, cpu: &str) -> bool {
+    pod["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"] == cpu
+}
+
+#[test]
+fn a_sidecar_that_the_host_adds_is_hidden_from_the_tenant() {
+    let (tenant, started, place) = running(MESHED.join());
     assert_eq!(names(&tenant.host.get(&place)["spec"]["containers"]), ["proxy", "main"]);
     assert_eq!(names(&started["status"]["containerStatuses"]), ["main"]);
+}
 
-    step("labels, annotations, tolerations and a deadline go down, and the host's own stay");
+#[test]
+fn labels_annotations_tolerations_and_a_deadline_go_down_and_the_hosts_own_stay() {
+    let (tenant, started, place) = running(MESHED.join());
     let mut tolerations = items(&started["spec"]["tolerations"]).to_vec();
     tolerations.push(json!({"key": "example.com/spot", "operator": "Exists"}));
     let spec = json!({"tolerations": tolerations, "activeDeadlineSeconds": 3000});
@@ -51,28 +79,13 @@ fn the_tenants_changes_go_down_and_the_hosts_start_no_fight() {
     tenant.patch("pod/web", &json!({"metadata": {"labels": {"a": null}}}));
     let copy = tenant.host.wait(&place, |copy| copy["metadata"]["labels"]["a"].is_null());
     assert_eq!(copy["metadata"]["labels"]["mesh"], "on");
+    assert_eq!(container_id(&tenant.get("pod/web")), container_id(&started));
+}
 
-    step("only host keys under the configured prefix come up");
-    let keys = json!({"cost.example.com/rate": "3", "private": "1"});
-    tenant.host.patch(&place, &json!({"metadata": {"labels": keys, "annotations": keys}}));
-    let metadata = &tenant.wait("pod/web", |pod| exists(&pod["metadata"]["labels"]))["metadata"];
-    assert_eq!(metadata["labels"], json!({"cost.example.com/rate": "3"}));
-    assert_eq!(metadata["annotations"], json!({"cost.example.com/rate": "3", "b": "1"}));
-
-    step("the labels of its namespace follow, and other edits there cause no write");
-    tenant.kubectl(&["label", "namespace/default", "team=payments"]);
-    let has_team =
-        |copy: &Value| copy["metadata"]["labels"].as_object().unwrap().values().any(|value| value == "payments");
-    tenant.host.wait(&place, has_team);
-    assert_no_writes(&tenant, &webhook, || tenant.kubectl(&["annotate", "namespace/default", "note=1"]));
-
-    step("a resize and two ephemeral containers each take their subresource");
-    let resize = |cpu| {
-        let patch = json!({"spec": {"containers": [merged(sized(cpu), json!({"name": "main"}))]}});
-        tenant.kubectl(&["patch", "pod/web", "--subresource=resize", "-p", &patch.to_string()]);
-    };
-    let has_cpu = |pod: &Value, cpu| pod["status"]["containerStatuses"][0]["resources"]["requests"]["cpu"] == cpu;
-    resize("20m");
+#[test]
+fn a_resize_and_two_ephemeral_containers_each_take_their_subresource() {
+    let (tenant, started, _) = running(MESHED.join());
+    resize(&tenant, "20m");
     for name in ["first", "second"] {
         let debugger = container(json!({"name": name, "targetContainerName": "main"}));
         let patch = json!({"spec": {"ephemeralContainers": [debugger]}});
@@ -83,23 +96,29 @@ fn the_tenants_changes_go_down_and_the_hosts_start_no_fight() {
             && names(&pod["status"]["ephemeralContainerStatuses"]) == ["first", "second"]
             && pod["status"]["observedGeneration"] == pod["metadata"]["generation"]
     });
-    assert_eq!(container_id(&pod), container_id(&started), "nothing so far restarts the container");
+    assert_eq!(container_id(&pod), container_id(&started));
+}
 
-    step("a resize that the host refuses is told on the pod, and the rest keeps syncing");
+#[test]
+fn a_resize_that_the_host_refuses_is_told_on_the_pod_and_the_rest_keeps_syncing() {
+    let (tenant, _, place) = running(MESHED.alone());
     let limits = json!({"limits": [{"type": "Pod", "min": {"cpu": "15m"}}]});
     tenant.host.create(&object("v1", "LimitRange", "floor", json!({"spec": limits})));
-    resize("5m");
+    resize(&tenant, "5m");
     tenant.wait_for_event("web", "SyncFailed", "cannot resize the pod");
     tenant.patch("pod/web", &json!({"metadata": {"labels": {"c": "1"}}}));
     tenant.host.wait(&place, |copy| copy["metadata"]["labels"]["c"] == "1");
     assert_eq!(tenant.get("pod/web")["status"]["phase"], "Running");
     tenant.host.delete("limitrange/floor");
     tenant.wait("pod/web", |pod| has_cpu(pod, "5m"));
+}
 
-    step("a new image restarts that container alone, and then all is quiet");
+#[test]
+fn a_new_image_restarts_that_container_alone_and_then_all_is_quiet() {
+    let (tenant, started, place) = running(MESHED.alone());
     tenant.kubectl(&["set", "image", "pod/web", "main=registry.invalid/kubectl:lab"]);
     tenant.wait("pod/web", |pod| is_ready(pod) && container_id(pod) != container_id(&started));
-    assert_no_writes(&tenant, &webhook, || {});
+    assert_no_writes(&tenant, &tenant.fixture.webhook, || {});
     let statuses = &tenant.host.get(&place)["status"]["containerStatuses"];
     assert_eq!(names(statuses), ["main", "proxy"]);
     assert_eq!([&statuses[0]["restartCount"], &statuses[1]["restartCount"]], [1, 0]);

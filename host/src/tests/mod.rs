@@ -1,13 +1,28 @@
 //! The real engine with real `.wasm`, between API servers in memory, under a paused clock.
 
+mod admission;
+mod claims;
+mod custom_kinds;
 mod determinism;
+mod election;
+mod fleet;
 mod harness;
+mod kinds;
 mod life_cycles;
 mod limits;
+mod nodes;
+mod outages;
 mod ownership;
+mod pods;
+mod policies;
 #[path = "../../../tests/probe/mod.rs"]
 #[allow(dead_code, reason = "other test programs use the rest")]
 mod probe;
+mod references;
+mod reload;
 mod reservations;
+mod restarts;
 mod retries;
+mod services;
+mod tokens;
 mod waits;

@@ -73,14 +73,19 @@ impl Cluster {
     }
 
     /// Asks podferry's webhook about a new object. Returns the object as the webhook would have it, or its refusal.
-    pub async fn review(&self, mut object: Value) -> Result<Value, String> {
+    pub async fn review(&self, object: Value) -> Result<Value, String> {
+        Ok(self.review_as(object, false).await?.0)
+    }
+
+    /// The same, perhaps for a dry run, and with the warnings.
+    pub async fn review_as(&self, mut object: Value, is_dry_run: bool) -> Result<(Value, String), String> {
         let webhooks = self.wait("mutatingwebhookconfigurations/zz-podferry", exists).await;
         let url: Uri = webhooks["webhooks"][0]["clientConfig"]["url"].text().parse().unwrap();
         object.set(&["metadata", "namespace"], self.namespace.as_str());
         if object["apiVersion"].is_null() {
             object["apiVersion"] = "v1".into();
         }
-        let review = json!({"request": {"uid": "1", "operation": "CREATE", "object": object}});
+        let review = json!({"request": {"uid": "1", "operation": "CREATE", "dryRun": is_dry_run, "object": object}});
         let review = review.to_string();
         let request = Request::post(url.path()).header("content-length", review.len());
         // As from a connection, where only the header tells the length.
@@ -95,7 +100,7 @@ impl Cluster {
             let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
             json_patch::patch(&mut object, &patch).unwrap();
         }
-        Ok(object)
+        Ok((object, response["warnings"].to_string()))
     }
 
     /// Null if there is none.
@@ -125,7 +130,18 @@ impl Cluster {
     /// Without a grace period, as a kubelet does once the containers have ended.
     #[track_caller]
     pub fn remove(&self, object: &str) {
-        self.request(Method::DELETE, object, json!({"gracePeriodSeconds": 0})).unwrap();
+        self.delete_within(object, 0);
+    }
+
+    #[track_caller]
+    pub fn delete_within(&self, object: &str, seconds: u32) {
+        self.request(Method::DELETE, object, json!({"gracePeriodSeconds": seconds})).unwrap();
+    }
+
+    /// As a scheduler does.
+    #[track_caller]
+    pub fn bind(&self, pod: &str, node: &str) {
+        self.request(Method::POST, &format!("{pod}/binding"), json!({"target": {"name": node}})).unwrap();
     }
 
     pub async fn wait(&self, object: &str, wanted: impl Fn(&Value) -> bool) -> Value {
@@ -143,10 +159,16 @@ impl Cluster {
         until(&format!("the events of {name}"), || self.events(name), has_part).await;
     }
 
+    pub async fn wait_for_reason(&self, name: &str, reason: &str, part: &str) {
+        let is_wanted = |event: &String| event.starts_with(&format!("{reason}: ")) && event.contains(part);
+        until(&format!("the events of {name}"), || self.events(name), |events| events.iter().any(is_wanted)).await;
+    }
+
     /// As a scheduler and a kubelet do.
     pub fn start_pod(&self, pod: &str) {
-        let binding = json!({"target": {"name": "node-1"}});
-        self.request(Method::POST, &format!("{pod}/binding"), binding).unwrap();
+        if self.get(pod)["spec"]["nodeName"].is_null() {
+            self.bind(pod, "node-1");
+        }
         let now = format!("{:.0}", self.network.clock.now());
         let running = |container: &Value| json!({"name": container["name"], "image": container["image"], "ready": true, "state": {"running": {"startedAt": now}}});
         let containers: Value = self.get(pod)["spec"]["containers"].items().iter().map(running).collect();

@@ -76,11 +76,50 @@ impl World {
         log::text()
     }
 
+    pub async fn wait_for_log(&self, part: &str) {
+        until(&format!("the log, which lacks {part:?},"), || self.log().contains(part), |has| *has).await;
+    }
+
+    /// Does something, and waits until `part` is in the log once more than before.
+    pub async fn logs_anew(&self, part: &str, act: impl FnOnce()) {
+        let count = || self.log().matches(part).count();
+        let before = count();
+        act();
+        until(&format!("the count of {part:?} in the log"), count, |count| *count > before).await;
+    }
+
+    /// Runs `action` once things have settled, and panics if the host, but for a Lease, or a tenant pod is written to.
+    pub async fn without_writes<T>(&self, action: impl Future<Output = T>) -> T {
+        let writes = || {
+            let on_host = self.host.faults.log().into_iter().filter(|it| it.call.resource != "leases");
+            let to_pods = self.tenant.faults.log().into_iter().filter(|it| it.call.resource == "pods");
+            let calls = on_host.chain(to_pods).map(|it| it.call).filter(|it| !it.resource.ends_with("reviews"));
+            calls.filter(|it| it.is_write() && !it.is_dry_run()).map(|it| (it.verb, it.path)).collect::<Vec<_>>()
+        };
+        pass(5).await;
+        let (before, outcome) = (writes(), action.await);
+        pass(20).await;
+        assert_eq!(writes(), before);
+        outcome
+    }
+
+    /// A file beside the config.
+    pub fn file(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+
     /// The host's copy of a tenant object such as `pods/web`, or null.
     pub fn copy(&self, object: &str) -> Value {
+        self.copy_for(None, object)
+    }
+
+    /// The same, where a fleet's tenants have objects of one name.
+    pub fn copy_for(&self, tenant: Option<&str>, object: &str) -> Value {
         let (resource, name) = object.split_once('/').unwrap();
         let is_copy = |copy: &Value| {
-            copy.annotation(markers::NAME) == Some(name) && copy.annotation(markers::OWNER_KIND).is_none()
+            tenant.is_none_or(|tenant| copy.label(markers::TENANT) == Some(tenant))
+                && copy.annotation(markers::NAME) == Some(name)
+                && copy.annotation(markers::OWNER_KIND).is_none()
         };
         self.host.list(resource).into_iter().find(is_copy).unwrap_or_default()
     }
@@ -100,6 +139,15 @@ impl World {
         let name = format!("pods/{}", self.tenant.create(pod).name());
         self.host.start_pod(&self.on_host(&name).await);
         self.tenant.wait(&name, is_running).await
+    }
+
+    /// Deletes a pod, and ends its copy as a kubelet would.
+    pub async fn end(&self, pod: &str) {
+        let copy = self.on_host(pod).await;
+        self.tenant.delete(pod);
+        self.host.wait(&copy, is_terminating).await;
+        self.host.remove(&copy);
+        self.tenant.wait(pod, Value::is_null).await;
     }
 
     /// The host's companions of one resource, such as `secrets`.

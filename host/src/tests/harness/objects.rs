@@ -70,3 +70,18 @@ pub fn widget(name: &str, spec: Value) -> Value {
 pub fn mounting(config_map: &str) -> Value {
     json!({"volumes": [{"name": "settings", "configMap": {"name": config_map}}]})
 }
+
+/// The spec of a pod that mounts a claim.
+pub fn using_claim(claim: &str) -> Value {
+    json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]})
+}
+
+/// A patch.
+pub fn labels(labels: Value) -> Value {
+    json!({"metadata": {"labels": labels}})
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}

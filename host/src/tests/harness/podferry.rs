@@ -77,6 +77,16 @@ impl Podferry {
         network::answer(self.env.telemetry.router(), Request::get(path).body(Body::empty()).unwrap()).await
     }
 
+    pub fn config_file(&self) -> &Path {
+        &self.config
+    }
+
+    /// Waits for the error that it ends with.
+    pub async fn failure(self) -> String {
+        let ended = tokio::time::timeout(super::PATIENCE, self.task).await.expect("podferry to end");
+        format!("{:#}", ended.unwrap().unwrap_err())
+    }
+
     /// As on SIGTERM.
     pub async fn stop(self) {
         self.stop.cancel();

@@ -16,6 +16,7 @@ const BUILT_IN: &str = "\
     v1 PersistentVolume persistentvolumes status
     v1 PersistentVolumeClaim persistentvolumeclaims namespaced status
     v1 Pod pods namespaced status
+    v1 ResourceQuota resourcequotas namespaced status
     v1 Secret secrets namespaced
     v1 Service services namespaced status
     v1 ServiceAccount serviceaccounts namespaced

@@ -1,0 +1,167 @@
+//! Claims, and that no data is lost to a guess.
+
+use super::harness::*;
+
+const DATA: &str = "persistentvolumeclaims/data";
+
+fn class(name: &str, fields: Value) -> Value {
+    object("StorageClass", name, merged(json!({"provisioner": "example.com/disks"}), fields))
+}
+
+/// The claim `data` is bound on both sides.
+async fn bound() -> (World, Podferry) {
+    let (world, podferry) = World::with(json!({})).await;
+    world.tenant.create(claim("data", json!({})));
+    world.host.provision(&world.on_host(DATA).await);
+    world.tenant.wait(DATA, is_bound).await;
+    pass(1).await;
+    (world, podferry)
+}
+
+fn stand_in(world: &World) -> String {
+    format!("persistentvolumes/{}", world.tenant.get(DATA)["spec"]["volumeName"].text())
+}
+
+fn delete_unseen(tenant: &Cluster) {
+    tenant.delete(DATA);
+    tenant.patch(DATA, json!({"metadata": {"finalizers": null}}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_class_is_shown_read_only_for_as_long_as_it_exists() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world
+        .host
+        .create(class("fast", json!({"allowVolumeExpansion": true, "volumeBindingMode": "WaitForFirstConsumer"})));
+    assert_eq!(world.tenant.wait("storageclasses/fast", exists).await["volumeBindingMode"], "WaitForFirstConsumer");
+    world.tenant.patch("storageclasses/fast", json!({"allowVolumeExpansion": false}));
+    world.tenant.wait("storageclasses/fast", |class| class["allowVolumeExpansion"] == true).await;
+    world.host.delete("storageclasses/fast");
+    world.tenant.wait("storageclasses/fast", Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_was_deleted_while_podferry_was_down_takes_its_copy_along() {
+    let (world, podferry) = bound().await;
+    drop(podferry);
+    world.tenant.delete(DATA);
+    let _podferry = world.start(json!({})).await;
+    world.wait_for_copy(DATA, Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_data_of_a_claim_that_is_merely_missing_is_kept_and_a_namesake_neither_gets_nor_deletes_it() {
+    let (world, podferry) = bound().await;
+    let kept = world.copy(DATA);
+    drop(podferry);
+    delete_unseen(&world.tenant);
+    let _podferry = world.start(json!({})).await;
+    world.wait_for_log("it is kept").await;
+    world.tenant.create(claim("data", json!({})));
+    world.tenant.wait_for_reason("data", "SyncRefused", "earlier claim").await;
+    world.tenant.delete(DATA);
+    pass(10).await;
+    assert_eq!((world.tenant.get(DATA), world.copy(DATA)), (Value::Null, kept));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_claim_that_vanished_is_reported_and_not_replaced() {
+    let (world, _podferry) = bound().await;
+    world.host.delete(&world.on_host(DATA).await);
+    world.tenant.wait_for_reason("data", "SyncRefused", "not replaced").await;
+    pass(30).await;
+    assert_eq!(world.copy(DATA), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn switching_claims_off_releases_the_finalizer_and_deletes_nothing() {
+    let (world, podferry) = bound().await;
+    drop(podferry);
+    let _podferry = world.start(json!({"sync": {"persistentVolumeClaims": {"enabled": false}}})).await;
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    pass(10).await;
+    assert!(is_bound(&world.copy(DATA)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_data_source_is_renamed() {
+    let (world, _podferry) = bound().await;
+    world.tenant.create(claim("clone", json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": "data"}})));
+    let copy = world.wait_for_copy("persistentvolumeclaims/clone", exists).await;
+    assert_eq!(copy["spec"]["dataSource"]["name"], world.copy(DATA).name());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_empty_class_binds_no_volume_of_the_hosts() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(claim("data", json!({"storageClassName": ""})));
+    world.tenant.wait_for_reason("data", "SyncWaiting", "the empty storage class").await;
+    assert_eq!(world.copy(DATA), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_ephemeral_volume_does_not_take_a_claim_that_has_its_name() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let spec = world.tenant.create(claim("thief-v", json!({})))["spec"].take();
+    world.wait_for_copy("persistentvolumeclaims/thief-v", exists).await;
+    let volume = json!({"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": spec}}});
+    world.tenant.create(pod("thief", json!({"volumes": [volume]})));
+    world.tenant.wait_for_reason("thief", "SyncWaiting", "was not made for this pod").await;
+    assert_eq!(world.copy("pods/thief"), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_and_a_claim_under_the_old_name_get_nothing_of_retained_data() {
+    let (world, _podferry) = bound().await;
+    let (volume, kept) = (stand_in(&world), world.copy(DATA));
+    world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    world.tenant.set_status(&volume, json!({"phase": "Released"}));
+    world.tenant.create(pod("namesake", using_claim("data")));
+    world.tenant.wait_for_reason("namesake", "MissingReference", "default/data").await;
+    assert_eq!(world.copy("pods/namesake"), Value::Null);
+
+    world.tenant.create(claim("data", json!({})));
+    let copy = world.wait_for_copy("pods/namesake", exists).await;
+    let mounted = &copy["spec"]["volumes"].find("name", "data").unwrap()["persistentVolumeClaim"]["claimName"];
+    assert_ne!(mounted, kept.name());
+    let on_host = |name: &str| world.host.get(&format!("persistentvolumeclaims/{name}"));
+    assert!(exists(&on_host(mounted.text())) && is_bound(&on_host(kept.name())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_hosts_default_class_is_the_tenants_only_if_it_is_open_in_every_namespace() {
+    let world = World::new();
+    let default = json!({"metadata": {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}});
+    world.host.create(class("standard", default));
+    world.host.create(class("open", json!({})));
+    let exception = json!({"names": ["monitoring"], "allow": {"storageClasses": ["standard"]}});
+    let guard = json!({"allow": {"storageClasses": ["open"]}, "namespaces": [exception]});
+    let _podferry = world.start(json!({"guard": guard})).await;
+    let shown = world.tenant.wait("storageclasses/standard", exists).await;
+    assert_ne!(shown.annotation("storageclass.kubernetes.io/is-default-class"), Some("true"));
+    world.tenant.create(claim("data", json!({"storageClassName": null})));
+    assert_eq!(world.wait_for_copy(DATA, exists).await["spec"]["storageClassName"], "open");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_class_that_says_retain_keeps_data_that_came_and_went_while_podferry_was_down() {
+    let (world, podferry) = World::with(json!({})).await;
+    world.tenant.create(class("own", json!({"volumeBindingMode": "WaitForFirstConsumer", "reclaimPolicy": "Retain"})));
+    world.tenant.create(claim("data", json!({"storageClassName": "own"})));
+    let place = world.on_host(DATA).await;
+    drop(podferry);
+    world.host.provision(&place);
+    let deleted = world.tenant.get(DATA);
+    world.tenant.delete(DATA);
+
+    let _podferry = world.start(json!({})).await;
+    world.tenant.wait(DATA, Value::is_null).await;
+    pass(10).await;
+    // Such a volume is what the tenant's controller calls released.
+    let spec = &world.tenant.list("persistentvolumes")[0]["spec"];
+    assert_eq!([&spec["persistentVolumeReclaimPolicy"], &spec["claimRef"]["uid"]], ["Retain", deleted.uid()]);
+    assert!(is_bound(&world.host.get(&place)) && !world.host.get(&place).is_terminating());
+}

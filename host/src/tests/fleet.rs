@@ -1,0 +1,161 @@
+//! Many tenants in one process, and replicas that share them.
+
+use std::fs;
+
+use super::harness::*;
+
+const RED: &str = "red";
+
+fn listing(names: &[&str]) -> Value {
+    let entry =
+        |name: &&str| json!({"name": name, "kubeconfig": format!("{name}.kubeconfig"), "nodes": {"name": name}});
+    json!({"tenants": names.iter().map(entry).collect::<Value>()})
+}
+
+fn leader(world: &World, tenant: &str) -> String {
+    world.host.get(&format!("leases/podferry-{tenant}"))["spec"]["holderIdentity"].text().to_owned()
+}
+
+/// Creates a pod, and waits for its copy.
+async fn copied(world: &World, name: &str, tenant: &Cluster, pod: Value) -> Value {
+    let object = format!("pods/{}", tenant.create(pod).name());
+    until(&object, || world.copy_for(Some(name), &object), exists).await
+}
+
+/// The second tenant has joined the list of a running podferry.
+async fn listed() -> (World, Cluster, Podferry) {
+    let (world, podferry) = World::with(listing(&[TENANT])).await;
+    let red = world.add_tenant(RED);
+    world.logs_anew("serving", || podferry.reconfigure(listing(&[TENANT, RED]))).await;
+    (world, red, podferry)
+}
+
+fn secret(name: &str, data: Value) -> Value {
+    object("Secret", name, json!({"metadata": {"labels": {"podferry.io/fleet": "default"}}, "stringData": data}))
+}
+
+fn kubeconfig(world: &World, tenant: &str) -> String {
+    fs::read_to_string(world.file(&format!("{tenant}.kubeconfig"))).unwrap()
+}
+
+fn of_secrets() -> Value {
+    let rules = json!([{"name": "stamp", "jq": ".metadata.labels.stamped = \"yes\""}]);
+    let stamp = json!({"use": "builtin:rules", "required": true, "settings": {"rules": rules}});
+    json!({"fleet": {"namespace": HOST_NAMESPACE}, "policies": [{"use": "builtin:defaults"}, stamp]})
+}
+
+/// Each tenant has a Secret. The second's was written on Windows, and has a list of policies.
+async fn from_secrets() -> (World, Cluster, Podferry) {
+    let world = World::new();
+    let red = world.add_tenant(RED);
+    world.host.create(secret(TENANT, json!({"kubeconfig": kubeconfig(&world, TENANT)})));
+    let podferry = world.start(of_secrets()).await;
+    let own = "\u{feff}name: red\r\npolicies: [{use: builtin:defaults}]\r\n";
+    world.host.create(secret("red.kubeconfig", json!({"kubeconfig": kubeconfig(&world, RED), "tenant.yaml": own})));
+    until("the second tenant's turn", || podferry.leads(RED), |leads| *leads).await;
+    (world, red, podferry)
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_one_host_namespace_the_same_names_mean_each_tenants_own_objects_under_its_own_settings() {
+    let (world, red, _podferry) = listed().await;
+    for (name, tenant) in [(TENANT, &world.tenant), (RED, &red)] {
+        tenant.create(object("ConfigMap", "who", json!({"data": {"WHO": name}})));
+        let copy = copied(&world, name, tenant, pod("web", mounting("who"))).await;
+        let mounted = copy["spec"]["volumes"].find("name", "settings").unwrap()["configMap"]["name"].text();
+        assert_eq!(world.host.get(&format!("configmaps/{mounted}"))["data"]["WHO"], name);
+        tenant.wait("pods/web", |pod| pod["spec"]["nodeName"] == name).await;
+    }
+    let of_red = || ["pods/web", "configmaps/who"].map(|object| world.copy_for(Some(RED), object));
+    let before = of_red();
+    world.tenant.delete("pods/web");
+    until("the first's ConfigMap", || world.copy_for(Some(TENANT), "configmaps/who"), Value::is_null).await;
+    assert_eq!(of_red(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_tenants_outage_leaves_the_other_alone() {
+    let (world, red, _podferry) = listed().await;
+    let _outage = world.tenant.inject(Fault::Drop.on("* *"));
+    pass(30).await;
+    copied(&world, RED, &red, pod("web", json!({}))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_file_costs_no_tenant_its_place_and_the_watches_that_one_shared_outlive_it() {
+    let (world, red, podferry) = listed().await;
+    world.logs_anew("rejected the new config", || podferry.reconfigure(json!({"tenants": [{"nmae": RED}]}))).await;
+    world.logs_anew("it sets nothing", || podferry.reconfigure(json!({}))).await;
+    world.logs_anew("left the fleet", || podferry.reconfigure(listing(&[RED]))).await;
+    assert_eq!(leader(&world, TENANT), "");
+    world.host.start_pod(&format!("pods/{}", copied(&world, RED, &red, pod("web", json!({}))).await.name()));
+    red.wait("pods/web", is_running).await;
+    assert_eq!(world.log().matches("serving").count(), 2, "no tenant was started again");
+    podferry.stop().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_faulty_secret_is_named_with_its_fault_and_one_that_a_tenant_wrote_is_no_tenant() {
+    let world = World::new();
+    let (_podferry, good) = (world.spawn(of_secrets(), 0), kubeconfig(&world, TENANT));
+    let user = json!({"users": [{"name": "it", "user": {"tokenFile": "absent"}}]});
+    let with_file = merged(good.parse().unwrap(), user).to_string();
+    let copied = labels(json!({"podferry.io/tenant": "another"}));
+    world.host.create(merged(secret("intruder", json!({"kubeconfig": good})), copied));
+    world.host.create(secret("keyless", json!({"config": ""})));
+    world.host.create(secret("reaching", json!({"kubeconfig": with_file})));
+    world.host.create(secret("misspelt", json!({"kubeconfig": good, "tenant.yaml": "gaurd: {}"})));
+    world.wait_for_log("keyless: has no key kubeconfig").await;
+    world.wait_for_log("reaching: tenant kubeconfig: has tokenFile").await;
+    world.wait_for_log("misspelt: tenant.yaml.gaurd").await;
+    pass(30).await;
+    assert!(!world.log().contains("intruder"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_secrets_own_list_cannot_drop_a_required_policy() {
+    let (world, red, _podferry) = from_secrets().await;
+    for (name, tenant) in [(TENANT, &world.tenant), (RED, &red)] {
+        assert_eq!(copied(&world, name, tenant, pod("web", json!({}))).await.label("stamped"), Some("yes"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_replica_is_given_one_of_two_tenants_and_when_it_dies_no_pod_notices() {
+    let (world, red, first) = from_secrets().await;
+    let before = [
+        copied(&world, TENANT, &world.tenant, pod("web", json!({}))).await,
+        copied(&world, RED, &red, pod("web", json!({}))).await,
+    ];
+    let led_by = |replica: &Podferry| [TENANT, RED].into_iter().filter(|tenant| replica.leads(tenant)).count();
+    let second = world.spawn(of_secrets(), 1);
+    until("the shares", || [led_by(&first), led_by(&second)], |shares| *shares == [1, 1]).await;
+    assert_ne!(leader(&world, TENANT), leader(&world, RED));
+    drop(second);
+    until("the first's share", || led_by(&first), |share| *share == 2).await;
+    copied(&world, TENANT, &world.tenant, pod("alone", json!({}))).await;
+    copied(&world, RED, &red, pod("alone", json!({}))).await;
+    assert_eq!([TENANT, RED].map(|tenant| world.copy_for(Some(tenant), "pods/web")), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_edit_of_a_secret_ends_nothing_and_a_good_one_takes_effect() {
+    let (world, red, _podferry) = from_secrets().await;
+    let edit = |entry| drop(world.host.patch("secrets/red.kubeconfig", json!({"stringData": {"tenant.yaml": entry}})));
+    world.logs_anew("last good content stays in use", || edit("[")).await;
+    assert_ne!(leader(&world, RED), "");
+    world.logs_anew("leading", || edit("{name: red, serviceAccount: other}")).await;
+    assert_eq!(copied(&world, RED, &red, pod("web", json!({}))).await["spec"]["serviceAccountName"], "other");
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_a_secret_ends_its_tenant_with_its_lease_and_metrics_and_leaves_its_pods() {
+    let (world, red, podferry) = from_secrets().await;
+    let copy = copied(&world, RED, &red, pod("web", json!({}))).await;
+    assert_contains(&podferry.page("/metrics").await.1, r#"api_requests_total{tenant="red",cluster="host""#);
+    world.logs_anew("left the fleet", || world.host.delete("secrets/red.kubeconfig")).await;
+    assert_eq!(leader(&world, RED), "");
+    pass(5).await;
+    assert!(!podferry.page("/metrics").await.1.contains(r#""red""#));
+    assert_eq!((world.copy("pods/web"), podferry.page("/readyz").await), (copy, (200, "ok\n".to_owned())));
+}

@@ -1,0 +1,109 @@
+//! A Service's copy and its endpoints.
+
+use super::harness::*;
+
+fn slice(address: &str) -> Value {
+    let fields = json!({
+        "metadata": {"labels": {"kubernetes.io/service-name": "manual"}},
+        "addressType": "IPv4", "ports": [{"name": "", "port": 8080}], "endpoints": [{"addresses": [address]}],
+    });
+    object("EndpointSlice", "manual-1", fields)
+}
+
+/// A Service without a selector, whose slice came first and leads to a pod.
+async fn with_own_endpoints() -> (World, Podferry) {
+    let world = World::new();
+    world.host.create(object(
+        "Node",
+        "node-1",
+        json!({"spec": {"podCIDR": "10.244.0.0/24", "podCIDRs": ["10.244.0.0/24"]}}),
+    ));
+    world.host.set_status("nodes/node-1", json!({"addresses": [{"type": "InternalIP", "address": "10.200.0.1"}]}));
+    let podferry = world.start(json!({})).await;
+    world.run(pod("web", json!({}))).await;
+    let address = json!({"podIP": "10.244.0.5", "podIPs": [{"ip": "10.244.0.5"}]});
+    world.host.set_status(&world.on_host("pods/web").await, address);
+    world.tenant.create(slice("10.244.0.5"));
+    pass(1).await;
+    world.tenant.create(service("manual", json!({"selector": null})));
+    world.wait_for_copy("endpointslices/manual-1", exists).await;
+    (world, podferry)
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_external_name_that_names_a_tenant_service_names_its_copy() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(service("plain", json!({})));
+    let alias = json!({"type": "ExternalName", "externalName": "plain.default.svc.cluster.local", "selector": null});
+    world.tenant.create(service("alias", alias));
+    let target = format!("{}.{HOST_NAMESPACE}.svc", world.wait_for_copy("services/plain", exists).await.name());
+    assert_contains(world.wait_for_copy("services/alias", exists).await["spec"]["externalName"].text(), &target);
+}
+
+#[tokio::test(start_paused = true)]
+async fn external_ips_need_the_admins_word() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let refusal = world.tenant.review(service("grab", json!({"externalIPs": ["192.0.2.7"]}))).await.unwrap_err();
+    assert_contains(&refusal, "guard.allow.externalIPs");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_reserves_nothing_and_a_second_create_of_a_name_leaves_its_copy_alone() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(world.tenant.review(service("plain", json!({}))).await.unwrap());
+    pass(1).await;
+    let before = world.host.list("services");
+    world.tenant.review_as(service("dry", json!({})), true).await.unwrap();
+    world.tenant.review(service("plain", json!({"type": "NodePort"}))).await.unwrap();
+    assert_eq!(world.host.list("services"), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reservation_of_a_create_that_failed_stays_until_it_expires() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.review(service("failed", json!({}))).await.unwrap();
+    pass(85).await;
+    assert!(exists(&world.copy("services/failed")));
+    pass(10).await;
+    assert_eq!(world.copy("services/failed"), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_by_hand_is_undone_and_what_a_host_controller_adds_stays() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(service("web", json!({})));
+    let (place, before) = (world.on_host("services/web").await, world.copy("services/web"));
+    let change = json!({
+        "metadata": {"annotations": {"controller.example.com/seen": "yes"}},
+        "spec": {"selector": {"podferry.io/tenant": null, "extra": "1"}},
+    });
+    world.host.patch(&place, change);
+    let after = world.host.wait(&place, |copy| copy["spec"] == before["spec"]).await;
+    assert_eq!(after.annotation("controller.example.com/seen"), Some("yes"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_goes_with_its_service() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(service("web", json!({"type": "NodePort"})));
+    let place = world.on_host("services/web").await;
+    world.tenant.delete("services/web");
+    world.host.wait(&place, Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_is_the_hosts_own_is_refused_until_it_is_mended() {
+    let (world, _podferry) = with_own_endpoints().await;
+    world.tenant.patch("endpointslices/manual-1", slice("10.200.0.1"));
+    world.tenant.wait_for_reason("manual-1", "SyncRefused", "endpointCidrs").await;
+    world.wait_for_copy("endpointslices/manual-1", Value::is_null).await;
+    world.tenant.patch("endpointslices/manual-1", slice("10.244.0.5"));
+    world.wait_for_copy("endpointslices/manual-1", exists).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_selector_takes_the_slices_back() {
+    let (world, _podferry) = with_own_endpoints().await;
+    world.tenant.patch("services/manual", json!({"spec": {"selector": {"app": "web"}}}));
+    world.wait_for_copy("endpointslices/manual-1", Value::is_null).await;
+}
