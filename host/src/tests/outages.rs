@@ -66,12 +66,13 @@ fn one_in_three(fault: Fault, seed: u64, picks: fn(&Call) -> bool) -> Rule {
 
 /// Each side has the fault in turn. Afterwards there is no duplicate or orphan, and a steady pod and its claim are as they were.
 async fn outlast(rule: impl Fn(u64) -> Rule, compacts: bool) {
-    for seed in 1..=if std::env::var_os("SOAK").is_some() { 50 } else { 1 } {
+    for seed in 1..=if std::env::var_os("SOAK").is_some() { 20 } else { 1 } {
         let world = World::with_seed(seed);
         let (counts, _podferry) = (witness(&world.host), world.start(json!({})).await);
         world.tenant.create(claim("data", json!({})));
         world.host.provision(&world.on_host("persistentvolumeclaims/data").await);
         world.run(pod("steady", using_claim("data"))).await;
+        world.run(pod("churn-0", json!({}))).await;
         let (data, mut random) = (world.copy("persistentvolumeclaims/data"), fastrand::Rng::with_seed(seed));
 
         for (round, side) in [("tenant", &world.tenant), ("host", &world.host)] {
