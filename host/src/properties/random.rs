@@ -38,7 +38,7 @@ impl Random {
             0 => self.pick(&[json!(null), json!(true), json!(false), json!(0), json!(u64::MAX), json!(1e300)]),
             1 => json!(self.rng.i64(..) >> self.rng.u8(..64)),
             // Never whole, since `1.0` is an integer to kubectl.
-            2 => json!(f64::from(self.rng.i32(..) | 1) / 8.0),
+            2 => json!(f64::from(self.rng.i16(..)) + self.rng.f64().clamp(0.01, 0.99)),
             3..6 => self.text().into(),
             6 | 7 => self.list(3, |random| random.value(depth - 1)).into(),
             _ => self.map(depth - 1),
