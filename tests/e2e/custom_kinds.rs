@@ -25,7 +25,7 @@ fn set_host_status(tenant: &Tenant, object: &str, status: &Value) {
 
 struct Defined {
     served: Served,
-    _definitions: [Created; 2],
+    _definitions: [Created; 3],
 }
 
 impl Fixture for Defined {
@@ -36,12 +36,17 @@ impl Fixture for Defined {
 
 static DEFINED: Shared<Defined> = Shared::new(|| {
     let tenant = Tenant::start("custom");
-    let _definitions = [("cert-manager.io", "Certificate"), ("kitchen.example.com", "Kettle")]
-        .map(|(group, kind)| tenant.host.create_until_dropped(&definition(group, kind)));
+    let _definitions = [
+        ("cert-manager.io", "Certificate"),
+        ("gateway.networking.k8s.io", "HTTPRoute"),
+        ("kitchen.example.com", "Kettle"),
+    ]
+    .map(|(group, kind)| tenant.host.create_until_dropped(&definition(group, kind)));
     let config = json!({"guard": {"ingressDomains": ["blue.test"]}, "policies": [
         {"use": "builtin:defaults"},
         {"use": probe::build("kettles", include_str!("../probe/kettles.rs"))},
         {"use": "builtin:certificates", "settings": {"issuers": [{"kind": "ClusterIssuer", "name": "public"}]}},
+        {"use": "builtin:http-routes", "settings": {"gateways": [{"namespace": "edge", "name": "public"}]}},
     ]});
     Defined { served: Served::new(tenant, config), _definitions }
 });
@@ -94,4 +99,20 @@ fn a_certificates_secret_comes_back_is_renewed_and_can_be_mounted() {
     tenant.run(&pod("site", spec));
     assert_eq!(tenant.shell("pod/site", "cat /tls/tls.crt").unwrap(), "second");
     assert_eq!(tenant.host.get(&format!("secret/{name}")), renewed);
+}
+
+#[test]
+fn a_route_attaches_to_the_hosts_gateway_and_its_status_comes_up() {
+    let tenant = guest();
+    tenant.create(&object("v1", "Service", "site", json!({"spec": {"ports": [{"port": 80}]}})));
+    let rules = json!([{"backendRefs": [{"name": "site", "port": 80}]}]);
+    let spec = json!({"hostnames": ["blue.test"], "parentRefs": [{"name": "public"}], "rules": rules});
+    let route = object("gateway.networking.k8s.io/v1", "HTTPRoute", "site", json!({"spec": spec}));
+    eventually("the definition to reach the tenant", || tenant.try_create(&route));
+    let spec = tenant.wait_for_copy("httproute/site", exists)["spec"].clone();
+    let backend = tenant.wait_for_copy("service/site", exists);
+    assert_eq!(spec["rules"][0]["backendRefs"][0]["name"], backend["metadata"]["name"]);
+
+    set_host_status(&tenant, "httproute/site", &json!({"parents": [{"parentRef": spec["parentRefs"][0]}]}));
+    tenant.wait("httproute/site", |route| route["status"]["parents"] == json!([{"parentRef": {"name": "public"}}]));
 }

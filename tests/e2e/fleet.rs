@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::harness::*;
+use crate::probe;
 
 fn host_flag(tenant: &Tenant) -> String {
     format!("--host-kubeconfig={}", tenant.host.kubeconfig.display())
@@ -66,4 +67,21 @@ fn replicas_share_the_tenants_of_secrets_and_take_over_from_one_that_dies() {
     assert_eq!(tenants.each_ref().map(|tenant| container_id(&tenant.get("pod/web")).clone()), running);
     assert_eq!(page("/readyz"), "ok\n");
     assert_eq!(first.terminate().code(), Some(0));
+}
+
+#[test]
+fn a_tenant_that_the_file_lists_runs_its_policy_from_a_config_map() {
+    let tenant = BARE.unserved();
+    let file = format!("--from-file=probe.wasm={}", probe::wasm().display());
+    tenant.host.kubectl(&["create", "configmap", "policies", &file]);
+    let policy = json!({"use": "configmap://policies/probe.wasm", "settings": {"greeting": "mapped"}});
+    let entry = json!({
+        "name": tenant.name, "kubeconfig": tenant.kubeconfig, "hostNamespace": tenant.host.namespace,
+        "policies": [{"use": "builtin:defaults"}, policy],
+    });
+    let mut podferry = Podferry::spawn(&tenant, &[host_flag(&tenant)], json!({"tenants": [entry]}));
+    podferry.wait_for_log("leading");
+    tenant.run(&pod("mapped", json!({})));
+    assert_eq!(tenant.shell("pod/mapped", "echo $GREETING").unwrap(), "mapped");
+    assert!(podferry.terminate().success());
 }

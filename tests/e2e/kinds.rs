@@ -12,6 +12,7 @@ static OPEN: Shared<Served> = Shared::new(|| {
         "guard": {"maxPriority": 100, "ingressDomains": ["*"], "allow": {"ingressClasses": [tenant.name], "runtimeClasses": [tenant.name]}},
         "show": [
             {"kind": "v1/Service", "name": "kube-dns", "namespace": "kube-system", "as": "default/host-dns"},
+            {"kind": "v1/Secret", "name": "registry", "as": "default/registry"},
         ],
     });
     Served::new(tenant, config)
@@ -130,4 +131,14 @@ fn the_hosts_events_are_on_the_tenants_pod_in_its_names() {
     tenant.wait_for_event("web", "Scheduled", &format!("{}/web to podferry", tenant.namespace));
     let (events, on_host) = (tenant.list("events"), tenant.copy("pod/web")["metadata"]["name"].clone());
     assert!(events.iter().all(|event| !text(&event["message"]).contains(text(&on_host))), "{events:#?}");
+}
+
+#[test]
+fn a_shown_secret_follows_the_hosts() {
+    let tenant = OPEN.guest();
+    tenant.host.create(&object("v1", "Secret", "registry", json!({"stringData": {"password": "first"}})));
+    let shown = tenant.in_namespace("default");
+    shown.wait("secret/registry", exists);
+    let renewed = tenant.host.patch("secret/registry", &json!({"stringData": {"password": "second"}}));
+    shown.wait("secret/registry", |secret| secret["data"] == renewed["data"]);
 }
