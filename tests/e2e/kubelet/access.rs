@@ -84,14 +84,19 @@ fn the_metrics_api_takes_a_users_name_from_the_aggregator_alone() {
 }
 
 #[test]
-fn the_hosts_own_pod_and_a_neighbours_are_404_even_under_the_host_name_of_a_tenants_pod() {
+fn the_hosts_own_pod_and_a_neighbours_stay_hidden_even_under_the_host_name_of_a_tenants_pod() {
     let tenant = STRICT.guest();
     let namespace = &tenant.namespace;
     let (admin, (host_name, taken)) = (kubelet(&tenant), take_host_name(&tenant));
     let assert_hidden = || {
-        assert_eq!(admin.get(&format!("/containerLogs/{namespace}/taken/main")).0, 404);
+        for path in [
+            format!("/containerLogs/{namespace}/taken/main"),
+            format!("/exec/{namespace}/taken/main?output=1&command=true"),
+        ] {
+            let (code, message) = admin.get(&path);
+            assert!(code == 400 && message.starts_with("pod \"taken\" is waiting to start"), "{code} {message}");
+        }
         assert_eq!(admin.get(&format!("/containerLogs/{}/{host_name}/main", tenant.host.namespace)).0, 404);
-        assert_eq!(admin.get(&format!("/exec/{namespace}/taken/main?output=1&command=true")).0, 404);
     };
     assert_hidden();
     let markers = json!({"metadata": {

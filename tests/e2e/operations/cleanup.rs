@@ -33,7 +33,8 @@ fn a_dry_run_after_a_clean_stop_removes_nothing() {
 
 #[test]
 fn cleanup_takes_everything_of_the_tenants_but_claims_and_those_when_asked() {
-    let tenant = BARE.unserved();
+    // It counts all that is in its host namespace.
+    let tenant = Tenant::start("cleanup");
     let serving = serve_web(&tenant);
     let claim = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}});
     tenant.create(&object("v1", "PersistentVolumeClaim", "data", claim));
