@@ -369,10 +369,15 @@ mod tests {
 
     #[test]
     fn a_secrets_values_are_not_kept() {
-        let cache = Cache::new(Side::Host, Scope::new(&SECRET, ""), None);
         let annotations = json!({"kubectl.kubernetes.io/last-applied-configuration": "hunter2"});
         let secret = json!({"metadata": {"annotations": annotations}, "data": {"password": "hunter2"}});
-        let entry = cache.entry(Received { fields: secret, ..Received::default() }).unwrap();
-        assert!(entry.is_redacted && entry.text().contains("password") && !entry.text().contains("hunter2"));
+        let kept_on = |side| {
+            let cache = Cache::new(side, Scope::new(&SECRET, ""), None);
+            cache.entry(Received { fields: secret.clone(), ..Received::default() }).unwrap()
+        };
+        for entry in [kept_on(Side::Tenant), kept_on(Side::Host)] {
+            assert!(entry.is_redacted && !entry.text().contains("hunter2"));
+        }
+        assert!(kept_on(Side::Host).text().contains("password"));
     }
 }

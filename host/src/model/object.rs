@@ -93,6 +93,8 @@ pub trait Json {
     fn version(&self) -> Option<u64>;
     /// For a pod: whether it has ended for good.
     fn is_finished(&self) -> bool;
+    /// The name of the claim that Kubernetes makes for this volume of a pod, if the volume is ephemeral.
+    fn ephemeral_claim(&self, volume: &Value) -> Option<String>;
 }
 
 impl Json for Value {
@@ -163,5 +165,9 @@ impl Json for Value {
 
     fn is_finished(&self) -> bool {
         matches!(self["status"]["phase"].text(), "Succeeded" | "Failed")
+    }
+
+    fn ephemeral_claim(&self, volume: &Value) -> Option<String> {
+        volume["ephemeral"].is_object().then(|| format!("{}-{}", self.name(), volume["name"].text()))
     }
 }

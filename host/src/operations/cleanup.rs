@@ -160,11 +160,9 @@ impl Cleanup<'_> {
         Ok(listed)
     }
 
-    /// Outside the namespace, only the name tells this tenant from a namesake in another.
     fn owns(&self, kind: &Kind, object: &Value) -> bool {
-        let is_proven = object.annotation(markers::PLACE).is_some() && !object.namespace().is_empty();
-        Owner::read(kind, object)
-            .is_some_and(|owner| is_proven || self.names.could_place(&owner, &Key::of(kind, object)))
+        let has_place_marker = object.annotation(markers::PLACE).is_some();
+        Owner::read(kind, object).is_some_and(|owner| self.names.owns(&owner, &Key::of(kind, object), has_place_marker))
     }
 
     async fn delete(&self, cluster: &Cluster, kind: &Kind, object: &Value) -> Result<(), ApiError> {

@@ -93,8 +93,7 @@ impl Pass<'_> {
             (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
         } else {
             // Side by side, which saves two round trips. The Secret is there long before a kubelet looks for it.
-            let (tokens, created) = futures::join!(self.supply_tokens(wanted), create);
-            (tokens, created)
+            futures::join!(self.supply_tokens(wanted), create)
         };
         // Should the pod be there after all, its next pass issues them again.
         if matches!(&created, Err(Failure::Api(error)) if error.code().is_some()) {

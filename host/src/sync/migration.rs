@@ -69,8 +69,7 @@ async fn alias(tenant: &Tenant, copy: &Entry, behind: &BTreeSet<String>) -> Resu
 
 /// The tenant's namespaces in which a pod that serves lacks aliases.
 fn namespaces_behind(tenant: &Tenant) -> BTreeSet<String> {
-    let serves =
-        |pod: &Value| !pod.is_terminating() && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed");
+    let serves = |pod: &Value| !pod.is_terminating() && !pod.is_finished();
     let pods = tenant.cache(Side::Host, &kind::POD).list("");
     let behind = pods.iter().filter(|pod| pending(tenant, pod).is_some() && serves(&pod.outline()));
     behind.filter_map(|pod| Some(pod.owner.as_ref()?.key.namespace.clone())).collect()

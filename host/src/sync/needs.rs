@@ -170,10 +170,9 @@ enum Supply {
 
 /// Whether a claim has the name of a pod's ephemeral volume, and is not that pod's.
 fn is_ephemeral_of_another(pod: &Value, claim: &Value) -> bool {
-    let mut ephemeral = pod["spec"]["volumes"].items().iter().filter(|volume| volume["ephemeral"].is_object());
+    let mut ephemeral = pod["spec"]["volumes"].items().iter().filter_map(|volume| pod.ephemeral_claim(volume));
     let owner = claim["metadata"]["ownerReferences"].find("uid", pod.uid());
-    ephemeral.any(|volume| claim.name() == format!("{}-{}", pod.name(), volume["name"].text()))
-        && owner.is_none_or(|owner| owner["controller"] != true)
+    ephemeral.any(|name| name == claim.name()) && owner.is_none_or(|owner| owner["controller"] != true)
 }
 
 /// Pods wait for everything, and the others only for kinds that never wait, so waits cannot form a circle.

@@ -192,9 +192,7 @@ impl Tenant {
     /// The same for markers with this tenant's name, whichever cluster bore that name when they were written.
     pub fn marked_by_name<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
         let owner = entry.owner.as_ref().filter(|owner| owner.tenant == self.name)?;
-        // Outside the namespace, only the object's name tells this tenant from a namesake in another.
-        let is_proven = entry.has_place_marker && !entry.key.namespace.is_empty();
-        (is_proven || self.pipeline().names.could_place(owner, &entry.key)).then_some(owner)
+        self.pipeline().names.owns(owner, &entry.key, entry.has_place_marker).then_some(owner)
     }
 
     pub fn is_of_earlier_identity(&self, entry: &Entry) -> bool {

@@ -47,7 +47,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Without [`PLACE`], an object is the owner's only if [`Names::could_place`](super::Names::could_place) it too.
+    /// Without [`PLACE`], an object is the owner's only if its name fits too: see [`Names::owns`](super::Names::owns).
     pub fn read(kind: &Kind, object: &Value) -> Option<Self> {
         let is_inherited = match object.annotation(PLACE) {
             Some(marked) => marked != place_marker(kind, object.name()),

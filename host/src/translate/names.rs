@@ -76,8 +76,14 @@ impl Names {
         Key::new(kind, &self.host_namespace, &label(&owner.name, purpose, &hash))
     }
 
+    /// Whether the host object at `place`, which has this owner's markers, is this tenant's.
+    /// Outside the namespace, only the object's name tells this tenant from a namesake in another.
+    pub fn owns(&self, owner: &Owner, place: &Key, has_place_marker: bool) -> bool {
+        (has_place_marker && !place.namespace.is_empty()) || self.could_place(owner, place)
+    }
+
     /// Whether a host object of this owner could have this name. A companion's purpose is not known, so its shape tells.
-    pub fn could_place(&self, owner: &Owner, place: &Key) -> bool {
+    fn could_place(&self, owner: &Owner, place: &Key) -> bool {
         if !owner.is_companion {
             return self.copy(&owner.key) == *place;
         }

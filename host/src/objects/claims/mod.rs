@@ -126,9 +126,9 @@ pub(super) async fn reconcile(tenant: &Tenant, key: &Key) -> Result<(), Failure>
 /// Whether Kubernetes still protects a deleted claim for a pod that is on a node, and so must be able to run.
 fn is_held_by_a_pod(tenant: &Tenant, claim: &Value) -> bool {
     let mounts = |pod: &Value| {
-        let is_it = |volume: &Value| match volume["ephemeral"].is_object() {
-            true => claim.name() == format!("{}-{}", pod.name(), volume["name"].text()),
-            false => volume["persistentVolumeClaim"]["claimName"] == claim.name(),
+        let is_it = |volume: &Value| match pod.ephemeral_claim(volume) {
+            Some(name) => name == claim.name(),
+            None => volume["persistentVolumeClaim"]["claimName"] == claim.name(),
         };
         pod["spec"]["nodeName"].is_string() && pod["spec"]["volumes"].items().iter().any(is_it)
     };

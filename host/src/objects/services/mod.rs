@@ -82,11 +82,10 @@ fn give_up_refused(desired: &mut Value, existing: &Value, refusal: &str) {
     if is_about(&ADDRESS_PATHS) && cluster_ip(desired).is_some() {
         ADDRESS_FIELDS.iter().for_each(|field| drop(desired.unset(&["spec", field])));
     }
-    if is_about(&HEALTH_CHECK_PATHS) {
+    if is_about(&HEALTH_CHECK_PATHS) || is_about(&[NODE_PORT_PATH]) {
         desired.unset(&["spec", "healthCheckNodePort"]);
     }
     if is_about(&[NODE_PORT_PATH]) {
-        desired.unset(&["spec", "healthCheckNodePort"]);
         desired.items_mut("/spec/ports").iter_mut().for_each(|port| drop(port.unset(&["nodePort"])));
         if desired["spec"]["type"] == existing["spec"]["type"] {
             copy_node_ports(existing, desired, true);
