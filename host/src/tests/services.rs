@@ -107,3 +107,17 @@ async fn a_selector_takes_the_slices_back() {
     world.tenant.patch("services/manual", json!({"spec": {"selector": {"app": "web"}}}));
     world.wait_for_copy("endpointslices/manual-1", Value::is_null).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_copy_gets_back_what_the_host_frees_a_moment_late() {
+    for field in ["spec.clusterIPs", "spec.ports[0].nodePort"] {
+        let (world, _podferry) = World::with(json!({})).await;
+        world.tenant.create(service("web", json!({"type": "NodePort"})));
+        let (place, before) = (world.on_host("services/web").await, world.copy("services/web"));
+        let late = Fault::Refuse(Status::invalid(field, "is already allocated"));
+        let late = world.host.inject(late.on("create services").times(1));
+        world.host.delete(&place);
+        let again = world.host.wait(&place, |copy| exists(copy) && copy.uid() != before.uid()).await;
+        assert_eq!((late.hits(), &again["spec"]), (1, &before["spec"]));
+    }
+}

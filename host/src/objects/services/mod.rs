@@ -6,6 +6,8 @@
 mod holders;
 mod reservation;
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 pub use self::reservation::reserve;
@@ -23,6 +25,8 @@ const ADDRESS_PATHS: [&str; 2] = ["spec.clusterIP", "spec.ipFamilies"];
 const NODE_PORT_PATH: &str = ".nodePort";
 /// The second comes with the code 500.
 const HEALTH_CHECK_PATHS: [&str; 2] = ["spec.healthCheckNodePort", "HealthCheck NodePort"];
+/// An API server frees a Service's addresses and ports only after its watches have told of the deletion.
+const RELEASE_DELAY: Duration = Duration::from_millis(500);
 
 fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
@@ -62,12 +66,18 @@ pub(super) async fn apply(
         }
     }
 
+    let mut has_waited = false;
     loop {
         let outcome = tenant.apply_over(seen.clone(), &kind::SERVICE, &desired, needs.clone()).await;
         let Err(Failure::Api(error)) = &outcome else { return outcome };
         let asked = desired.clone();
         if is_about_allocation(error) {
             holders::await_own(tenant, key, &desired).await?;
+            if !has_waited && error.to_string().contains("already allocated") {
+                has_waited = true;
+                tokio::time::sleep(RELEASE_DELAY).await;
+                continue;
+            }
             give_up_refused(&mut desired, &existing, &error.to_string());
         }
         if desired == asked {
