@@ -15,7 +15,7 @@ use super::settings::{self, Given};
 use super::{POLL, rights};
 use crate::config::{self, Overrides, TenantConfig};
 use crate::daemon::reload;
-use crate::model::kind;
+use crate::model::Json;
 use crate::policy::Runtime;
 use crate::sync::Tenant;
 use crate::translate::Pipeline;
@@ -106,7 +106,8 @@ impl Inputs {
     async fn new(agent: &Agent, given: Given, own: Value) -> Result<Self> {
         let mut modules = Vec::new();
         for (name, _) in reload::named_config_maps(&resolve(agent, own.clone())?) {
-            modules.push(agent.object(&kind::CONFIG_MAP, &name).await.ok().map(|map| map.version));
+            // From the cache that the config came from: a second one would show the same edit at another time.
+            modules.push(agent.config_map(&name).await.ok().and_then(|map| map.version()));
         }
         Ok(Self { given, own, modules })
     }
