@@ -1,6 +1,7 @@
 CLUSTER := tests/cluster/cluster.sh
 WASM := wasm32-unknown-unknown
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+HOST := podferry podferry-engine podferry-guard podferry-model podferry-pipeline podferry-testkit
 COMMA := ,
 SCRIPTS := .ci/run $(wildcard deploy/*.sh tests/*.sh tests/*/*.sh)
 
@@ -26,8 +27,8 @@ demo-stop: ## Stop the demo
 
 # In two runs, or the dependencies of the policies would change those of podferry, which would then be built twice.
 test: cluster-programs test-programs wasm-target ## Run the unit tests, the end-to-end tests and the fidelity suite
-	cargo test --locked --workspace --exclude podferry --exclude podferry-testkit --features podferry-sdk/k8s-openapi
-	cargo test --locked -p podferry
+	cargo test --locked --workspace $(HOST:%=--exclude %) --features podferry-sdk/k8s-openapi
+	cargo test --locked $(HOST:%=-p %)
 	python3 -B -m unittest discover --start-directory tests/bench/tests --top-level-directory tests
 	@$(MAKE) --no-print-directory test-javascript e2e fidelity
 
@@ -75,7 +76,11 @@ dist: wasm-target ## Build the archive, the policy bundle and the chart into dis
 lint: cluster-programs wasm-target ## Run rustfmt, clippy, ruff, mypy, shellcheck, helm lint and actionlint
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --test e2e -- -D warnings
-	cargo clippy --locked --workspace --exclude podferry --exclude podferry-testkit --target $(WASM) -- -D warnings
+	cargo clippy --locked --workspace $(HOST:%=--exclude %) --target $(WASM) -- -D warnings
+	@for crate in guard:wasmtime guard:tokio pipeline:tokio pipeline:hyper; do \
+		tree=$$(cargo tree --locked -p podferry-$${crate%:*} --prefix none); \
+		if grep -q "^$${crate#*:} " <<<"$$tree"; then echo "podferry-$${crate%:*} must not depend on $${crate#*:}"; exit 1; fi; \
+	done
 	ruff format --no-cache --check tests/bench tests/fidelity
 	ruff check --no-cache tests/bench tests/fidelity
 	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench

@@ -5,15 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use podferry_model::{Json, Key, Kind, manifests};
+use podferry_pipeline::config::{self, Overrides, PolicyEntry};
+use podferry_pipeline::policy::{DEFAULTS, Manifest, Runtime};
+use podferry_pipeline::translate::offline::{self, Offline};
+use podferry_pipeline::translate::{Halt, Pipeline, Translation, changes};
 use serde_json::{Value, json};
 
 use super::cases::{Case, Outcome};
-use crate::config::{self, Overrides, PolicyEntry};
-use crate::manifests;
-use crate::model::{Json, Key, Kind};
-use crate::policy::{DEFAULTS, Manifest, Runtime};
-use crate::translate::offline::{self, Offline};
-use crate::translate::{Halt, Pipeline, Translation, changes};
+use crate::sources;
 
 const HOST_NAMESPACE: &str = "podferry";
 
@@ -41,7 +41,7 @@ impl Bench {
             document.set(&["guard", "ingressDomains"], ["*"]);
         }
         let config = config::resolve(document, base_dir, &Overrides::default())?.swap_remove(0);
-        let pipeline = &*self.last.insert(Pipeline::new(&self.runtime, &config, HOST_NAMESPACE)?);
+        let pipeline = &*self.last.insert(sources::load_offline(&self.runtime, &config, HOST_NAMESPACE)?);
         ensure!(
             member.is_some() || pipeline.chain.links.len() == DEFAULTS.len() + 1,
             "{source} is a bundle; test one policy"

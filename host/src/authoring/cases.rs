@@ -5,11 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use podferry_model::manifests::{self, AliasBudget};
+use podferry_pipeline::config;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::config;
-use crate::manifests::{self, AliasBudget};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

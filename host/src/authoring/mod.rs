@@ -11,11 +11,12 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 pub use bench::Bench;
+use podferry_model::Json;
+use podferry_pipeline::config::check_label;
+use podferry_pipeline::policy::{Runtime, as_component};
 use serde_json::Value;
 
-use crate::config::check_label;
-use crate::model::Json;
-use crate::policy::{Runtime, as_component, source};
+use crate::sources;
 
 /// Where a project has its built policy, and its cases.
 pub const BUILT: &str = "policy.wasm";
@@ -24,6 +25,7 @@ pub const CASES: &str = "cases";
 const TARGET: &str = "wasm32-unknown-unknown";
 /// Given on the command line, so that a project need not define it.
 const PROFILE: [&str; 5] = ["inherits='release'", "lto=true", "codegen-units=1", "panic='abort'", "strip=true"];
+const SDK_DEPENDENCIES: [&str; 3] = ["schemars", "serde", "serde_json"];
 
 static TEMPLATE: &[(&str, &str)] = &[
     (".gitignore", "/target\n/policy.wasm\n"),
@@ -56,11 +58,20 @@ pub fn scaffold(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Our workspace, with the SDK as its one member and without what only the host needs.
 fn sdk_workspace(ours: &str) -> String {
-    let lines = ours.lines().take_while(|line| !line.starts_with("[profile"));
-    lines
-        .map(|line| if line.starts_with("members") { "members = [\"sdk\"]\n".to_owned() } else { format!("{line}\n") })
-        .collect()
+    let (mut text, mut section) = (String::new(), "");
+    for line in ours.lines().take_while(|line| !line.starts_with("[profile")) {
+        if line.starts_with('[') {
+            section = line;
+        }
+        match line.split_once(" = ") {
+            Some(("members", _)) => text += "members = [\"sdk\"]\n",
+            Some((name, _)) if section == "[workspace.dependencies]" && !SDK_DEPENDENCIES.contains(&name) => {}
+            _ => text += &format!("{line}\n"),
+        }
+    }
+    text
 }
 
 /// Compiles a project, and writes its component only if podferry can load it.
@@ -81,7 +92,7 @@ pub fn build(runtime: &Runtime, folder: &Path) -> Result<PathBuf> {
     let files = messages.flat_map(|message| message["filenames"].items().to_vec());
     let module = files.filter(|file| file.text().ends_with(".wasm")).last();
     let module = module.context("cargo made no .wasm; set crate-type = [\"cdylib\"] under [lib]")?;
-    let wasm = source::read_file(Path::new(module.text()))?;
+    let wasm = sources::read_file(Path::new(module.text()))?;
     let component = as_component(&wasm).and_then(|component| runtime.load(&component).map(|_| component));
     let built = folder.join(BUILT);
     replace(&built, &component.context("the built policy")?)?;

@@ -2,9 +2,9 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use podferry_pipeline::config;
 
 use super::{Cli, Exit, print};
-use crate::config;
 
 pub fn schema() -> Result<(), Exit> {
     print(&format!("{:#}\n", config::schema()))

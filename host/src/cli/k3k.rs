@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use podferry_engine::environment::Environment;
+
 use super::run::{on_signal, raise_file_limit};
 use super::{Exit, LogFormat, block_on, start_log};
-use crate::environment::Environment;
 use crate::k3k::{COMMAND, Launch, Process};
 
 /// Its arguments, if the program was started as this command or under its name.

@@ -15,15 +15,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
+use podferry_engine::client::{self, Cluster};
+use podferry_engine::environment::Environment;
+use podferry_engine::sync::Tenant;
+use podferry_model::Side;
+use podferry_pipeline::config::{Config, NodeMode, Overrides, TenantConfig};
+use podferry_pipeline::policy::Runtime;
 use tracing_subscriber::EnvFilter;
 
-use crate::cluster::{self, Cluster};
-use crate::config::{Config, NodeMode, Overrides, TenantConfig};
 use crate::daemon::{Plan, Roster, preflight};
-use crate::environment::Environment;
-use crate::model::Side;
-use crate::policy::Runtime;
-use crate::sync::Tenant;
 
 /// Runs a tenant Kubernetes cluster's pods on a host cluster, through WebAssembly policies.
 #[derive(Parser)]
@@ -127,7 +127,7 @@ impl ClusterFlags {
         let config = self.tenant.load(self.tenant_kubeconfig.clone())?;
         Ok((
             config,
-            cluster::connect(&Environment::system(), Side::Host, self.host_kubeconfig.as_deref())
+            client::connect(&Environment::system(), Side::Host, self.host_kubeconfig.as_deref())
                 .await
                 .map_err(Exit::Usage)?,
         ))

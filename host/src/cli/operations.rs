@@ -7,16 +7,16 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use podferry_engine::client;
+use podferry_model::Names;
 
 use super::{ClusterFlags, Exit, block_on, print, say};
-use crate::daemon::Plan;
 use crate::daemon::reload::Reloader;
+use crate::daemon::{self, Plan};
 use crate::operations::check::{self, Grade};
 use crate::operations::cleanup::Cleanup;
 use crate::operations::connect::Tunnel;
 use crate::operations::{adopt, status};
-use crate::translate::Names;
-use crate::{cluster, daemon};
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -181,7 +181,7 @@ pub fn connect(options: Connect) -> Result<(), Exit> {
 }
 
 async fn kubectl_config(options: &Connect) -> anyhow::Result<kube::Config> {
-    let problem = |error: kube::config::KubeconfigError| anyhow::anyhow!("host kubeconfig: {}", cluster::brief(&error));
+    let problem = |error: kube::config::KubeconfigError| anyhow::anyhow!("host kubeconfig: {}", client::brief(&error));
     let file =
         options.host_kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(problem)?;
     let choice = KubeConfigOptions { context: options.context.clone(), ..KubeConfigOptions::default() };

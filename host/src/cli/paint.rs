@@ -3,9 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
 
+use podferry_pipeline::translate::FieldChange;
 use serde_json::Value;
-
-use crate::translate::FieldChange;
 
 static IS_WANTED: LazyLock<bool> = LazyLock::new(|| {
     let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());

@@ -3,6 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
+use podferry_model::Json;
+use podferry_pipeline::config::PolicyEntry;
+use podferry_pipeline::policy::{Modules, as_component};
 use serde_json::{Value, json};
 
 use super::paint::{Colour, paint};
@@ -10,10 +13,8 @@ use super::preview::Format;
 use super::{Exit, print, runtime, say};
 use crate::authoring::cases::{CaseFile, Mismatch};
 use crate::authoring::{self, BUILT, CASES};
-use crate::model::Json;
-use crate::oci::{self, Artifact, PublicKey, Reference};
-use crate::policy::as_component;
-use crate::policy::source::{self, FromConfigMaps, MAX_MODULE_BYTES, Modules, Places, Source};
+use crate::sources::oci::{self, Artifact, PublicKey, Reference};
+use crate::sources::{self, MAX_MODULE_BYTES};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -148,8 +149,7 @@ fn mismatch_text(Mismatch { what, expected, found }: &Mismatch) -> String {
 fn inspect(name: &str, format: Format) -> Result<(), Exit> {
     let runtime = runtime()?;
     let load = || -> Result<_> {
-        let places = Places { base_dir: Path::new(""), cache_dir: None, config_maps: &FromConfigMaps::new() };
-        match Source::parse(name, places.base_dir)?.read(None, places)? {
+        match sources::read(&PolicyEntry::of(name), Path::new(""), None)? {
             Modules::One(wasm) => Ok((runtime.load(&wasm)?, wasm.len())),
             Modules::Bundle(members) => {
                 let names: Vec<_> = members.into_iter().map(|(name, _)| name).collect();
@@ -196,7 +196,7 @@ fn setting_rows(parent: &str, schema: &Value, rows: &mut Vec<(String, String)>) 
 }
 
 fn push(reference: &Reference, file: &Path) -> Result<(), Exit> {
-    let (runtime, wasm) = (runtime()?, source::read_file(file).map_err(Exit::Usage)?);
+    let (runtime, wasm) = (runtime()?, sources::read_file(file).map_err(Exit::Usage)?);
     let load = as_component(&wasm).and_then(|component| Ok((runtime.load(&component)?, component)));
     let (policy, component) = load.with_context(|| file.display().to_string()).map_err(Exit::Usage)?;
     let manifest = serde_json::from_str(&policy.manifest.json).unwrap_or_default();

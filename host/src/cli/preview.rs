@@ -4,15 +4,15 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use podferry_model::{Key, kind};
+use podferry_pipeline::preview::{Comparison, Effect, Explanation, Guard};
+use podferry_pipeline::translate::offline::Offline;
 use serde_json::json;
 
 use super::paint::{Colour, change_lines, paint};
 use super::{ClusterFlags, Exit, block_on, print, translate};
 use crate::daemon::reload::Reloader;
-use crate::model::{Key, kind};
-use crate::operations::status;
-use crate::preview::{Comparison, Effect, Explanation, Guard, live};
-use crate::translate::offline::Offline;
+use crate::operations::{preview, status};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -54,7 +54,7 @@ pub fn explain(options: Explain) -> Result<(), Exit> {
     block_on(async {
         let tenant = options.clusters.observe(&super::runtime()?).await?;
         let key = status::find(&tenant, object, &options.namespace).await.map_err(Exit::Failed)?;
-        show(&[live::explain(&tenant, &key).await.map_err(Exit::Failed)?], options.output)
+        show(&[preview::explain(&tenant, &key).await.map_err(Exit::Failed)?], options.output)
     })
 }
 
@@ -134,7 +134,7 @@ pub fn diff(mut options: Diff) -> Result<(), Exit> {
             let loaded = Reloader::load(&runtime, &config, &tenant.host.cluster, &tenant.host_namespace).await;
             old = Some(loaded.map_err(Exit::Usage)?.pipeline());
         }
-        let (compared, differences) = live::diff(&tenant, old).await.map_err(Exit::Failed)?;
+        let (compared, differences) = preview::diff(&tenant, old).await.map_err(Exit::Failed)?;
         print(&match options.output {
             Format::Json => format!("{:#}\n", json!({"compared": compared, "objects": differences})),
             Format::Text => {

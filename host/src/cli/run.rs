@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
+use podferry_engine::serving::{Advertise, Ports};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -10,7 +11,6 @@ use tokio_util::sync::CancellationToken;
 use super::{ClusterFlags, Exit, block_on};
 use crate::control_plane::{self, Keeper, Step};
 use crate::daemon::{Fleet, Plan};
-use crate::server::{Advertise, Ports};
 
 #[derive(clap::Args)]
 pub struct Options {

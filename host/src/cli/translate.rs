@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use podferry_model::manifests;
+use podferry_pipeline::translate::Pipeline;
+use podferry_pipeline::translate::offline::{self, Input, Offline};
 use serde_json::{Value, json};
 
 use super::{Exit, TenantFlags, say};
-use crate::manifests;
-use crate::translate::Pipeline;
-use crate::translate::offline::{self, Input, Offline};
+use crate::sources;
 
 const DEFAULT_HOST_NAMESPACE: &str = "podferry";
 
@@ -37,7 +38,7 @@ pub(super) fn load(files: &[PathBuf], flags: &TenantFlags) -> Result<(Pipeline, 
     let inputs = offline::inputs(documents).map_err(Exit::Usage)?;
     let config = super::only(flags.load(None)?.choose_listed().map_err(Exit::Usage)?)?;
     let namespace = config.host_namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE);
-    Ok((Pipeline::new(&super::runtime()?, &config, namespace).map_err(Exit::Usage)?, inputs))
+    Ok((sources::load_offline(&super::runtime()?, &config, namespace).map_err(Exit::Usage)?, inputs))
 }
 
 pub fn run(options: Options) -> Result<(), Exit> {

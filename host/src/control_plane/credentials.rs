@@ -5,12 +5,12 @@ use std::time::SystemTime;
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::IpNet;
+use podferry_model::Json;
 use serde_json::{Value, json};
 
 use super::Options;
 use super::keys::Keys;
 use super::pki::Identity;
-use crate::model::Json;
 
 pub const ADMIN_KUBECONFIG: &str = "admin.kubeconfig";
 const MASTERS: Option<&str> = Some("system:masters");

@@ -20,10 +20,9 @@ use self::credentials::{ADMIN_KUBECONFIG, Audience};
 use self::keys::{Entries, Keys};
 use self::store::Store;
 pub use self::store::text_data;
-use crate::cluster::{self, Cluster, Patch};
-use crate::environment::Environment;
-use crate::manifests;
-use crate::model::{Json, Key, Kind, Side, kind};
+use podferry_engine::client::{self, Cluster, Patch};
+use podferry_engine::environment::Environment;
+use podferry_model::{Json, Key, Kind, Side, kind, manifests};
 
 const POLL: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(1);
@@ -81,7 +80,7 @@ pub struct Keeper {
 impl Keeper {
     /// Returns once the control plane's programs have all that they need to start.
     pub async fn start(options: Options, step: Step) -> Result<Self> {
-        let host = cluster::connect(&Environment::system(), Side::Host, None).await?;
+        let host = client::connect(&Environment::system(), Side::Host, None).await?;
         let secret = Key::new(&kind::SECRET, &host.api.default_namespace, &format!("{}-keys", options.name));
         let store = Store { secret, volume: options.data_dir.clone() };
         let keys = store.settle(&host, step, options.service_range.as_deref()).await?;
@@ -141,7 +140,7 @@ impl Keeper {
             return Ok(());
         }
         let tenant =
-            cluster::connect(self.host.env(), Side::Tenant, Some(&self.options.pki_dir.join(ADMIN_KUBECONFIG))).await?;
+            client::connect(self.host.env(), Side::Tenant, Some(&self.options.pki_dir.join(ADMIN_KUBECONFIG))).await?;
         for object in &objects {
             let key = Key::of(&Kind::of(object)?, object);
             let path = tenant.api.object_path(&key, "").await? + "?fieldManager=podferry&force=true";

@@ -95,8 +95,9 @@ mod tests {
         let authority = Authority::generate("ca", SystemTime::now()).unwrap();
         let mut roots = RootCertStore::empty();
         roots.add(der(&authority.identity)).unwrap();
-        let verifier =
-            WebPkiServerVerifier::builder_with_provider(roots.into(), crate::server::crypto()).build().unwrap();
+        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), podferry_engine::serving::crypto())
+            .build()
+            .unwrap();
 
         let later = SystemTime::now() + LIFE * 5;
         let server = der(&authority.server(vec!["kubernetes".to_owned()], later).unwrap());

@@ -9,12 +9,12 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use podferry_engine::client::{Cluster, Patch};
+use podferry_model::{Json, Key};
 use serde_json::{Value, json};
 
 use super::keys::{self, Entries, SERVICE_RANGE};
 use super::{Step, write_file};
-use crate::cluster::{Cluster, Patch};
-use crate::model::{Json, Key};
 
 const COPY: &str = "keys.json";
 /// etcd makes this folder at its first start.

@@ -7,15 +7,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
+use podferry_engine::client::{ApiError, Cluster, Entry, Scope};
+use podferry_engine::environment::Environment;
+use podferry_model::{Json, Key, Names, kind, markers};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::namesake;
-use crate::cluster::{ApiError, Cluster, Entry, Scope};
-use crate::environment::Environment;
-use crate::model::{Json, Key, kind};
-use crate::translate::{Names, markers};
 
 pub const DURATION: Duration = Duration::from_secs(15);
 const DEADLINE: Duration = Duration::from_secs(10);

@@ -17,16 +17,17 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use self::fleet::{Fleet, Roster};
+use podferry_engine::client::{self, ApiError, Cluster};
+use podferry_engine::environment::Environment;
+use podferry_engine::serving::Ports;
+use podferry_engine::sync::{Host, InFlight, Tenant};
+use podferry_model::Side;
+use podferry_pipeline::config::TenantConfig;
+use podferry_pipeline::policy::Runtime;
+use podferry_pipeline::translate::Pipeline;
+
 use self::reload::Reloader;
 use self::serve::Ended;
-use crate::cluster::{self, ApiError, Cluster};
-use crate::config::TenantConfig;
-use crate::environment::Environment;
-use crate::model::Side;
-use crate::policy::Runtime;
-use crate::server::Ports;
-use crate::sync::{Host, InFlight, Tenant};
-use crate::translate::Pipeline;
 
 const AFTER_OUTAGE: Duration = Duration::from_secs(1);
 
@@ -105,8 +106,8 @@ pub fn host_namespace(config: &TenantConfig, host: &Cluster) -> Result<String> {
 
 pub async fn connect(env: &Arc<Environment>, config: &TenantConfig) -> Result<Cluster> {
     let cluster = match (&config.kubeconfig, &config.secret) {
-        (Some(file), _) => cluster::connect(env, Side::Tenant, Some(file)).await?,
-        (None, Some(secret)) => cluster::connect_inline(env, Side::Tenant, &secret.kubeconfig).await?,
+        (Some(file), _) => client::connect(env, Side::Tenant, Some(file)).await?,
+        (None, Some(secret)) => client::connect_inline(env, Side::Tenant, &secret.kubeconfig).await?,
         (None, None) => {
             bail!("tenant {} has no kubeconfig: pass --tenant-kubeconfig, or list it under tenants", config.name)
         }

@@ -5,13 +5,13 @@
 
 use std::time::Duration;
 
+use podferry_engine::client::ApiError;
+use podferry_engine::sync::Tenant;
+use podferry_model::{Json, Side};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::election::{self, holder};
-use crate::cluster::ApiError;
-use crate::model::{Json, Side};
-use crate::sync::Tenant;
 
 /// `CLUSTER PROCESS`. It says nothing once another process holds the Lease.
 const HELD_FOR: &str = "podferry.io/held-for";

@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use http::Method;
 use ipnet::IpNet;
+use podferry_engine::client::{ApiError, Cluster, State};
+use podferry_engine::sync::Tenant;
+use podferry_model::{Json, Key, Kind, Side, kind};
+use podferry_pipeline::translate::Pipeline;
 use serde_json::Value;
-
-use crate::cluster::{ApiError, Cluster, State};
-use crate::model::{Json, Key, Kind, Side, kind};
-use crate::sync::Tenant;
-use crate::translate::Pipeline;
 
 const POLL: Duration = Duration::from_millis(500);
 const POLLS_BETWEEN_WARNINGS: u32 = 120;

@@ -7,19 +7,18 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use anyhow::Result;
 use parking_lot::Mutex;
+use podferry_engine::client::Cluster;
+use podferry_engine::sync::Tenant;
+use podferry_model::{Json, Key, Side, digest, kind};
+use podferry_pipeline::config::{Reread, TenantConfig};
+use podferry_pipeline::policy::Runtime;
+use podferry_pipeline::translate::Pipeline;
 use tokio::time::{Instant, sleep};
 
 use super::preflight;
-use crate::cluster::Cluster;
-use crate::config::{Reread, TenantConfig};
-use crate::model::{Json, Key, Side, digest, kind};
-use crate::policy::Runtime;
-use crate::policy::source::{FromConfigMaps, Source};
-use crate::sync::Tenant;
-use crate::translate::{Pipeline, markers};
+use crate::sources::Source;
 
 const POLL: Duration = Duration::from_secs(1);
 /// A file is loaded only once it has been still for this long, so that one half written is not.
@@ -181,27 +180,10 @@ pub async fn load(
     host: &Cluster,
     namespace: &str,
 ) -> Result<(Pipeline, Vec<Option<u64>>)> {
-    let (mut modules, mut versions) = (FromConfigMaps::new(), Vec::new());
-    for (name, key) in named_config_maps(config) {
-        let fetched = fetch(host, &Key::new(&kind::CONFIG_MAP, namespace, &name), &key).await;
-        let (wasm, version) = fetched.with_context(|| format!("configmap://{name}/{key}"))?;
-        modules.insert((name, key), wasm);
-        versions.push(version);
+    let mut versions = Vec::new();
+    for (name, _) in named_config_maps(config) {
+        let map = host.get(&Key::new(&kind::CONFIG_MAP, namespace, &name)).await.ok().flatten();
+        versions.push(map.and_then(|map| map.version()));
     }
-    let (runtime, config, namespace) = (runtime.clone(), config.clone(), namespace.to_owned());
-    let turn = host.env().loading.clone().lock_owned().await;
-    let pipeline = host.env().compute(move || {
-        let _turn = turn;
-        Pipeline::with_config_maps(&runtime, &config, &namespace, &modules)
-    });
-    Ok((pipeline.await??, versions))
-}
-
-async fn fetch(host: &Cluster, place: &Key, key: &str) -> Result<(Vec<u8>, Option<u64>)> {
-    let map = host.get(place).await?.with_context(|| format!("the host has no {place}"))?;
-    ensure!(map.label(markers::TENANT).is_none(), "it is a tenant's copy, and a tenant must not choose a policy");
-    let wasm = map["binaryData"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let wasm = wasm
-        .with_context(|| format!("its binaryData has no {key}; make it with kubectl create configmap --from-file"))?;
-    Ok((wasm, map.version()))
+    Ok((crate::sources::load(runtime, config, host, namespace).await?, versions))
 }

@@ -4,22 +4,22 @@ use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+use podferry_engine::client::{Budget, Change, Cluster};
+use podferry_engine::environment::Listener;
+use podferry_engine::from_host::{events, shown};
+use podferry_engine::nodes::{self, Nodes};
+use podferry_engine::serving::admission::Admission;
+use podferry_engine::serving::kubelet::{self, Kubelet};
+use podferry_engine::serving::{self, Endpoint, Ports, SelfSigned};
+use podferry_engine::sync::{Host, Tenant};
+use podferry_engine::{claims, fence};
+use podferry_model::{Key, Side, kind};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::election::Election;
 use super::{Plan, namesake, preflight, worker};
-use crate::admission::Admission;
-use crate::cluster::{Budget, Change, Cluster};
 use crate::control_plane::text_data;
-use crate::environment::Listener;
-use crate::fence;
-use crate::kubelet::{self, Kubelet};
-use crate::model::{Key, Side, kind};
-use crate::nodes::{self, Nodes};
-use crate::objects::{claims, host_events, shown};
-use crate::server::{self, Endpoint, Ports, SelfSigned};
-use crate::sync::{Host, Tenant};
 
 pub enum Ended {
     Stopped,
@@ -142,7 +142,7 @@ impl Replica {
     ) -> Result<Ended> {
         let Self { tenant, address, kubelet, .. } = self;
         let (tls, router) =
-            (server::tls_config(self.certificate.clone())?, self.admission.router().merge(kubelet.router()));
+            (serving::tls_config(self.certificate.clone())?, self.admission.router().merge(kubelet.router()));
         tracing::info!(%address, host_namespace = tenant.host_namespace, "serving");
         tenant.env.telemetry.started(&tenant.name);
         tokio::select! {
@@ -172,7 +172,7 @@ impl Replica {
             () = shown::keep(tenant) => ended("the controller of shown objects"),
             () = claims::advertise(tenant) => ended("the controller of classes and free volumes"),
             () = fence::keep(tenant) => ended("the fence's controller"),
-            () = host_events::copy(tenant) => ended("the event controller"),
+            () = events::copy(tenant) => ended("the event controller"),
         };
         kubelet.withdraw().await;
         outcome

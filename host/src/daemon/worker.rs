@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::Method;
+use podferry_engine::nodes::Nodes;
+use podferry_engine::sync::{Failure, Lane, PROVIDER_FAILED, Tenant, kubernetes_service, migration};
+use podferry_engine::{objects, pods};
+use podferry_model::{Json, Key, Side, kind};
+use podferry_pipeline::translate::in_tenant_names;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-
-use crate::model::{Json, Key, Side, kind};
-use crate::nodes::Nodes;
-use crate::sync::{Failure, Lane, PROVIDER_FAILED, Tenant, kubernetes_service, migration};
-use crate::{objects, pods};
 
 const WORKERS: usize = 12;
 /// Watches drive everything. This pass is the net beneath them, and costs no request for what is in order.
@@ -109,7 +109,7 @@ async fn report(tenant: &Tenant, key: &Key, failure: &Failure, failures: u32) {
     match tenant.cached(Side::Tenant, key).map(|entry| entry.light_value()) {
         Some(object) => {
             let message = match failure {
-                Failure::Api(error) => tenant.pipeline().names.unname(key, &object, &error.to_string()),
+                Failure::Api(error) => in_tenant_names(&tenant.pipeline().names, key, &object, &error.to_string()),
                 _ => failure.to_string(),
             };
             let is_providers = object["status"]["reason"] == PROVIDER_FAILED && !failure.is_fleeting();

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use podferry_engine::client::{Change, Entry, Listener, Patch};
+use podferry_engine::pods;
+use podferry_engine::sync::{Failure, Lane, Tenant};
+use podferry_guard as guard;
+use podferry_model::patch::shape;
+use podferry_model::{Applied, Json, Key, Kind, Owner, Scheme, Side, kind, markers};
+use podferry_pipeline::translate::PLACEHOLDER_UID;
 use serde_json::{Value, json};
 
 use super::leftovers::FINALIZER_ENDING;
 use super::scheme::{AGENT, K3kScheme};
-use crate::cluster::{Change, Entry, Listener, Patch};
-use crate::model::{Json, Key, Kind, Side, kind};
-use crate::sync::patch::shape;
-use crate::sync::{Failure, Lane, Tenant};
-use crate::translate::{Applied, Owner, PLACEHOLDER_UID, Scheme, markers};
-use crate::{guard, pods};
 
 /// What k3k's kubelet copies.
 static KINDS: [&Kind; 7] =

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use podferry_engine::client::{Entry, Scope, State};
+use podferry_engine::sync::Host;
+use podferry_model::{Json, Key, Kind, kind};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::scheme::{API_VERSION, K3kScheme};
 use super::{Launch, POLL};
-use crate::cluster::{Entry, Scope, State};
-use crate::model::{Json, Key, Kind, kind};
-use crate::sync::Host;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 

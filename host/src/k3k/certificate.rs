@@ -9,6 +9,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use kube::client::Body;
 use parking_lot::Mutex;
+use podferry_engine::client::{self, Api};
+use podferry_engine::serving::kubelet;
+use podferry_model::Side;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::time::{sleep, timeout};
@@ -17,9 +20,6 @@ use super::agent::{Agent, Complaint};
 use super::credentials::Credentials;
 use super::scheme::prefixed;
 use super::{POLL, node};
-use crate::cluster::{self, Api};
-use crate::kubelet;
-use crate::model::Side;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(2);
@@ -106,7 +106,7 @@ async fn reach(agent: &Agent, credentials: &Credentials) -> Result<(Arc<Api>, St
         // The kubeconfig gives the authority alone: its URL may be an Ingress's.
         let mut config = kube::Config::new(format!("https://{host}").parse()?);
         (config.root_cert, config.tls_server_name) = (credentials.config().root_cert, Some(name.clone()));
-        let server = cluster::connect_with(agent.host.cluster.env(), Side::Tenant, config)?.api;
+        let server = client::connect_with(agent.host.cluster.env(), Side::Tenant, config)?.api;
         let client_ca = ask(agent, &server, "client-ca.crt", &[]).await?;
         ensure!(client_ca.contains("BEGIN CERTIFICATE"), "its client-ca.crt holds no certificate");
         Ok((server, client_ca))

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
+use podferry_engine::client::{self, Api, Cluster};
+use podferry_model::{Json, Side, digest, kind};
 use tokio::time::sleep;
 
 use super::POLL;
 use super::agent::{Agent, Complaint, patiently};
 use super::scheme::prefixed;
-use crate::cluster::{self, Api, Cluster};
-use crate::model::{Json, Side, digest, kind};
 
 const KEY: &str = "kubeconfig.yaml";
 
@@ -27,7 +27,7 @@ impl Credentials {
     pub async fn first(agent: &Agent) -> Result<(Self, Cluster)> {
         let current = async || Ok((stamp(agent).await?, read(agent).await?));
         let (stamp, config) = patiently("the tenant's kubeconfig", current).await;
-        let cluster = cluster::connect_with(agent.host.cluster.env(), Side::Tenant, config.clone())
+        let cluster = client::connect_with(agent.host.cluster.env(), Side::Tenant, config.clone())
             .context("the tenant's kubeconfig")?;
         Ok((Self(Mutex::new((stamp, config))), cluster.owned_by(&agent.launch.cluster_name)))
     }
@@ -84,10 +84,10 @@ async fn read(agent: &Agent) -> Result<kube::Config> {
     let entry = agent.object(&kind::SECRET, &secret_name(agent)).await?;
     let secret = agent.host.cluster.load(&entry).await?.unwrap_or_default();
     let bytes = BASE64_STANDARD.decode(secret["data"][KEY].text()).unwrap_or_default();
-    let config = cluster::config_in(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')).await;
+    let config = client::config_in(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')).await;
     config.with_context(|| format!("{KEY} of the {}", entry.key))
 }
 
 async fn from_file(file: &Path) -> Result<kube::Config> {
-    cluster::config_at(file).await.with_context(|| format!("tenant kubeconfig {}", file.display()))
+    client::config_at(file).await.with_context(|| format!("tenant kubeconfig {}", file.display()))
 }

@@ -3,6 +3,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use podferry_engine::nodes::{Placement, Placer};
+use podferry_engine::sync::{Failure, Tenant, kubernetes_service};
+use podferry_engine::{objects, pods};
+use podferry_model::{Json, Key, Side, kind};
+use podferry_pipeline::translate::{Halt, Translation};
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -10,11 +15,6 @@ use super::agent::Agent;
 use super::scheme::{AGENT, K3kScheme};
 use super::{adoption, leftovers};
 use crate::daemon::worker::Reconciler;
-use crate::model::{Json, Key, Side, kind};
-use crate::nodes::{Placement, Placer};
-use crate::sync::{Failure, Tenant, kubernetes_service};
-use crate::translate::{Halt, Translation};
-use crate::{objects, pods};
 
 pub struct Duties {
     node: String,

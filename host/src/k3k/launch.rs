@@ -7,12 +7,11 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, ArgMatches, Command};
+use podferry_model::{Json, manifests};
+use podferry_pipeline::config::check_label;
 use serde_json::Value;
 
 use super::scheme::prefixed;
-use crate::config::check_label;
-use crate::manifests;
-use crate::model::Json;
 
 pub const COMMAND: &str = "k3k-kubelet";
 /// Names the ConfigMap with podferry's own config.

@@ -3,17 +3,17 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
+use podferry_engine::from_host::{events, shown};
+use podferry_engine::serving::admission::Admission;
+use podferry_engine::sync::Tenant;
+use podferry_model::{Key, kind};
 use tokio::time::sleep;
 
 use super::agent::{Agent, patiently};
 use super::credentials::Credentials;
 use super::duties::Duties;
 use super::{POLL, adoption, ended, leftovers};
-use crate::admission::Admission;
 use crate::daemon::election::Election;
-use crate::model::{Key, kind};
-use crate::objects::{host_events, shown};
-use crate::sync::Tenant;
 
 pub struct Leadership<'a> {
     agent: &'a Agent,
@@ -57,7 +57,7 @@ impl<'a> Leadership<'a> {
                 () = register(agent, admission, credentials) => return ended("admission"),
                 () = leftovers::sweep(tenant, &agent.scheme) => return ended("the sweep"),
                 () = shown::keep(tenant) => return ended("the controller of shown objects"),
-                () = host_events::copy(tenant) => return ended("the event controller"),
+                () = events::copy(tenant) => return ended("the event controller"),
             }
             drop(term);
             tracing::warn!("lost a Lease, and now syncs only this node's pods");

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use podferry_engine::claims;
+use podferry_engine::claims::decide::says_delete;
+use podferry_engine::client::{Deletion, Entry, Patch};
+use podferry_engine::sync::{Failure, IN_USE, Tenant};
+use podferry_model::{Json, Key, Side, kind, markers};
 use serde_json::{Value, json};
 
 use super::adoption::unmarked_source;
 use super::agent::Complaint;
 use super::scheme::{API_VERSION, K3kScheme};
-use crate::cluster::{Deletion, Entry, Patch};
-use crate::model::{Json, Key, Side, kind};
-use crate::objects::claims::{self, decide::says_delete};
-use crate::sync::{Failure, IN_USE, Tenant};
-use crate::translate::markers;
 
 pub const FINALIZER_ENDING: &str = ".k3k.io/finalizer";
 const FINALIZER_KINDS: [&str; 6] = ["configmap", "secret", "service", "ingress", "pvc", "priorityclass"];

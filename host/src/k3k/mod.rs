@@ -26,22 +26,23 @@ use tokio_util::sync::CancellationToken;
 
 pub use launch::{COMMAND, Launch};
 
+use podferry_engine::client::{self, Cluster};
+use podferry_engine::environment::{Environment, Listener};
+use podferry_engine::serving;
+use podferry_engine::serving::admission::Admission;
+use podferry_engine::serving::kubelet::{self, Authorities, Reach};
+use podferry_engine::sync::Tenant;
+use podferry_model::{Key, Side, kind};
+use podferry_pipeline::policy::Runtime;
+use podferry_pipeline::translate::Pipeline;
+
 use self::agent::Agent;
 use self::certificate::Certificate;
 use self::credentials::Credentials;
 use self::duties::Duties;
 use self::leadership::Leadership;
 use self::tuning::Tuning;
-use crate::admission::Admission;
-use crate::cluster::{self, Cluster};
 use crate::daemon::{self, preflight, worker};
-use crate::environment::{Environment, Listener};
-use crate::kubelet::{self, Authorities, Reach};
-use crate::model::{Key, Side, kind};
-use crate::policy::Runtime;
-use crate::server;
-use crate::sync::Tenant;
-use crate::translate::Pipeline;
 
 /// Where k3k's kubelet has its metrics.
 const METRICS_PORTS: [u16; 2] = [8083, 8084];
@@ -60,7 +61,7 @@ pub struct Process {
 impl Process {
     /// Waits for what k3k's controller has yet to make. An error here is one of usage.
     pub async fn prepare(env: Arc<Environment>, launch: Launch, runtime: Runtime) -> Result<Self> {
-        let host = cluster::connect(&env, Side::Host, launch.host_kubeconfig.as_deref()).await?;
+        let host = client::connect(&env, Side::Host, launch.host_kubeconfig.as_deref()).await?;
         if let Some(file) = &launch.virt_kubeconfig {
             Credentials::check(file).await?;
         }
@@ -99,7 +100,7 @@ impl Process {
         let admission = Admission::new(tenant.clone(), &agent.scheme.cluster_uid);
         let reach = if launch.mirror_host_nodes { Reach::Named } else { Reach::All };
         let router = admission.router().merge(kubelet.router(&launch.agent_hostname, reach));
-        let tls = server::tls_config(certificate.shown.clone())?;
+        let tls = serving::tls_config(certificate.shown.clone())?;
         let duties = Arc::new(Duties::new(&agent));
         let _listeners = adoption::follow(&tenant, &agent.scheme);
         let mut leadership = Leadership::new(&agent, &tenant, &duties);

@@ -6,21 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use podferry_engine::client::{ApiError, Change, Patch};
+use podferry_engine::nodes::amounts::Amounts;
+use podferry_engine::nodes::changes;
+use podferry_engine::nodes::lease::{self, RENEWAL};
+use podferry_engine::nodes::shape::{self, Shape, Size};
+use podferry_engine::sync::Tenant;
+use podferry_model::patch::covers;
+use podferry_model::{Json, Key, Side, kind, markers};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::POLL;
 use super::agent::{Agent, Complaint};
-use crate::cluster::{ApiError, Change, Patch};
-use crate::model::{Json, Key, Side, kind};
-use crate::nodes::amounts::Amounts;
-use crate::nodes::changes;
-use crate::nodes::lease::{self, RENEWAL};
-use crate::nodes::shape::{self, Shape, Size};
-use crate::sync::Tenant;
-use crate::sync::patch::covers;
-use crate::translate::markers;
 
 const LABELS: [(&str, &str); 4] = [
     ("type", "virtual-kubelet"),

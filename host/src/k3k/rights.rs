@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use podferry_engine::client::{ApiError, Cluster};
+use podferry_model::{Kind, kind};
+use podferry_pipeline::translate::Pipeline;
 
 use super::agent::{Agent, patiently};
-use crate::cluster::{ApiError, Cluster};
 use crate::daemon::preflight;
-use crate::model::{Kind, kind};
-use crate::translate::Pipeline;
 
 const GATES: &str = "pods/status";
 /// A feature, and a right that it needs: a group, a resource and a verb.

@@ -1,11 +1,9 @@
 //! k3k's names and markers. Its controller, NetworkPolicy and DNS Service depend on them.
 
 use jiff::Timestamp;
+use podferry_model::{Json, Key, Kind, Names, Owner, Scheme, kind};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-
-use crate::model::{Json, Key, Kind, kind};
-use crate::translate::{Names, Owner, Scheme};
 
 pub const API_VERSION: &str = "k3k.io/v1beta1";
 /// On a host pod: its tenant pod's node.

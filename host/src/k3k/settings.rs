@@ -3,10 +3,9 @@
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
+use podferry_model::Json;
+use podferry_pipeline::config::{PolicyEntry, without_nulls};
 use serde_json::{Value, json};
-
-use crate::config::{PolicyEntry, without_nulls};
-use crate::model::Json;
 
 /// The kinds under a Cluster's `sync` that stay watched when they are off, so that deletions still reach
 /// the host. With each, whether it is on by default.
@@ -123,9 +122,10 @@ fn selector(labels: &Value, more: Option<&str>) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use podferry_model::kind;
+    use podferry_pipeline::config::{Settings, typed};
+
     use super::*;
-    use crate::config::{Settings, typed};
-    use crate::model::kind;
 
     fn settings(own: Value, cluster: Value) -> Settings {
         let given = Given::new(&cluster, [10, 0, 0, 1].into(), [10, 0, 0, 2].into(), false);

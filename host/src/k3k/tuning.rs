@@ -5,6 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use podferry_engine::sync::Tenant;
+use podferry_model::Json;
+use podferry_pipeline::config::{self, Overrides, TenantConfig};
+use podferry_pipeline::policy::Runtime;
+use podferry_pipeline::translate::Pipeline;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -13,12 +18,7 @@ use super::launch::CONFIG_MAP_VARIABLE;
 use super::scheme::prefixed;
 use super::settings::{self, Given};
 use super::{POLL, rights};
-use crate::config::{self, Overrides, TenantConfig};
 use crate::daemon::reload;
-use crate::model::Json;
-use crate::policy::Runtime;
-use crate::sync::Tenant;
-use crate::translate::Pipeline;
 
 const KEY: &str = "config.yaml";
 /// A registry that was down may be back, though nothing has changed.

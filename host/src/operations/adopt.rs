@@ -1,14 +1,13 @@
 //! `podferry adopt`: accepts a restored or rebuilt tenant as the owner of what its forerunner left on the host.
 
 use anyhow::{Result, bail};
+use podferry_engine::claims;
+use podferry_engine::client::{Entry, Patch};
+use podferry_engine::sync::Tenant;
+use podferry_model::{Json, Owner, Side, kind, markers};
 use serde_json::json;
 
-use crate::cluster::{Entry, Patch};
 use crate::daemon::namesake;
-use crate::model::{Json, Side, kind};
-use crate::objects::claims;
-use crate::sync::Tenant;
-use crate::translate::{Owner, markers};
 
 /// Returns how many host objects it changed, or would change. `report` gets a line for each.
 pub async fn adopt(tenant: &Tenant, is_dry_run: bool, report: &dyn Fn(&str)) -> Result<usize> {

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use http::{Method, Request};
+use podferry_engine::client::Cluster;
+use podferry_model::{Json, Key, kind};
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
 use crate::daemon::{Plan, election, preflight};
-use crate::model::{Json, Key, kind};
 
 /// What the host need not grant, and what goes missing without it.
 const OPTIONAL_RIGHTS: &[(&str, &[&str], &str)] = &[

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use http::Method;
+use podferry_engine::claims;
+use podferry_engine::client::{ApiError, Cluster, Deletion, Patch};
+use podferry_engine::serving::{admission, kubelet};
+use podferry_model::{Json, Key, Kind, Names, Owner, kind, markers};
 use serde_json::{Value, json};
 use tokio::time::{Duration, Instant, sleep};
 
-use crate::cluster::{ApiError, Cluster, Deletion, Patch};
 use crate::daemon::election;
-use crate::model::{Json, Key, Kind, kind};
-use crate::objects::claims;
-use crate::translate::{Names, Owner, markers};
-use crate::{admission, kubelet};
 
 /// Users before what they use.
 static BUILT_IN: [&Kind; 10] = [

@@ -4,4 +4,5 @@ pub mod adopt;
 pub mod check;
 pub mod cleanup;
 pub mod connect;
+pub mod preview;
 pub mod status;

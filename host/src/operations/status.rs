@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use http::Method;
+use podferry_engine::claims;
+use podferry_engine::client::{Entry, Tag};
+use podferry_engine::sync::{Tenant, kubernetes_service};
+use podferry_model::{Json, Key, Kind, Owner, Side, kind, markers};
+use podferry_pipeline::translate::Halt;
 use serde_json::Value;
 
-use crate::cluster::{Entry, Tag};
 use crate::daemon::election;
-use crate::model::{Json, Key, Kind, Side, kind};
-use crate::objects::claims;
-use crate::sync::{Tenant, kubernetes_service};
-use crate::translate::{Halt, Owner, markers};
 
 /// The names by which kubectl knows kinds, beside the singular and the plural.
 static SHORT_NAMES: &[(&str, &Kind)] = &[

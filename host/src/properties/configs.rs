@@ -1,10 +1,10 @@
 use std::path::Path;
 
+use podferry_model::Selector;
+use podferry_pipeline::config::{Overrides, parse, parse_replacement, resolve};
 use serde_json::{Value, json};
 
 use super::random::Random;
-use crate::config::{Overrides, parse, parse_replacement, resolve};
-use crate::model::Selector;
 
 fn config() -> Value {
     let policies = json!([{"use": "builtin:defaults", "required": true}, {"use": "a.wasm", "settings": {"a": 1}}]);

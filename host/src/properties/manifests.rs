@@ -1,9 +1,9 @@
+use podferry_model::manifests::{parse, parse_plain};
+use podferry_model::{Received, Side, Without};
+use podferry_pipeline::translate::offline;
 use serde_json::json;
 
 use super::random::Random;
-use crate::manifests::{parse, parse_plain};
-use crate::model::{Received, Side, Without};
-use crate::translate::offline;
 
 const APP: &str = include_str!("../../../tests/demo/app.yaml");
 

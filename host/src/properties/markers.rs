@@ -1,9 +1,8 @@
+use podferry_model::markers::APPLIED;
+use podferry_model::{Applied, Json, Key, Kind, Owner, TokenSpec, kind};
 use serde_json::json;
 
 use super::random::Random;
-use crate::model::{Json, Key, Kind, kind};
-use crate::translate::markers::APPLIED;
-use crate::translate::{Applied, Owner, TokenSpec};
 
 fn any_kind(random: &mut Random) -> Kind {
     random.pick(&[kind::POD.clone(), kind::SECRET.clone(), Kind::parse("example.com/v1/Kettle").unwrap()])

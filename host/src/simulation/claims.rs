@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use podferry_engine::claims::decide::{Binding, Claim, Copy, Reclaim, Step, decide, reclaim};
 use serde_json::json;
 
 use super::store::Store;
 use super::{Fate, Violation, World};
-use crate::objects::claims::decide::{Binding, Claim, Copy, Reclaim, Step, decide, reclaim};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bug {

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use fastrand::Rng;
+use podferry_engine::nodes::Placement;
+use podferry_engine::pods::decide::{Action, Pod, decide};
 
 use super::store::Store;
 use super::{Fate, Violation, World};
-use crate::nodes::Placement;
-use crate::pods::decide::{Action, Pod, decide};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bug {

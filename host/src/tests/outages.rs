@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use podferry_model::markers;
 use podferry_testkit::{Call, Rule};
 
 use super::harness::*;
-use crate::translate::markers;
 
 const STEP: Duration = Duration::from_secs(2);
 

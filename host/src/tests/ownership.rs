@@ -1,7 +1,8 @@
 //! A host object is podferry's only if its markers, its kind and its name agree.
 
+use podferry_model::markers;
+
 use super::harness::*;
-use crate::translate::markers;
 
 /// As an operator makes one, or an admin who copies an object.
 fn with_metadata_of(source: &Value, kind: &str, name: &str) -> Value {

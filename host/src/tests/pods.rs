@@ -1,7 +1,8 @@
 //! A pod's start, its changes, and its end from either side.
 
+use podferry_model::markers;
+
 use super::harness::*;
-use crate::translate::markers;
 
 fn grace(pod: &Value) -> &Value {
     &pod["metadata"]["deletionGracePeriodSeconds"]

@@ -1,7 +1,8 @@
 //! podferry keeps no state of its own, so it can end at any instant.
 
+use podferry_model::markers;
+
 use super::harness::*;
-use crate::translate::markers;
 
 /// A pod that mounts a ConfigMap of its name has been started, and podferry has crashed.
 async fn after_a_crash() -> World {

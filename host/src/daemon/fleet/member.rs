@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use podferry_engine::client::{Cluster, Scope, State};
+use podferry_model::{Key, Names, kind};
+use podferry_pipeline::config::TenantConfig;
 use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -11,12 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::Shared;
 use super::share::{Here, Seat};
 use super::term::Term;
-use crate::cluster::{Cluster, Scope, State};
-use crate::config::TenantConfig;
 use crate::daemon::election::{self, Sighting};
 use crate::daemon::{Plan, host_namespace};
-use crate::model::{Key, kind};
-use crate::translate::Names;
 
 pub struct Member {
     pub config: TenantConfig,

@@ -22,18 +22,19 @@ use tracing::Instrument;
 
 use self::member::Member;
 pub use self::roster::Roster;
+use podferry_engine::client::{Cluster, OverBudget};
+use podferry_engine::serving::Ports;
+use podferry_engine::sync::Host;
+use podferry_engine::telemetry::Telemetry;
+use podferry_pipeline::config::Config;
+use podferry_pipeline::policy::Runtime;
+use podferry_pipeline::translate::Pipeline;
+
 use self::roster::Tenants;
 use self::share::Move;
 use self::term::Term;
 use super::serve::Ended;
 use super::{Plan, election, pause_after, preflight, reload, span};
-use crate::cluster::{Cluster, OverBudget};
-use crate::config::Config;
-use crate::policy::Runtime;
-use crate::server::Ports;
-use crate::sync::Host;
-use crate::telemetry::Telemetry;
-use crate::translate::Pipeline;
 
 /// A replica makes one move at each tick, so a start asks little of the host at once.
 const TICK: Duration = Duration::from_millis(100);

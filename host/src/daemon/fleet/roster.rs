@@ -5,12 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use podferry_engine::client::{self, Cache, Cluster, Entry, Scope, State};
+use podferry_model::{Json, Side, kind, markers};
+use podferry_pipeline::config::{Config, FleetSettings, TenantConfig, TenantSecret};
 use tokio::sync::watch;
-
-use crate::cluster::{self, Cache, Cluster, Entry, Scope, State};
-use crate::config::{Config, FleetSettings, TenantConfig, TenantSecret};
-use crate::model::{Json, Side, kind};
-use crate::translate::markers;
 
 /// A file counts once two polls agree, so that one half written does not.
 const POLL: Duration = Duration::from_millis(400);
@@ -175,7 +173,7 @@ impl Roster {
         let read = async {
             let secret = Arc::new(TenantSecret::read(&secret, settings, earlier.as_deref())?);
             self.config.tenant_in(&secret)?;
-            cluster::connect_inline(self.host.env(), Side::Tenant, &secret.kubeconfig).await?;
+            client::connect_inline(self.host.env(), Side::Tenant, &secret.kubeconfig).await?;
             anyhow::Ok(secret)
         };
         (found.good, found.problem) = match read.await {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use podferry_model::Key;
+use podferry_pipeline::config::TenantConfig;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
-use crate::config::TenantConfig;
 use crate::daemon::Plan;
 use crate::daemon::election::Election;
 use crate::daemon::serve::{self, Ended};
-use crate::model::Key;
 
 pub struct Term {
     pub shared: Arc<Shared>,

@@ -3,13 +3,13 @@
 use axum::body::Body;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{Method, Request, Uri};
+use podferry_model::Json;
 use podferry_testkit::{Faults, Injected, Rights, Rule, Server, Service, Status};
 use serde_json::{Value, json};
 use tower::Layer;
 
 use super::network::Network;
 use super::{exists, object, service, until};
-use crate::model::Json;
 
 #[derive(Clone)]
 pub struct Cluster {

@@ -20,8 +20,8 @@ pub use self::cluster::Cluster;
 use self::network::Network;
 pub use self::objects::*;
 pub use self::podferry::Podferry;
-pub use crate::model::Json;
-use crate::translate::markers;
+pub use podferry_model::Json;
+use podferry_model::markers;
 
 pub const TENANT: &str = "blue";
 pub const HOST_NAMESPACE: &str = "tenants";

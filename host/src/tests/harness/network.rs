@@ -12,13 +12,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::Request;
 use parking_lot::Mutex;
+use podferry_engine::environment::{self, Listener};
 use podferry_testkit::{Clock, Service};
 use rustls::ServerConfig;
 use serde_json::json;
 use tower::{ServiceExt, service_fn};
 
 use super::{Cluster, HOST_NAMESPACE, object, plugins};
-use crate::environment::{self, Listener};
 
 #[derive(Clone)]
 pub struct Network {

@@ -1,8 +1,7 @@
 //! Small objects, and what tests ask of them.
 
+use podferry_model::Json;
 use serde_json::{Value, json};
-
-use crate::model::Json;
 
 pub const WIDGET: &str = "example.com/v1/Widget";
 

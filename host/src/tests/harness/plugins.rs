@@ -1,10 +1,9 @@
 //! The least of an API server's defaults and allocation that a life cycle needs. What they really do, and how they
 //! refuse, is tested on real servers.
 
+use podferry_model::Json;
 use podferry_testkit::{Call, Status, Store};
 use serde_json::{Value, json};
-
-use crate::model::Json;
 
 pub const SERVICE_RANGE: &str = "10.96.0.0/16";
 

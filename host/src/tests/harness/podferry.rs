@@ -7,19 +7,19 @@ use std::sync::{Arc, LazyLock};
 
 use axum::body::Body;
 use http::Request;
+use podferry_engine::client;
+use podferry_engine::environment::{Environment, Threads};
+use podferry_engine::serving::Ports;
+use podferry_model::Side;
+use podferry_pipeline::config::{Config, Overrides};
+use podferry_pipeline::policy::Runtime;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{HOST_NAMESPACE, TENANT, World, merged, network, pass, until};
-use crate::cluster;
-use crate::config::{Config, Overrides};
 use crate::daemon::{Fleet, Plan};
-use crate::environment::{Environment, Threads};
-use crate::model::Side;
-use crate::policy::Runtime;
-use crate::server::Ports;
-use crate::translate::Pipeline;
+use crate::sources;
 
 /// Dropping it is a crash.
 pub struct Podferry {
@@ -106,7 +106,7 @@ async fn run(
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let (config, runtime) = (Config::load(Some(&file), &overrides)?, runtime());
-    let host = cluster::connect(&env, Side::Host, Some(&file.with_file_name("host.kubeconfig"))).await?;
+    let host = client::connect(&env, Side::Host, Some(&file.with_file_name("host.kubeconfig"))).await?;
     if config.is_fleet() {
         return Fleet::prepare(&runtime, config, host).await?.run(ports, stop).await;
     }
@@ -117,8 +117,9 @@ async fn run(
 fn runtime() -> Runtime {
     static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
         let cache = Path::new(env!("OUT_DIR")).join("compiled");
-        let config = crate::config::resolve(super::with_rule("v1/Pod", "."), &cache, &Overrides::default()).unwrap();
-        Pipeline::new(&Runtime::new(Some(cache.clone())).unwrap(), &config[0], HOST_NAMESPACE).unwrap();
+        let config =
+            podferry_pipeline::config::resolve(super::with_rule("v1/Pod", "."), &cache, &Overrides::default()).unwrap();
+        sources::load_offline(&Runtime::new(Some(cache.clone())).unwrap(), &config[0], HOST_NAMESPACE).unwrap();
         cache
     });
     Runtime::new(Some(CACHE.clone())).unwrap()

@@ -1,0 +1,108 @@
+//! In `mirror` mode the tenant's scheduler chooses the node, so it must see the host's free volumes of the classes
+//! that bind late. Each is offered as a stand-in without a claim. The scheduler binds one and sends the pod to its
+//! node, where the host then binds a volume for itself, and the offer becomes the claim's stand-in.
+
+use std::collections::BTreeMap;
+
+use podferry_model::{Json, Key, Side, digest, kind, markers};
+use podferry_pipeline::config::NodeMode;
+use podferry_pipeline::translate::volumes;
+use serde_json::Value;
+
+use super::{classes, stand_in};
+use crate::client::{Deletion, State, Tag};
+use crate::from_host::shown::repeat;
+use crate::sync::{Failure, Tenant};
+
+/// Runs for ever.
+pub(super) async fn keep(tenant: &Tenant) {
+    let is_mirror = tenant.pipeline().settings.nodes.mode == NodeMode::Mirror;
+    let mut caches = Vec::from([&kind::VOLUME, &kind::STORAGE_CLASS].map(|kind| tenant.cache(Side::Tenant, kind)));
+    if is_mirror {
+        let hosts = tenant.cache(Side::Host, &kind::VOLUME);
+        if let State::Unavailable(why) = hosts.settled().await {
+            tracing::warn!("the host's free volumes are not offered, so a local one draws no pod to its node: {why}");
+        }
+        caches.push(hosts);
+    }
+    // In the other modes this removes what `mirror` left.
+    repeat(&caches, || async {
+        if !caches.iter().all(|cache| cache.is_ready()) {
+            return Vec::new();
+        }
+        refresh(tenant, if is_mirror { free_on_host(tenant) } else { BTreeMap::new() }).await
+    })
+    .await;
+}
+
+/// By name, those of a class that the tenant is shown.
+fn free_on_host(tenant: &Tenant) -> BTreeMap<String, Value> {
+    let is_open = |volume: &Value| {
+        let class = Key::global(&kind::STORAGE_CLASS, classes::of(volume).unwrap_or_default());
+        let class = tenant.cached(Side::Tenant, &class).map(|class| class.value()).unwrap_or_default();
+        let is_hosts = markers::is_imported(&class) && class["provisioner"] != volumes::DRIVER;
+        is_hosts && classes::binds_late(&class) && volume["status"]["phase"] == "Available" && !volume.is_terminating()
+    };
+    let free = tenant.cache(Side::Host, &kind::VOLUME).find(&Tag::Unclaimed);
+    free.iter().map(|volume| volume.value()).filter(is_open).map(|volume| (volume.name().to_owned(), volume)).collect()
+}
+
+async fn refresh(tenant: &Tenant, mut free: BTreeMap<String, Value>) -> Vec<Failure> {
+    let (present, mut failures) = (tenant.cache(Side::Tenant, &kind::VOLUME), Vec::new());
+    for entry in present.list("").iter().filter(|entry| entry.mentions(stand_in::OFFERS)) {
+        let offer = entry.value();
+        if !stand_in::is_offer(&offer) || offer.is_terminating() || tenant.kept_for(&offer).is_some() {
+            continue;
+        }
+        let is_spent = match offer["status"]["phase"].text() {
+            "Released" => true,
+            _ => {
+                free.remove(offer.annotation(stand_in::OFFERS).unwrap_or_default()).is_none()
+                    && offer["spec"]["claimRef"].is_null()
+            }
+        };
+        if is_spent {
+            let deletion = Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) };
+            failures.extend(tenant.cluster.delete(&entry.key, deletion).await.err().map(Failure::from));
+        }
+    }
+    for real in free.values() {
+        // An earlier offer of it is a stand-in by now if the host bound another volume on that node.
+        let mut offers = (0..).map(|number| offer(&tenant.name, real, number));
+        let is_unused =
+            |offer: &Value| present.get(&Key::of(&kind::VOLUME, offer)).is_none() && tenant.kept_for(offer).is_none();
+        if let Some(offer) = offers.find(is_unused) {
+            failures.extend(tenant.cluster.create(&kind::VOLUME, &offer).await.err().map(Failure::from));
+        }
+    }
+    failures
+}
+
+/// Its size, its modes and where it is, and nothing of its source.
+fn offer(tenant: &str, real: &Value, number: u32) -> Value {
+    let (spec, name) = (&real["spec"], format!("{}{}", stand_in::PREFIX, digest([real.uid(), &number.to_string()])));
+    let policy = if spec["persistentVolumeReclaimPolicy"] == "Retain" { "Retain" } else { "Delete" };
+    let mut offer = stand_in::blank(tenant, &name, spec, policy);
+    offer.set(&["metadata", "annotations", stand_in::OFFERS], real.name());
+    offer.set(&["spec", "storageClassName"], classes::of(real));
+    for field in ["capacity", "nodeAffinity"] {
+        offer.set(&["spec", field], spec[field].clone());
+    }
+    offer
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_offer_says_where_a_volume_is_and_not_what_it_is_made_of() {
+        let affinity = json!({"required": {"nodeSelectorTerms": []}});
+        let spec = json!({"local": {"path": "/mnt/secret"}, "nodeAffinity": affinity, "storageClassName": "local"});
+        let offered = offer("blue", &json!({"metadata": {"name": "disk", "uid": "u"}, "spec": spec}), 0);
+        assert!(stand_in::is_offer(&offered) && !offered.to_string().contains("/mnt"), "{offered}");
+        assert_eq!((&offered["spec"]["nodeAffinity"], classes::of(&offered)), (&affinity, Some("local")));
+    }
+}

@@ -1,0 +1,177 @@
+//! The volume in the tenant that stands for a claim's volume on the host.
+
+use podferry_model::patch::covers;
+use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_pipeline::config::NodeMode;
+use podferry_pipeline::translate::volumes::{DRIVER, is_stand_in};
+use serde_json::{Value, json};
+
+use super::decide::is_bound_to;
+use super::{classes, named_volume};
+use crate::client::Patch;
+use crate::sync::{Failure, Tenant};
+
+pub(super) const PREFIX: &str = "pvc-";
+/// On a stand-in: the host volume that it stands for.
+pub(super) const HOST_VOLUME: &str = "podferry.io/host-volume";
+/// On a stand-in that the host has not bound yet: the free host volume that it offers.
+pub(super) const OFFERS: &str = "podferry.io/offers";
+pub(super) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+pub(super) fn own_name(claim: &Value) -> String {
+    format!("{PREFIX}{}", claim.uid())
+}
+
+/// The volume that a claim names, or else the stand-in that it is to get.
+pub(super) fn key(claim: &Value) -> Key {
+    Key::global(&kind::VOLUME, &claim["spec"]["volumeName"].as_str().map_or_else(|| own_name(claim), str::to_owned))
+}
+
+pub(super) fn is_offer(volume: &Value) -> bool {
+    is_stand_in(volume) && volume.annotation(OFFERS).is_some()
+}
+
+/// Whether a volume is a stand-in for this claim, or for a forerunner of its name.
+fn stands_in(volume: &Value, claim: &Value) -> bool {
+    let named = &volume["spec"]["claimRef"];
+    is_stand_in(volume) && named["namespace"] == claim.namespace() && named["name"] == claim.name()
+}
+
+pub(super) fn stands_for(volume: &Value, copy: &Value) -> bool {
+    is_stand_in(volume) && volume.annotation(HOST_VOLUME).is_some_and(|name| copy["spec"]["volumeName"] == name)
+}
+
+/// The status is the tenant's controller's alone while the claim has its stand-in ahead of the host's volume, or has
+/// lost its volume in the tenant.
+pub fn hides_host_status(tenant: &Tenant, claim: &Value, copy: &Value) -> bool {
+    let has_volume = || named_volume(tenant, claim).is_some_and(|volume| is_bound_to(&volume, claim));
+    claim["spec"]["volumeName"].is_string() && (copy["status"]["phase"] == "Pending" || !has_volume())
+}
+
+/// Gives the tenant's claim a stand-in volume once it needs one. Returns the tenant's claim.
+pub async fn follow_host(tenant: &Tenant, claim: Value, copy: &Value) -> Result<Value, Failure> {
+    let key = key(&claim);
+    let is_mirror = tenant.pipeline().settings.nodes.mode == NodeMode::Mirror;
+    let is_due = copy["status"]["phase"] == "Bound" || (is_mirror && scheduler_waits(tenant, &claim));
+    if !is_due || copy.annotation(markers::SOURCE).is_some() {
+        return Ok(claim);
+    }
+    let existing = tenant.cluster.get(&key).await?;
+    let is_its = |volume: &Value| stands_in(volume, &claim) && tenant.kept_for(volume).is_none();
+    // A claim that was restored from a backup has a new UID, and still names the stand-in of its old one.
+    if !existing.as_ref().map_or(key.name.starts_with(PREFIX), is_its) {
+        return Ok(claim);
+    }
+
+    // The tenant's API server lets a claim grow only if it has a class.
+    let default_class = copy["spec"]["storageClassName"].as_str().filter(|_| classes::of(&claim).is_none());
+    let class = classes::of(&claim).or(default_class);
+    let mut desired = binding(&claim, copy, class);
+    let mut real = Value::Null;
+    if let Some(name) = copy["spec"]["volumeName"].as_str()
+        && existing.as_ref().is_none_or(|old| old.annotation(HOST_VOLUME).is_none())
+    {
+        desired.set(&["metadata", "annotations"], json!({HOST_VOLUME: name, OFFERS: null}));
+        real = host_volume(tenant, name).await?;
+        // The tenant's scheduler must know where the data is.
+        if is_mirror && existing.as_ref().is_none_or(|old| old["spec"]["nodeAffinity"].is_null()) {
+            desired.set(&["spec", "nodeAffinity"], real["spec"]["nodeAffinity"].clone());
+        }
+    }
+    match existing {
+        None => {
+            let policy = first_policy(&claim, &real, &classes::behind(tenant, class, copy));
+            let mut volume = blank(&tenant.name, &key.name, &claim["spec"], policy);
+            json_patch::merge(&mut volume, &desired);
+            tenant.cluster.create(&kind::VOLUME, &volume).await?;
+        }
+        Some(old) if covers(&old, &desired) => {}
+        Some(old) => drop(tenant.cluster.patch(&key, old.uid(), "", Patch::Merge(desired)).await?),
+    }
+    if claim["spec"]["volumeName"].is_null() || default_class.is_some() {
+        let mut patch = json!({"spec": {"volumeName": key.name}});
+        default_class.iter().for_each(|class| patch.set(&["spec", "storageClassName"], *class));
+        return tenant.patch_unchanged(&kind::CLAIM, &claim, patch).await;
+    }
+    Ok(claim)
+}
+
+/// Null if podferry lacks the right to read it.
+async fn host_volume(tenant: &Tenant, name: &str) -> Result<Value, Failure> {
+    match tenant.host.cluster.get(&Key::global(&kind::VOLUME, name)).await {
+        Err(error) if error.code() == Some(403) => Ok(Value::Null),
+        found => Ok(found?.unwrap_or_default()),
+    }
+}
+
+/// The host may bind a claim only once it has the pod, and the tenant's scheduler binds a pod only once its
+/// claims are bound. So the stand-in comes first: when the scheduler has chosen a node, or will choose none before.
+fn scheduler_waits(tenant: &Tenant, claim: &Value) -> bool {
+    let class = tenant.cached(Side::Tenant, &Key::global(&kind::STORAGE_CLASS, classes::of(claim).unwrap_or_default()));
+    let is_own_and_immediate = |class: Value| !markers::is_imported(&class) && !classes::binds_late(&class);
+    claim.annotation(SELECTED_NODE).is_some() || class.map(|class| class.value()).is_none_or(is_own_and_immediate)
+}
+
+/// The reclaim policy that a stand-in starts with. From then on it is the tenant's to change.
+/// `real` is the host's volume and `classes` are the claim's in the tenant and on the host, each null if unknown.
+fn first_policy(claim: &Value, real: &Value, classes: &[Value; 2]) -> &'static str {
+    let [own, hosts] = classes.each_ref().map(|class| class["reclaimPolicy"].as_str());
+    let on_host = real["spec"]["persistentVolumeReclaimPolicy"].as_str().or(hosts);
+    // A stand-in that is made again may have said either.
+    let is_remade = claim["spec"]["volumeName"].is_string();
+    if is_remade || [own, on_host].contains(&Some("Retain")) { "Retain" } else { "Delete" }
+}
+
+/// A stand-in without a claim, with the access and volume modes of `like`.
+pub(super) fn blank(tenant: &str, name: &str, like: &Value, policy: &str) -> Value {
+    let mut volume = json!({
+        // With a provisioner, the tenant's controller leaves `Delete` to that instead of failing at it.
+        "metadata": {"labels": {markers::TENANT: tenant}, "annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}},
+        "spec": {
+            "accessModes": like["accessModes"],
+            "volumeMode": like["volumeMode"],
+            "volumeAttributesClassName": like["volumeAttributesClassName"].as_str().filter(|name| !name.is_empty()),
+            "persistentVolumeReclaimPolicy": policy,
+            "csi": {"driver": DRIVER, "volumeHandle": name},
+        },
+    });
+    Key::global(&kind::VOLUME, name).write_to(&mut volume);
+    volume
+}
+
+/// The fields of a stand-in that follow its claim.
+fn binding(claim: &Value, copy: &Value, class: Option<&str>) -> Value {
+    let mut fields = json!({"spec": {
+        "storageClassName": class,
+        "claimRef": {"kind": "PersistentVolumeClaim", "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()},
+    }});
+    let sizes = [&copy["status"]["capacity"]["storage"], &claim["spec"]["resources"]["requests"]["storage"]];
+    fields.set(&["spec", "capacity", "storage"], sizes.into_iter().find(|size| !size.is_null()).cloned());
+    fields
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stand_in_starts_with_the_policy_of_the_hosts_volume_or_a_class() {
+        for (volume, own_class, host_class, wanted) in [
+            (None, None, None, "Delete"),
+            (None, Some("Delete"), Some("Retain"), "Retain"),
+            (Some("Retain"), Some("Delete"), Some("Delete"), "Retain"),
+            (Some("Delete"), None, Some("Retain"), "Delete"),
+            (Some("Delete"), Some("Retain"), Some("Delete"), "Retain"),
+        ] {
+            let real = json!({"spec": {"persistentVolumeReclaimPolicy": volume}});
+            let classes = [own_class, host_class].map(|policy| json!({"reclaimPolicy": policy}));
+            assert_eq!(first_policy(&json!({}), &real, &classes), wanted, "{real} {classes:?}");
+        }
+    }
+
+    #[test]
+    fn a_stand_in_that_is_made_again_keeps_the_data() {
+        let claim = json!({"spec": {"volumeName": "pvc-earlier"}});
+        assert_eq!(first_policy(&claim, &Value::Null, &[Value::Null, json!({"reclaimPolicy": "Delete"})]), "Retain");
+    }
+}

@@ -1,0 +1,216 @@
+//! Credentials for an API server, which are read again when they change or stop working.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
+use podferry_model::{Side, digest};
+use tokio::time::Instant;
+
+use super::{Api, Cluster};
+use crate::environment::Environment;
+
+const CHECK_EVERY: Duration = Duration::from_secs(5);
+
+pub(super) struct Credentials {
+    /// The kubeconfig. None in a pod, where kube renews the service account's token itself, and for one given as text.
+    pub file: Option<PathBuf>,
+    current: Mutex<Current>,
+    env: Arc<Environment>,
+}
+
+struct Current {
+    client: kube::Client,
+    /// What it takes to know the server, without the credentials.
+    trust: kube::Config,
+    /// Of the kubeconfig; none once the API server has refused what it gave.
+    digest: Option<String>,
+    checked: Instant,
+}
+
+impl Current {
+    fn new(env: &Environment, config: kube::Config, digest: Option<String>) -> Result<Self> {
+        let mut trust = config.clone();
+        trust.auth_info = <_>::default();
+        Ok(Self { client: client(env, config)?, trust, digest, checked: Instant::now() })
+    }
+}
+
+impl Credentials {
+    pub async fn client(&self) -> kube::Client {
+        if let Some((path, digest)) = self.changed() {
+            match from_file(path).await.and_then(|config| Current::new(&self.env, config, digest)) {
+                Ok(current) => *self.current.lock() = current,
+                Err(error) => tracing::warn!("the earlier credentials stay in use: {}: {error:#}", path.display()),
+            }
+        }
+        self.current.lock().client.clone()
+    }
+
+    pub fn replace(&self, config: kube::Config) -> Result<()> {
+        let mut current = self.current.lock();
+        *current = Current::new(&self.env, config, current.digest.clone())?;
+        Ok(())
+    }
+
+    /// A client without credentials for another address, which accepts only this server's certificate there.
+    pub fn anonymous_at(&self, address: SocketAddr) -> Option<kube::Client> {
+        let mut config = Some(self.current.lock().trust.clone()).filter(|config| !config.accept_invalid_certs)?;
+        let name = config.cluster_url.host()?.trim_matches(['[', ']']).to_owned();
+        config.tls_server_name.get_or_insert(name);
+        config.cluster_url = format!("https://{address}").parse().ok()?;
+        client(&self.env, config).ok()
+    }
+
+    /// The files that the kubeconfig names may have been renewed while it stayed the same.
+    pub fn note_refusal(&self) {
+        self.current.lock().digest = None;
+    }
+
+    fn changed(&self) -> Option<(&Path, Option<String>)> {
+        let (path, mut current) = (self.file.as_deref()?, self.current.lock());
+        if current.checked.elapsed() < CHECK_EVERY {
+            return None;
+        }
+        current.checked = Instant::now();
+        let digest = digest_of(path);
+        (digest.is_some() && digest != current.digest).then_some((path, digest))
+    }
+}
+
+fn digest_of(path: &Path) -> Option<String> {
+    // A pipe can be read only once.
+    path.is_file().then(|| std::fs::read(path).ok()).flatten().map(|bytes| digest([bytes]))
+}
+
+/// Reads a kubeconfig, or without one takes the pod's own service account. Sends no request.
+pub async fn connect(env: &Arc<Environment>, side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
+    let digest = kubeconfig.and_then(digest_of);
+    let open = async {
+        let config = match kubeconfig {
+            Some(path) => from_file(path).await?,
+            None => kube::Config::incluster()
+                .map_err(|_| anyhow!("none is given, and this is no pod; pass --{side}-kubeconfig"))?,
+        };
+        cluster(env, side, config, kubeconfig, digest)
+    };
+    let file = kubeconfig.map(|path| format!(" {}", path.display())).unwrap_or_default();
+    open.await.with_context(|| format!("{side} kubeconfig{file}"))
+}
+
+/// The same for a kubeconfig that may come from elsewhere, and so must not reach into this machine.
+pub async fn connect_inline(env: &Arc<Environment>, side: Side, text: &str) -> Result<Cluster> {
+    from_text(text)
+        .await
+        .and_then(|config| connect_with(env, side, config))
+        .with_context(|| format!("{side} kubeconfig"))
+}
+
+pub fn connect_with(env: &Arc<Environment>, side: Side, config: kube::Config) -> Result<Cluster> {
+    cluster(env, side, config, None, None)
+}
+
+pub async fn from_text(text: &str) -> Result<kube::Config> {
+    let kubeconfig = Kubeconfig::from_yaml(text).map_err(not_a_kubeconfig)?;
+    if let Some(key) = reaches_out(&kubeconfig) {
+        bail!(
+            "has {key}, but may name no file and no program; embed the credentials, as kubectl config view --flatten does"
+        );
+    }
+    resolve(kubeconfig).await
+}
+
+/// The first key that names a file or a program.
+fn reaches_out(kubeconfig: &Kubeconfig) -> Option<&'static str> {
+    let clusters = kubeconfig.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let of_clusters = clusters.map(|cluster| ("certificate-authority", cluster.certificate_authority.is_some()));
+    let of_users = kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()).flat_map(|user| {
+        [
+            ("exec", user.exec.is_some()),
+            ("auth-provider", user.auth_provider.is_some()),
+            ("tokenFile", user.token_file.is_some()),
+            ("client-certificate", user.client_certificate.is_some()),
+            ("client-key", user.client_key.is_some()),
+        ]
+    });
+    of_clusters.chain(of_users).find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+fn cluster(
+    env: &Arc<Environment>,
+    side: Side,
+    config: kube::Config,
+    file: Option<&Path>,
+    digest: Option<String>,
+) -> Result<Cluster> {
+    let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
+    let current = Mutex::new(Current::new(env, config, digest)?);
+    let credentials = Credentials { file: file.map(Path::to_owned), current, env: env.clone() };
+    Ok(Cluster::new(Api::new(env.clone(), side, url, namespace, credentials), None))
+}
+
+pub async fn from_file(path: &Path) -> Result<kube::Config> {
+    std::fs::metadata(path)?;
+    resolve(Kubeconfig::read_from(path).map_err(not_a_kubeconfig)?).await
+}
+
+fn not_a_kubeconfig(error: kube::config::KubeconfigError) -> anyhow::Error {
+    anyhow!("is not a kubeconfig: {}", brief(&error))
+}
+
+async fn resolve(kubeconfig: Kubeconfig) -> Result<kube::Config> {
+    ensure!(!kubeconfig.clusters.is_empty(), "is not a kubeconfig: it lists no cluster");
+    ensure!(kubeconfig.current_context.is_some(), "has no current context; set one with kubectl config use-context");
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    config.map_err(|error| anyhow!(brief(&error)))
+}
+
+fn client(env: &Environment, mut config: kube::Config) -> Result<kube::Client> {
+    // Retries belong to the queue, and streams may be silent for as long as they like.
+    config.default_retry = false;
+    config.read_timeout = None;
+    config.write_timeout = None;
+    env.network.connect(config).map_err(|error| anyhow!(brief(&error)))
+}
+
+/// The first line alone: a YAML error goes on to quote the file, keys and tokens included.
+pub fn brief(error: &dyn std::error::Error) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_kubeconfig_given_as_text_may_name_no_file_and_no_program() {
+        let connect = async |user| {
+            let kubeconfig = json!({
+                "clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:1"}}],
+                "users": [{"name": "u", "user": user}],
+                "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+                "current-context": "c",
+            });
+            connect_inline(&Environment::system(), Side::Tenant, &kubeconfig.to_string())
+                .await
+                .map(drop)
+                .map_err(|error| format!("{error:#}"))
+        };
+        assert_eq!(connect(json!({"token": "inline"})).await, Ok(()));
+        for (key, value) in [
+            ("tokenFile", json!("absent")),
+            ("client-key", json!("absent")),
+            ("exec", json!({"command": "absent"})),
+            ("auth-provider", json!({"name": "absent"})),
+        ] {
+            let error = connect(json!({key: value})).await.unwrap_err();
+            assert!(error.contains(&format!("has {key},")), "{error}");
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Opens the admin's network fence for what only podferry knows: which pods are one tenant's, where its API server is,
+//! which ports it has published, which Services it is shown, and what its own policies want of all that.
+//!
+//! A fence is any NetworkPolicy of the admin's that spares [isolated pods](podferry_pipeline::translate::fence_labels), as the
+//! chart's do. Without one, nothing is written here.
+
+mod api_server;
+mod grants;
+mod plan;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::cell::{Cell, LazyCell};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use podferry_guard as guard;
+use podferry_model::{Json, Key, Kind, Owner, Side, digest_json, kind};
+use podferry_pipeline::config;
+use podferry_sdk::selector;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use self::api_server::ApiServer;
+use self::grants::{Grant, Shown};
+use self::plan::{MAX_POLICIES, Situation};
+use crate::client::{Cache, Entry, Listener, Scope, State, Tag};
+use crate::sync::{Failure, Tenant, kubernetes_service};
+
+/// Pods, shown Services and the config are not followed.
+const POLL: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(5);
+const SETTLE: Duration = Duration::from_millis(200);
+
+/// Runs for ever.
+pub async fn keep(tenant: &Tenant) {
+    let (changed, mut api_server, mut told) = (Arc::new(Notify::new()), ApiServer::default(), None);
+    loop {
+        let policies = tenant.cache(Side::Host, &kind::NETWORK_POLICY);
+        let mut listeners = vec![listen(tenant, Side::Host, &kind::NETWORK_POLICY, &changed)];
+        let mut pause = POLL;
+        if matches!(policies.settled().await, State::Ready) {
+            let fence = fence_in(&policies, &tenant.name);
+            if !fence.is_empty() {
+                listeners.extend(publishing_kinds(tenant).map(|kind| listen(tenant, Side::Host, &kind, &changed)));
+                listeners.push(api_server::listen(tenant, &changed));
+            }
+            if !fence.is_empty() && tenant.syncs(&kind::NETWORK_POLICY) {
+                listeners.push(listen(tenant, Side::Tenant, &kind::NETWORK_POLICY, &changed));
+            }
+            let outcome = refresh(tenant, fence, &mut api_server).await;
+            pause = *outcome.as_ref().unwrap_or(&RETRY);
+            let failure = outcome.err().filter(|failure| !failure.is_fleeting()).map(|failure| failure.to_string());
+            if let Some(why) = failure.as_ref().filter(|_| failure != told) {
+                tracing::warn!("the network fence is closed to some of what it should allow: {why}");
+            }
+            told = failure;
+        }
+        let _ = tokio::time::timeout(pause, changed.notified()).await;
+        tokio::time::sleep(SETTLE).await;
+    }
+}
+
+/// Those of the addresses that the fence among the host's NetworkPolicies keeps the tenant's pods from.
+pub fn shut_out(policies: &Cache, tenant: &str, addresses: &[IpAddr]) -> Vec<IpAddr> {
+    let fence = fence_in(policies, tenant);
+    addresses.iter().copied().filter(|address| grants::shuts_out(&fence, tenant, *address)).collect()
+}
+
+fn fence_in(policies: &Cache, tenant: &str) -> Vec<Grant> {
+    let admins = policies.list("").into_iter().filter(|policy| policy.owner.is_none());
+    admins.flat_map(|policy| grants::of_admin(tenant, &policy.value())).collect()
+}
+
+fn listen(tenant: &Tenant, side: Side, kind: &Kind, changed: &Arc<Notify>) -> Listener {
+    let changed = changed.clone();
+    tenant.cache(side, kind).listen(move |_| changed.notify_one())
+}
+
+/// Services, Ingresses and routes.
+fn publishing_kinds(tenant: &Tenant) -> impl Iterator<Item = Kind> {
+    let publishes = |kind: &&Kind| [&kind::SERVICE, &kind::INGRESS].contains(kind) || guard::is_route(kind.as_str());
+    tenant.kinds().iter().filter(publishes).cloned().collect::<Vec<_>>().into_iter()
+}
+
+/// Returns how long the result is good for.
+async fn refresh(tenant: &Tenant, fence: Vec<Grant>, api_server: &mut ApiServer) -> Result<Duration, Failure> {
+    if fence.is_empty() {
+        return write(tenant, &[]).await.map(|()| POLL);
+    }
+    let situation = observe(tenant, fence, api_server).await;
+    let (wanted, awaits_pods) = {
+        let (pods, awaits_pods) = (LazyCell::new(|| tenant.cache(Side::Host, &kind::POD).list("")), Cell::new(false));
+        let port_named = |pods_of: &Value, name: &str| {
+            let mut selected = pods.iter().filter(|pod| selector::matches(pods_of, &pod.outline()));
+            let number = selected.find_map(|pod| container_port(&pod.value(), name));
+            awaits_pods.set(awaits_pods.get() || number.is_none());
+            number
+        };
+        (plan::policies(&situation, &port_named), awaits_pods.get())
+    };
+    write(tenant, &wanted).await?;
+    if wanted.len() == MAX_POLICIES {
+        return Err(Failure::Failed(format!("it would take more than {MAX_POLICIES} NetworkPolicies")));
+    }
+    Ok(if awaits_pods || !api_server.is_known() { RETRY } else { POLL })
+}
+
+fn container_port(pod: &Value, name: &str) -> Option<i64> {
+    let containers = ["containers", "initContainers"].into_iter().flat_map(|list| pod["spec"][list].items());
+    containers
+        .filter_map(|container| container["ports"].find("name", name))
+        .find_map(|port| port["containerPort"].as_i64())
+}
+
+async fn observe(tenant: &Tenant, fence: Vec<Grant>, api_server: &mut ApiServer) -> Situation {
+    let pipeline = tenant.pipeline();
+    let mut shown = Vec::new();
+    for entry in pipeline.settings.show.iter().filter(|shown| shown.kind == kind::SERVICE) {
+        shown.extend(shown_service(tenant, entry).await);
+    }
+    let own = |kind: &Kind| -> Vec<Arc<Entry>> {
+        tenant.cache(Side::Host, kind).list("").into_iter().filter(|copy| tenant.owner_of(copy).is_some()).collect()
+    };
+    let (services, routes): (Vec<_>, Vec<_>) =
+        publishing_kinds(tenant).flat_map(|kind| own(&kind)).partition(|copy| copy.key.kind == kind::SERVICE);
+    let with_original = |copy: &Arc<Entry>| {
+        let owner = copy.owner.as_ref().filter(|owner| !owner.is_companion)?;
+        let original = tenant.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?;
+        Some((original.value(), copy.value()))
+    };
+    let (namespace, name) = pipeline.settings.dns.service.split_once('/').unwrap_or_default();
+    let dns = tenant.syncs(&kind::SERVICE).then(|| tenant.copy_of(&Key::new(&kind::SERVICE, namespace, name)));
+    Situation {
+        tenant: tenant.name.clone(),
+        fence,
+        api_server: api_server.addresses(tenant).await,
+        shown,
+        services: services.iter().map(|copy| copy.value()).collect(),
+        routes: routes.iter().map(|copy| copy.value()).collect(),
+        dns: dns.flatten().map(|copy| copy.value()).unwrap_or_default(),
+        policies: own(&kind::NETWORK_POLICY).iter().filter_map(with_original).collect(),
+    }
+}
+
+async fn shown_service(tenant: &Tenant, shown: &config::Shown) -> Option<Shown> {
+    let namespace = shown.namespace.as_deref().unwrap_or(&tenant.host_namespace);
+    let settled = async |kind: &Kind| {
+        let cache = tenant.host.cluster.cache(Scope::new(kind, namespace));
+        cache.settled().await;
+        cache
+    };
+    let service = settled(&kind::SERVICE).await.get(&Key::new(&kind::SERVICE, namespace, &shown.name))?.value();
+    let mut slices = Vec::new();
+    if service["spec"]["selector"].is_null() {
+        slices.extend(settled(&kind::ENDPOINT_SLICE).await.list("").iter().map(|slice| slice.value()));
+        slices.retain(|slice| slice.label("kubernetes.io/service-name") == Some(&shown.name));
+    }
+    Some(Shown { service, slices })
+}
+
+/// Makes the host hold policies with these specs. They count as companions of the tenant's `kubernetes` Service.
+async fn write(tenant: &Tenant, specs: &[Value]) -> Result<(), Failure> {
+    let (names, key, id) = (&tenant.pipeline().names, kubernetes_service(), &tenant.id);
+    let owner = Owner { tenant: tenant.name.clone(), cluster: id.clone(), key, uid: id.clone(), is_companion: true };
+    let (mut places, mut outcome) = (Vec::new(), Ok(()));
+    for spec in specs {
+        let purpose = format!("fence-{}", digest_json(&(&spec["podSelector"], &spec["policyTypes"])));
+        let place = names.companion(&owner.key, id, &kind::NETWORK_POLICY, &purpose);
+        let policy = owner.stamp(json!({"spec": spec}), &place);
+        outcome = outcome.and(tenant.apply(&place.kind, &policy, Vec::new()).await.map(drop));
+        places.push(place);
+    }
+    let held = tenant.cache(Side::Host, &kind::NETWORK_POLICY).find(&Tag::OwnedBy(&tenant.name, &owner.key));
+    for policy in held.iter().filter(|policy| !places.contains(&policy.key)) {
+        outcome = outcome.and(tenant.remove(policy).await);
+    }
+    outcome
+}

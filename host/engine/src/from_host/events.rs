@@ -1,0 +1,143 @@
+//! The host's events about a tenant's objects, on those objects and in their names.
+//!
+//! A copy's name comes from the host event's UID, so a repeat updates it and a restart adds nothing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use podferry_model::{Json, Key, Kind, Side, digest, kind, markers};
+use podferry_pipeline::config::NodeMode;
+use podferry_pipeline::translate::in_tenant_names;
+use serde_json::{Value, json};
+
+use crate::client::{ApiError, Cache, Change, Patch, Scope, State};
+use crate::sync::{Lane, Queue, Tenant};
+
+/// One write at a time, this far apart: events never crowd out pods, and a busy one is copied once for many repeats.
+const PACE: Duration = Duration::from_millis(25);
+const RETRY: Duration = Duration::from_secs(5);
+const MAX_TRIES: u32 = 5;
+
+/// Runs for ever.
+pub async fn copy(tenant: &Tenant) {
+    if !tenant.pipeline().settings.sync.is_enabled(&kind::EVENT) {
+        return std::future::pending().await;
+    }
+    let (events, queue) =
+        (tenant.host.cluster.cache(Scope::new(&kind::EVENT, &tenant.host_namespace)), Arc::new(Queue::default()));
+    if let State::Unavailable(why) = events.settled().await {
+        tracing::warn!("the host's events are not shown: {why}");
+    }
+    let (to_do, cache) = (queue.clone(), events.clone());
+    let add = move |change: &Change| match *change {
+        Change::Listed => cache.list("").iter().for_each(|event| to_do.add(&event.key, Lane::Bulk)),
+        Change::Object { old, new } => new.or(old).iter().for_each(|event| to_do.add(&event.key, Lane::Fresh)),
+    };
+    let _listener = events.listen(add.clone());
+    add(&Change::Listed);
+
+    let mut counts = copied_counts(tenant, &events).await.unwrap_or_default();
+    loop {
+        let key = queue.next().await;
+        let outcome = match events.get(&key) {
+            Some(event) => copy_one(tenant, &event.value(), &mut counts).await,
+            None => {
+                counts.remove(&key.name);
+                Ok(())
+            }
+        };
+        match outcome {
+            Err(error) if error.is_outage() && queue.fail(&key, error.to_string()) < MAX_TRIES => {
+                queue.add_after(&key, RETRY);
+            }
+            _ => queue.succeed(&key),
+        }
+        queue.finish(&key);
+    }
+}
+
+/// The count that each copy has reached, by the name of its host event. A tenant can label any event as a copy.
+async fn copied_counts(tenant: &Tenant, events: &Cache) -> Result<HashMap<String, i64>, ApiError> {
+    let (selector, mut counts) = (format!("{}={}", markers::TENANT, tenant.name), HashMap::new());
+    let counted = |copy: &Value| {
+        let source = events.get(&Key::new(&kind::EVENT, &tenant.host_namespace, copy.annotation(markers::NAME)?))?;
+        Some((source.key.name.clone(), copy["count"].as_i64()?))
+    };
+    tenant.cluster.api.list(&kind::EVENT, "", &selector, |copy| counts.extend(counted(&copy.fields))).await?;
+    Ok(counts)
+}
+
+async fn copy_one(tenant: &Tenant, event: &Value, counts: &mut HashMap<String, i64>) -> Result<(), ApiError> {
+    let count = event["series"]["count"].as_i64().or(event["count"].as_i64()).unwrap_or(1);
+    let copied = counts.get(event.name()).copied();
+    let Some(mut copy) = translate(tenant, event).filter(|_| copied != Some(count)) else { return Ok(()) };
+    copy["count"] = json!(count);
+    tokio::time::sleep(PACE).await;
+
+    let api = &tenant.cluster.api;
+    let path = api.object_path(&Key::of(&kind::EVENT, &copy), "").await?;
+    let update = Patch::Merge(
+        ["count", "lastTimestamp", "message"].into_iter().map(|field| (field, copy[field].clone())).collect(),
+    );
+    if copied.is_none() || api.patch(&path, &update).await.is_err_and(|error| error.is_not_found()) {
+        match tenant.cluster.create(&kind::EVENT, &copy).await {
+            Err(error) if error.is_already_exists() => api.patch(&path, &update).await?,
+            created => created?,
+        };
+    }
+    counts.insert(event.name().to_owned(), count);
+    Ok(())
+}
+
+/// The event as the tenant should see it, if it is about the present copy of one of its objects.
+fn translate(tenant: &Tenant, event: &Value) -> Option<Value> {
+    let subject = &event["involvedObject"];
+    let kind = Kind::of(subject).ok().filter(|kind| tenant.syncs(kind))?;
+    let copy = tenant.cached(Side::Host, &Key::new(&kind, subject["namespace"].text(), subject["name"].text()))?;
+    let owner = tenant.owner_of(&copy).filter(|owner| subject["uid"] == copy.uid && !owner.is_companion)?;
+    let object = tenant.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?.value();
+
+    let pipeline = tenant.pipeline();
+    let (nodes, node) = (&pipeline.settings.nodes, object["spec"]["nodeName"].text());
+    let mut message = in_tenant_names(&pipeline.names, &owner.key, &object, event["message"].text());
+    if kind == kind::POD
+        && (is_about_injected_container(subject, &object)
+            || (nodes.mode == NodeMode::Mirror && event["reason"] == "Scheduled"))
+    {
+        return None;
+    }
+    if event["reason"] == "Scheduled" && nodes.mode == NodeMode::Single {
+        message = format!("Successfully assigned {}/{} to {node}", object.namespace(), object.name());
+    }
+
+    if kind == kind::CLAIM {
+        // One that took over kept data has the host name of another.
+        message = message.replace(&copy.key.name, object.name());
+        if event["reason"] == "ProvisioningFailed" {
+            message = crate::claims::explain(tenant, &object, &message);
+        }
+    }
+
+    let first_of = |fields: [&Value; 3]| fields.into_iter().find(|field| field.is_string()).cloned();
+    let created = &event["metadata"]["creationTimestamp"];
+    let component = first_of([&event["source"]["component"], &event["reportingComponent"], &json!("podferry")]);
+    let mut copy = Tenant::event_on(&object, &digest([event.uid()]));
+    let content = json!({
+        "metadata": {"labels": {markers::TENANT: tenant.name}, "annotations": {markers::NAME: event.name()}},
+        "involvedObject": {"fieldPath": subject["fieldPath"]},
+        "type": event["type"], "reason": event["reason"], "message": message,
+        "firstTimestamp": first_of([&event["firstTimestamp"], &event["eventTime"], created]),
+        "lastTimestamp": first_of([&event["series"]["lastObservedTime"], &event["lastTimestamp"], created]),
+        "source": {"component": component, "host": event["source"]["host"].is_string().then_some(node)},
+        "reportingComponent": component,
+    });
+    json_patch::merge(&mut copy, &content);
+    Some(copy)
+}
+
+fn is_about_injected_container(subject: &Value, pod: &Value) -> bool {
+    let container =
+        subject["fieldPath"].text().strip_prefix("spec.").and_then(|path| path.strip_suffix('}')?.split_once('{'));
+    container.is_some_and(|(list, name)| pod["spec"][list].find("name", name).is_none())
+}

@@ -1,0 +1,230 @@
+//! Looks at each node when it changes and when its Lease is due, and writes what the pure parts ask for.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::stream::{FuturesUnordered, StreamExt};
+use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_pipeline::config::NodeMode;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::host::Tally;
+use super::lease::{self, RENEWAL};
+use super::lifetime::{self, Fate, Use};
+use super::{Nodes, Slot, changes, shape};
+use crate::client::{Change, Deletion, Listener, Patch, Tag};
+use crate::serving::kubelet::NodePort;
+use crate::sync::{Failure, Lane};
+
+const PARALLEL_PASSES: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_secs(1);
+/// An edit is answered a little later, so that a disagreement with a tenant's controller cannot spin.
+const SETTLE: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub struct State {
+    port: Option<NodePort>,
+    /// The port that the Node showed when this process began to serve it.
+    restored_from: Option<u16>,
+    failing_since: Option<Instant>,
+    /// The UID of a Node that was deleted, which the cache may still hold.
+    removed: Option<String>,
+    last_used: Option<Instant>,
+    lease_due: Option<Instant>,
+    tally: Tally,
+}
+
+impl State {
+    pub fn is_serving(&self) -> bool {
+        self.port.is_some()
+    }
+}
+
+impl Nodes {
+    /// Registers the Nodes and keeps them alive, for ever.
+    pub async fn run(&self) {
+        let mirrors = self.tenant.pipeline().settings.nodes.mode == NodeMode::Mirror;
+        let _listeners = (self.follow(Side::Tenant), mirrors.then(|| self.follow(Side::Host)));
+        let in_tenant =
+            self.tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|node| node.key.name.clone());
+        for name in in_tenant.chain(self.host.candidates()) {
+            self.queue.add(&Key::global(&kind::NODE, &name), Lane::Fresh);
+        }
+        let mut passes = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = passes.next() => {}
+                key = self.queue.next(), if passes.len() < PARALLEL_PASSES => passes.push(self.visit(key)),
+            }
+        }
+    }
+
+    /// While another process leads: serves each Node on the port that the leader gave it, for ever.
+    pub async fn stand_by(&self) {
+        let changed = Arc::new(tokio::sync::Notify::new());
+        let notify = changed.clone();
+        let _listener = self.tenant.cache(Side::Tenant, &kind::NODE).listen(move |_| notify.notify_one());
+        loop {
+            if let Err(error) = self.restore_ports().await {
+                tracing::warn!("cannot serve a node: {error:#}");
+            }
+            changed.notified().await;
+        }
+    }
+
+    pub(super) async fn restore_ports(&self) -> anyhow::Result<()> {
+        let nodes = self.tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
+        let mut ours: Vec<_> = nodes.filter(|node| self.is_ours(node)).collect();
+        let stale = |name: &String, slot: &mut Arc<Slot>| {
+            let wanted = ours.iter().find(|node| node.name() == name).map(port_of);
+            slot.state.try_lock().is_ok_and(|state| wanted != Some(state.restored_from))
+        };
+        if self.slots.lock().extract_if(stale).count() > 0 {
+            // Their listeners close a moment after they are dropped, and a new node may want the same port.
+            tokio::time::sleep(SETTLE).await;
+        }
+        ours.retain(|node| !self.slots.lock().contains_key(node.name()));
+        // From the top down: a node that has lost its port takes the lowest that is free.
+        ours.sort_by_key(|node| std::cmp::Reverse(port_of(node)));
+        for node in ours {
+            let port = self.kubelet.open(node.name(), port_of(&node)).await?;
+            *self.slot(node.name()).state.lock().await =
+                State { port: Some(port), restored_from: port_of(&node), ..State::default() };
+        }
+        Ok(())
+    }
+
+    fn follow(&self, side: Side) -> Listener {
+        let queue = self.queue.clone();
+        self.tenant.cache(side, &kind::NODE).listen(move |change| match change {
+            Change::Object { old: Some(_), new: Some(node) } => queue.add_after(&node.key, SETTLE),
+            Change::Object { old, new } => old.or(*new).into_iter().for_each(|node| queue.add(&node.key, Lane::Fresh)),
+            Change::Listed => {}
+        })
+    }
+
+    async fn visit(&self, key: Key) {
+        let slot = self.slot(&key.name);
+        let mut state = slot.state.lock().await;
+        let outcome = self.pass(&key.name, slot.holds.load(Ordering::SeqCst) > 0, &mut state).await;
+        self.note_health(&key.name, outcome.as_ref().err(), &mut state);
+        match outcome {
+            Ok(Some(next)) => self.queue.add_after(&key, next),
+            Ok(None) => {
+                let mut slots = self.slots.lock();
+                // Any owner but the map and this pass is a bind that waits for its turn.
+                if Arc::strong_count(&slot) == 2
+                    && (state.removed.is_none() || self.tenant.cached(Side::Tenant, &key).is_none())
+                {
+                    slots.remove(&key.name);
+                }
+            }
+            Err(failure) if failure.is_fleeting() => self.queue.add_after(&key, RETRY),
+            Err(failure) => {
+                tracing::warn!("cannot keep the node {} registered: {failure}", key.name);
+                self.queue.add_after(&key, RENEWAL / 2);
+            }
+        }
+        self.queue.finish(&key);
+    }
+
+    fn note_health(&self, name: &str, failure: Option<&Failure>, state: &mut State) {
+        state.failing_since = failure.map(|_| state.failing_since.unwrap_or_else(Instant::now));
+        let lasting = failure.filter(|_| state.failing_since.is_some_and(|since| since.elapsed() > PATIENCE));
+        let problem = lasting.map(|failure| format!("the node {name} has not been ready for over a minute: {failure}"));
+        problem.iter().for_each(|problem| tracing::error!("{problem}"));
+        self.tenant.env.telemetry.readiness(&self.tenant.name, name, problem);
+    }
+
+    /// Brings one node up to date, and returns when to look again if it is to exist.
+    pub(super) async fn pass(&self, name: &str, is_held: bool, state: &mut State) -> Result<Option<Duration>, Failure> {
+        let (existing, on_host) = (self.existing(name, state), self.host.node(name));
+        let is_needed = is_held || self.host.runs_pods(name);
+        let has_pods = self.tenant.cache(Side::Tenant, &kind::POD).has(&Tag::OnNode(name));
+        if is_needed || has_pods {
+            state.last_used = None;
+        }
+        let idle_for =
+            if is_needed || has_pods { None } else { Some(state.last_used.get_or_insert_with(Instant::now).elapsed()) };
+        let exists = existing.as_ref().is_some_and(|node| self.is_ours(node));
+        let settings = &self.tenant.pipeline().settings.nodes;
+
+        match (lifetime::fate(settings, name, on_host.as_ref(), &Use { exists, is_needed, idle_for }), existing) {
+            (Fate::Absent, existing) => {
+                if let Some(node) = existing.filter(|_| exists) {
+                    self.tenant.cluster.delete(&Key::global(&kind::NODE, name), Deletion::of(node.uid())).await?;
+                    tracing::info!(node = name, "removed the node");
+                    state.removed = Some(node.uid().to_owned());
+                }
+                state.port = None;
+                Ok(None)
+            }
+            (_, Some(_)) if !exists => {
+                Err(Failure::Failed(format!("the tenant has a node {name} that is not podferry's")))
+            }
+            (fate, existing) => {
+                let keep = self.keep(name, fate, existing, on_host.as_ref(), state);
+                self.tenant.cluster.api.within(lease::TRY, keep).await.map(Some)
+            }
+        }
+    }
+
+    async fn keep(
+        &self,
+        name: &str,
+        fate: Fate,
+        existing: Option<Value>,
+        on_host: Option<&Value>,
+        state: &mut State,
+    ) -> Result<Duration, Failure> {
+        let port = match state.port.take() {
+            Some(port) => port,
+            None => self.kubelet.open(name, None).await.map_err(|error| Failure::Failed(format!("{error:#}")))?,
+        };
+        let address = state.port.insert(port).address;
+        let mut desired = self.host.describe(name, on_host, &mut state.tally);
+        desired.cordoned |= fate == Fate::Cordoned;
+        shape::claim(&mut desired, &self.tenant.name, self.tenant.pipeline().settings.nodes.mode, address);
+
+        let (cluster, key, now) = (&self.tenant.cluster, Key::global(&kind::NODE, name), self.tenant.env.now());
+        let mut node = match existing {
+            Some(node) => node,
+            None => {
+                let node = cluster.create(&kind::NODE, &changes::new_node(name, &desired, now)).await?;
+                tracing::info!(node = name, %address, "registered the node");
+                (state.removed, state.lease_due) = (None, None);
+                node
+            }
+        };
+        // First, so that no trouble with the rest makes the node look dead.
+        if state.lease_due.is_none_or(|due| due <= Instant::now()) {
+            lease::renew(cluster, &node).await?;
+            state.lease_due = Some(Instant::now() + RENEWAL);
+        }
+        if let Some(status) = changes::status(&node, &desired, now) {
+            let patch = json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "status": status});
+            node = cluster.patch(&key, node.uid(), "status", Patch::Merge(patch)).await?;
+        }
+        if let Some(patch) = changes::object(&node, &desired) {
+            self.tenant.patch_unchanged(&kind::NODE, &node, patch).await?;
+        }
+        Ok(state.lease_due.map_or(RENEWAL, |due| due.saturating_duration_since(Instant::now())))
+    }
+
+    pub(super) fn existing(&self, name: &str, state: &State) -> Option<Value> {
+        let entry = self.tenant.cached(Side::Tenant, &Key::global(&kind::NODE, name));
+        entry.filter(|entry| state.removed.as_ref() != Some(&entry.uid)).map(|entry| entry.value())
+    }
+
+    fn is_ours(&self, node: &Value) -> bool {
+        node.label(markers::TENANT) == Some(&self.tenant.name)
+    }
+}
+
+fn port_of(node: &Value) -> Option<u16> {
+    node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"].as_u64()?.try_into().ok()
+}

@@ -1,0 +1,244 @@
+//! Writes to the host pod: its creation, and the tenant's later changes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use podferry_model::{Applied, Json, Key, Outline, Side, TokenSpec, digest_json, field_texts, kind, tokens};
+use podferry_pipeline::policy::Hook;
+use podferry_pipeline::translate::{Halt, Record, Translation, fence_labels, in_tenant_names};
+use serde_json::{Value, json};
+
+use super::{Pass, status, update};
+use crate::client::Patch;
+use crate::sync::{Failure, PROVIDER_FAILED, Reader, Tenant, migration, unseen_by_guard};
+
+/// The marker for a host pod that another syncer made, whose labels and annotations count as `sent`.
+/// It names no chain, so the pod stays as it is until its tenant changes it.
+pub fn inherited_marker(tenant: &Tenant, pod: &Value, sent: &Value, host: &Value) -> Applied {
+    let generation = |pod: &Value| pod["metadata"]["generation"].as_i64();
+    let generations = Vec::from_iter(generation(pod).zip(generation(host)));
+    Applied {
+        sent: update::asked(pod, sent),
+        source: source(tenant, &pod.clone().into()),
+        generations,
+        ..Applied::default()
+    }
+}
+
+/// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
+fn source(tenant: &Tenant, pod: &Outline) -> String {
+    let namespace = tenant.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, pod.namespace()));
+    let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
+    let spec = pod.spec_text();
+    let spec: Vec<_> = field_texts(&spec).into_iter().filter(|(field, _)| field != "nodeName").collect();
+    let metadata = &pod["metadata"];
+    digest_json(&(&metadata["labels"], &metadata["annotations"], spec, &namespace["metadata"]["labels"]))
+}
+
+impl Pass<'_> {
+    pub(super) async fn create(&mut self) -> Result<(), Failure> {
+        // The leader before may have run this pod and said so, in a write that the cache does not show yet.
+        let version = self.pod.version();
+        let is_inherited = version.is_some_and(|version| version <= self.tenant.inherited.load(Ordering::Relaxed));
+        if is_inherited && self.unreadable.is_none() {
+            let live = self.tenant.cluster.get(self.key).await?;
+            live.filter(|live| live.version() == version).ok_or_else(Failure::stale)?;
+        }
+        let Err(failure) = self.try_create().await else { return Ok(()) };
+        if !failure.is_fleeting() {
+            let message =
+                in_tenant_names(&self.tenant.pipeline().names, self.key, &self.pod.whole(), &failure.to_string());
+            // The failure itself is what must be reported and retried.
+            let _ = self.write_status(status::provider_failed(&self.pod, &message, failure.is_final())).await;
+        }
+        Err(failure)
+    }
+
+    async fn try_create(&mut self) -> Result<(), Failure> {
+        let (mut source, pod) = (self.source(), Arc::new(self.pod.whole()));
+        let Translation { object, record } = self.translate(&pod).await;
+        let mut desired = object?;
+        self.prepare(&desired, &record).await?;
+
+        // They can only be added to a pod that exists, which the next pass will do.
+        if desired.unset(&["spec", "ephemeralContainers"]).is_some() {
+            source.clear();
+        }
+        let mut applied = self.marker(&pod, &desired, &record, &source, &Applied::default());
+        applied.generations.extend(self.generation().map(|generation| (generation, 1)));
+        applied.write_to(&mut desired);
+        let (tokens, created) = self.create_with_tokens(&desired, &record.tokens).await;
+        let created = created?;
+        tracing::info!(uid = self.pod.uid(), host = created.name(), "created on the host");
+        self.tenant.release_needs(self.key);
+        self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
+
+        let dropped = update::dropped_fields(&desired["spec"], &created["spec"], "spec");
+        if !dropped.is_empty() {
+            let message = format!("the host does not know or has removed: {}", dropped.join(", "));
+            self.tenant.warn(&self.pod, "FieldDropped", &message).await;
+        }
+        tokens
+    }
+
+    async fn create_with_tokens(
+        &self,
+        pod: &Value,
+        wanted: &[TokenSpec],
+    ) -> (Result<(), Failure>, Result<Value, Failure>) {
+        let create = self.tenant.create_on_host(&kind::POD, pod);
+        // A new pod often waits once or twice for what it needs. Beyond that it is likely to be refused again.
+        let is_doubtful = self.pod["status"]["reason"] == PROVIDER_FAILED || self.tenant.queue.failures(self.key) > 2;
+        let (tokens, created) = if is_doubtful {
+            let created = create.await;
+            (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
+        } else {
+            // Side by side, which saves two round trips. The Secret is there long before a kubelet looks for it.
+            futures::join!(self.supply_tokens(wanted), create)
+        };
+        // Should the pod be there after all, its next pass issues them again.
+        if matches!(&created, Err(Failure::Api(error)) if error.code().is_some()) {
+            return (self.withdraw_tokens().await, created);
+        }
+        (tokens, created)
+    }
+
+    async fn translate(&self, pod: &Arc<Value>) -> Translation {
+        match &self.unreadable {
+            Some(why) => Translation { object: Err(Halt::too_large(why)), record: Record::default() },
+            None => self.tenant.to_host(self.key, pod).await,
+        }
+    }
+
+    pub(super) async fn update(&mut self) -> Result<(), Failure> {
+        let gates = match status::gates_to_send(&self.pod, &self.host) {
+            // A policy may have kept the gates from the host.
+            Some(patch) if !self.host["spec"]["readinessGates"].is_null() => self.patch_host("status", patch).await,
+            _ => Ok(()),
+        };
+        self.carry_changes().await.and(gates)
+    }
+
+    async fn carry_changes(&mut self) -> Result<(), Failure> {
+        let source = self.source();
+        if self.tenant.memo.is_current(&self.reader(), (self.pod.uid(), &source)) {
+            return Ok(());
+        }
+        if let Some(patch) = self.copy.as_ref().and_then(|copy| migration::pending(self.tenant, copy)) {
+            self.patch_host("", patch).await?;
+        }
+        let last = Applied::read(&self.host);
+        let pod = Arc::new(self.pod.whole());
+        let Translation { object, record } = self.translate(&pod).await;
+        self.label_for_fence().await?;
+
+        // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
+        if source != last.source || record.chain == last.chain {
+            let desired = object?;
+            self.prepare(&desired, &record).await?;
+            self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
+            self.tenant.release_needs(self.key);
+            let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
+            self.tenant.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
+        } else {
+            self.restore_companions(record.companions).await?;
+        }
+        self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
+        Ok(())
+    }
+
+    /// Makes again those that the running pod names and the host has lost.
+    async fn restore_companions(&self, mut companions: Vec<(Key, Value)>) -> Result<(), Failure> {
+        let is_lost = |place: &Key| self.tenant.is_needed(place) && self.tenant.cached(Side::Host, place).is_none();
+        companions.retain(|(place, _)| is_lost(place));
+        self.tenant.apply_companions(&companions).await
+    }
+
+    /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.
+    async fn label_for_fence(&mut self) -> Result<(), Failure> {
+        let (tenant, mut policies) = (self.tenant, Vec::new());
+        if tenant.syncs(&kind::NETWORK_POLICY) {
+            let all = Key::new(&kind::NETWORK_POLICY, &self.key.namespace, "");
+            tenant.memo.note_read(&self.reader(), Side::Tenant, &all);
+            policies
+                .extend(tenant.cache(Side::Tenant, &all.kind).list(&all.namespace).iter().map(|entry| entry.value()));
+        }
+        match fence_labels::patch(&tenant.pipeline(), &policies, &self.pod, &self.host) {
+            Some(patch) => self.patch_host("", patch).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Each kind of change has its own subresource. The marker goes last, so a crash repeats what it must.
+    async fn send(&mut self, desired: &Value, mut next: Applied, last: Applied) -> Result<(), Failure> {
+        let mut refusal = Ok(());
+        if let Some(patch) = update::ephemeral_containers(desired, &self.host) {
+            // A new container's variables may read annotations that come with it.
+            if let Some(metadata) = update::patch(desired, &next.sent, &last.sent, &self.host).unset(&["metadata"]) {
+                self.patch_host("", json!({"metadata": metadata})).await?;
+            }
+            refusal = self.patch_host("ephemeralcontainers", patch).await;
+        }
+        if let Some(patch) = update::resize(desired, &next.sent, &last.sent)
+            && let Err(failure) = self.patch_host("resize", patch).await
+        {
+            next.sent["resources"] = last.sent["resources"].clone();
+            refusal = Err(Failure::Failed(format!("cannot resize the pod: {failure}")));
+        }
+
+        let mut patch = update::patch(desired, &next.sent, &last.sent, &self.host);
+        if refusal.is_err() {
+            next.source.clone_from(&last.source);
+        } else if let Some(generation) = self.generation() {
+            let on_host = self.host["metadata"]["generation"].as_i64().unwrap_or(1);
+            update::note_generation(&mut next, generation, on_host + i64::from(patch.get("spec").is_some()));
+        }
+        if patch != json!({}) || next != last {
+            next.write_to(&mut patch);
+            self.patch_host("", patch).await?;
+        }
+        refusal
+    }
+
+    /// Puts on the host what the pod will look for there, but for its tokens.
+    async fn prepare(&self, desired: &Value, record: &Record) -> Result<(), Failure> {
+        self.tenant.provide(&self.pod, desired, &record.needs).await?;
+        self.tenant.apply_companions(&record.companions).await
+    }
+
+    fn marker(&self, pod: &Value, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
+        let pipeline = self.tenant.pipeline();
+        let mut next = Applied { sent: update::asked(pod, desired), source: source.to_owned(), ..last.clone() };
+        next.chain.clone_from(&record.chain);
+
+        // Nothing is taken away: the running pod still uses what it was created with.
+        next.tokens.extend(record.tokens.iter().filter(|token| !last.tokens.contains(token)).cloned());
+        let mut needs = record.needs.clone();
+        if !record.tokens.is_empty() {
+            let host = tokens::secret_key(&pipeline.names, &pipeline.owner(&kind::POD, &self.pod, &self.tenant.id));
+            needs.insert(podferry_pipeline::translate::Need { host, source: self.key.clone() });
+        }
+        next.needs
+            .extend(unseen_by_guard(&kind::POD, desired, &needs).into_iter().filter(|need| !last.needs.contains(need)));
+        next
+    }
+
+    async fn patch_host(&mut self, subresource: &str, patch: Value) -> Result<(), Failure> {
+        let place = Key::of(&kind::POD, &self.host);
+        let patched = self.tenant.host.cluster.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch));
+        self.host = patched.await?.into();
+        Ok(())
+    }
+
+    fn source(&self) -> String {
+        source(self.tenant, &self.pod)
+    }
+
+    fn generation(&self) -> Option<i64> {
+        self.pod["metadata"]["generation"].as_i64()
+    }
+
+    fn reader(&self) -> Reader {
+        (self.key.clone(), Hook::ToHost)
+    }
+}

@@ -1,0 +1,106 @@
+//! Pods: looks at both sides, lets `decide` choose, and does what it chose.
+
+pub mod decide;
+mod down;
+mod status;
+mod tokens;
+mod up;
+mod update;
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+pub use self::down::inherited_marker;
+
+use podferry_model::{Json, Key, Outline, Side};
+
+use self::decide::{Action, Pod, decide};
+use crate::client::{Deletion, Entry};
+use crate::nodes::Placer;
+use crate::sync::{Failure, Tenant};
+
+/// One look at one pod.
+struct Pass<'a> {
+    tenant: &'a Tenant,
+    key: &'a Key,
+    /// The tenant's pod, or null.
+    pod: Outline,
+    /// The host's pod, or null.
+    host: Outline,
+    copy: Option<Arc<Entry>>,
+    /// Why the tenant's pod was read only in part.
+    unreadable: Option<Box<str>>,
+}
+
+pub async fn reconcile(tenant: &Tenant, nodes: &impl Placer, key: &Key) -> Result<(), Failure> {
+    let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
+    let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
+    let unreadable = original.as_ref().and_then(|original| original.unreadable.clone());
+    let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy, unreadable };
+
+    let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.pod.uid()));
+    let pod = original.map(|original| Pod::new(&pass.pod, &original.uid).knowing(departed.as_ref()));
+    let host = pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, &owner.uid));
+    let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.pod.uid());
+    let placement = nodes.placement(key, &pass.pod, is_same.then_some(&*pass.host));
+
+    // A failed action holds up no other: status flows while an update is refused, and the reverse.
+    let mut outcome = Ok(());
+    for action in decide(pod.as_ref(), host.as_ref(), &placement) {
+        let done = pass.perform(action, nodes).await;
+        if outcome.as_ref().err().is_none_or(Failure::is_fleeting) {
+            outcome = done.and(outcome);
+        }
+    }
+    // What a forerunner of this name left, such as its tokens.
+    let swept = if pod.is_some() { tenant.prune(key, Some(pass.pod.uid()), |_| true).await } else { Ok(()) };
+    outcome.and(swept)
+}
+
+impl Pass<'_> {
+    async fn perform(&mut self, action: Action, nodes: &impl Placer) -> Result<(), Failure> {
+        match action {
+            Action::Bind(node) => self.bind(&node, nodes).await,
+            Action::AwaitNode(node) => Err(Failure::Waiting(format!("the node {node} is not one of this cluster's"))),
+            Action::Create => self.create().await,
+            Action::MirrorStatus => self.mirror_status().await,
+            Action::Update => self.update().await,
+            Action::RenewTokens => self.renew_tokens().await,
+            Action::DeleteHost { grace } => self.delete(Side::Host, grace).await,
+            Action::DeleteTenant { grace } => self.delete(Side::Tenant, grace).await,
+            Action::DeleteOrphan { grace } => {
+                self.tenant.confirm_orphan(self.copy.as_ref().ok_or_else(Failure::stale)?).await?;
+                self.delete(Side::Host, grace).await
+            }
+            Action::MarkLost => self.mark_lost().await,
+            Action::Release => self.release().await,
+            Action::CleanUp => self.clean_up().await,
+        }
+    }
+
+    async fn bind(&self, node: &str, nodes: &impl Placer) -> Result<(), Failure> {
+        let _held = nodes.hold(node).await?;
+        let binding = json!({
+            "metadata": {"name": self.key.name, "uid": self.pod.uid()},
+            "target": {"apiVersion": "v1", "kind": "Node", "name": node},
+        });
+        // The watch brings the bound pod, and with it the next pass.
+        Ok(self.tenant.cluster.post(self.key, "binding", &binding).await.map(drop)?)
+    }
+
+    async fn delete(&self, side: Side, grace: i64) -> Result<(), Failure> {
+        let (cluster, pod) = match side {
+            Side::Tenant => (&self.tenant.cluster, &self.pod),
+            Side::Host => (&self.tenant.host.cluster, &self.host),
+        };
+        tracing::debug!(uid = pod.uid(), grace, "deleting the {side} pod");
+        let deletion = Deletion { grace_seconds: Some(grace), ..Deletion::of(pod.uid()) };
+        Ok(cluster.delete(&Key::of(&self.key.kind, pod), deletion).await?)
+    }
+
+    async fn clean_up(&self) -> Result<(), Failure> {
+        self.tenant.forget(self.key);
+        self.tenant.prune(self.key, (!self.pod.is_null()).then(|| self.pod.uid()), |_| false).await
+    }
+}

@@ -1,0 +1,236 @@
+//! Service addresses. Both clusters allocate them, only the host's are routed, so the tenant gets the host's.
+//!
+//! Admission makes the host's Service first and hands its addresses to the tenant's. A Service that
+//! was stored without admission asks the host for its own addresses, and changes them only if it must.
+
+pub(crate) mod api_front;
+mod holders;
+mod reservation;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+pub use self::reservation::reserve;
+pub(crate) use self::reservation::time_left;
+use podferry_model::{Json, Key, Kind, Side, kind, markers};
+
+use crate::client::{ApiError, Entry};
+use crate::sync::{Failure, Tenant};
+
+/// On a tenant Service while it gets another address: the spec to go back to.
+const READDRESSING: &str = "podferry.io/readdressing";
+const ADDRESS_FIELDS: [&str; 3] = ["clusterIP", "clusterIPs", "ipFamilies"];
+// How an API server's refusals name what it allocates.
+const ADDRESS_PATHS: [&str; 2] = ["spec.clusterIP", "spec.ipFamilies"];
+const NODE_PORT_PATH: &str = ".nodePort";
+/// The second comes with the code 500.
+const HEALTH_CHECK_PATHS: [&str; 2] = ["spec.healthCheckNodePort", "HealthCheck NodePort"];
+/// An API server frees a Service's addresses and ports only after its watches have told of the deletion.
+const RELEASE_DELAY: Duration = Duration::from_millis(500);
+
+fn cluster_ip(service: &Value) -> Option<&str> {
+    service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
+}
+
+fn is_about_allocation(error: &ApiError) -> bool {
+    let mut paths = ADDRESS_PATHS.iter().chain(&HEALTH_CHECK_PATHS).chain([&NODE_PORT_PATH]);
+    (error.is_invalid() || error.code() == Some(500)) && paths.any(|path| error.to_string().contains(path))
+}
+
+/// Asks the host for the tenant's addresses and ports, and takes the host's choice where that is refused.
+pub(crate) async fn apply(
+    tenant: &Tenant,
+    key: &Key,
+    mut desired: Value,
+    needs: Vec<(Kind, String)>,
+) -> Result<Value, Failure> {
+    let uid = desired.annotation(markers::UID).unwrap_or_default().to_owned();
+    let is_kept =
+        |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| ["", &uid].contains(&&*owner.uid));
+    let (mut existing, mut seen) = (Value::Null, tenant.cached(Side::Host, &Key::of(&kind::SERVICE, &desired)));
+    if let Some(copy) = tenant.copy_of(key).filter(is_kept) {
+        existing = copy.value();
+        let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
+        let is_external = |service: &Value| service["spec"]["type"] == "ExternalName";
+        if is_headless(&existing) != is_headless(&desired) && !is_external(&existing) && !is_external(&desired) {
+            tenant.remove(&copy).await?;
+            return Err(Failure::stale());
+        }
+        if cluster_ip(&existing).is_some() && !is_external(&desired) {
+            copy_addresses(&existing, &mut desired);
+        }
+        // Webhooks that choose a load balancer's class see only its creation.
+        if desired["spec"]["type"] == "LoadBalancer" && existing.annotation(markers::UID).is_none() {
+            tenant.remove(&copy).await?;
+            seen = None;
+        }
+    }
+
+    let mut has_waited = false;
+    loop {
+        let outcome = tenant.apply_over(seen.clone(), &kind::SERVICE, &desired, needs.clone()).await;
+        let Err(Failure::Api(error)) = &outcome else { return outcome };
+        let asked = desired.clone();
+        if is_about_allocation(error) {
+            holders::await_own(tenant, key, &desired).await?;
+            if !has_waited && error.to_string().contains("already allocated") {
+                has_waited = true;
+                tokio::time::sleep(RELEASE_DELAY).await;
+                continue;
+            }
+            give_up_refused(&mut desired, &existing, &error.to_string());
+        }
+        if desired == asked {
+            return outcome;
+        }
+    }
+}
+
+/// Takes out of a Service what the host's message says that it cannot allocate.
+fn give_up_refused(desired: &mut Value, existing: &Value, refusal: &str) {
+    let is_about = |fields: &[&str]| fields.iter().any(|field| refusal.contains(field));
+    if is_about(&ADDRESS_PATHS) && cluster_ip(desired).is_some() {
+        ADDRESS_FIELDS.iter().for_each(|field| drop(desired.unset(&["spec", field])));
+    }
+    if is_about(&HEALTH_CHECK_PATHS) || is_about(&[NODE_PORT_PATH]) {
+        desired.unset(&["spec", "healthCheckNodePort"]);
+    }
+    if is_about(&[NODE_PORT_PATH]) {
+        desired.items_mut("/spec/ports").iter_mut().for_each(|port| drop(port.unset(&["nodePort"])));
+        if desired["spec"]["type"] == existing["spec"]["type"] {
+            copy_node_ports(existing, desired, true);
+        }
+    }
+}
+
+fn copy_addresses(from: &Value, to: &mut Value) {
+    let count = if to["spec"]["ipFamilyPolicy"] == "SingleStack" { 1 } else { 2 };
+    to.set(&["spec", "clusterIP"], from["spec"]["clusterIP"].clone());
+    for field in ["clusterIPs", "ipFamilies"] {
+        to.set(&["spec", field], Vec::from_iter(from["spec"][field].items().iter().take(count).cloned()));
+    }
+}
+
+/// A number that the tenant chose is kept unless `overwrite` is set.
+fn copy_node_ports(from: &Value, to: &mut Value, overwrite: bool) {
+    let copy = |from: &Value, to: &mut Value, field: &str| {
+        if !from[field].is_null() && (overwrite || to[field].is_null()) {
+            to.set(&[field], from[field].clone());
+        }
+    };
+    for port in to.items_mut("/spec/ports") {
+        let is_same = |other: &&Value| other["port"] == port["port"] && other["protocol"] == port["protocol"];
+        if let Some(same) = from["spec"]["ports"].items().iter().find(is_same) {
+            copy(same, port, "nodePort");
+        }
+    }
+    if let Some(spec) = to.get_mut("spec").filter(|spec| spec["externalTrafficPolicy"] == "Local") {
+        copy(&from["spec"], spec, "healthCheckNodePort");
+    }
+}
+
+/// Gives the tenant's Service the addresses and ports of its copy. Returns the tenant's Service.
+pub(crate) async fn follow_host(tenant: &Tenant, service: Value, copy: &Value) -> Result<Value, Failure> {
+    if cluster_ip(&service).is_none() || cluster_ip(copy).is_none() {
+        return Ok(service);
+    }
+    let mut wanted = service.clone();
+    copy_addresses(copy, &mut wanted);
+    if matches!(service["spec"]["type"].text(), "NodePort" | "LoadBalancer") {
+        copy_node_ports(copy, &mut wanted, true);
+    }
+    let changes = |field: &str| wanted["spec"][field] != service["spec"][field];
+    if changes("clusterIP") || changes("healthCheckNodePort") {
+        return readdress(tenant, service, wanted).await;
+    }
+    if changes("ports") || changes("clusterIPs") {
+        return Ok(tenant.cluster.replace(&kind::SERVICE, "", &wanted).await?);
+    }
+    Ok(service)
+}
+
+/// An address can change only by way of `ExternalName`. Unlike deleting and creating, that keeps the
+/// Service's UID and dependants, and the spec to return to is stored in the same write.
+async fn readdress(tenant: &Tenant, mut service: Value, wanted: Value) -> Result<Value, Failure> {
+    let address = wanted["spec"]["clusterIP"].text();
+    if wanted["spec"]["clusterIP"] != service["spec"]["clusterIP"] {
+        check_address_is_free(tenant, service.namespace(), address).await?;
+    }
+    tracing::info!(uid = service.uid(), address, "giving the Service the host's address");
+    service.set(&["metadata", "annotations", READDRESSING], wanted["spec"].to_string());
+    service.set(&["spec"], json!({"type": "ExternalName", "externalName": "readdressing.invalid"}));
+    resume_readdressing(tenant, tenant.cluster.replace(&kind::SERVICE, "", &service).await?).await
+}
+
+async fn check_address_is_free(tenant: &Tenant, namespace: &str, address: &str) -> Result<(), Failure> {
+    let services = tenant.cache(Side::Tenant, &kind::SERVICE).list("");
+    let quoted = format!("\"{address}\"");
+    let mut suspects = services.iter().filter(|other| other.mentions(&quoted));
+    if let Some(other) = suspects.find(|other| cluster_ip(&other.value()) == Some(address)) {
+        return Err(Failure::Waiting(format!("the host's address {address} is still held by {}", other.key)));
+    }
+    let probe = json!({"metadata": {"generateName": "probe-"}, "spec": {"clusterIP": address, "ports": [{"port": 1}]}});
+    let path = tenant.cluster.api.collection_path(&kind::SERVICE, namespace).await? + "?dryRun=All";
+    match tenant.cluster.api.request(http::Method::POST, &path, Some(&probe)).await {
+        Err(error) if error.is_invalid() => Err(Failure::Failed(format!(
+            "the Service works at {address} only, and the tenant's Service range must cover the host's: {error}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Finishes what `readdress` began, in this process or an earlier one.
+pub(crate) async fn resume_readdressing(tenant: &Tenant, mut service: Value) -> Result<Value, Failure> {
+    let Some(saved) = service.unset(&["metadata", "annotations", READDRESSING]) else { return Ok(service) };
+    let is_halfway = service["spec"]["externalName"] == "readdressing.invalid";
+    if let Some(spec) = serde_json::from_str::<Value>(saved.text()).ok().filter(|_| is_halfway) {
+        service.set(&["spec"], spec);
+    }
+    match tenant.cluster.replace(&kind::SERVICE, "", &service).await {
+        // Any address is better than none; the next pass tries again for the right one.
+        Err(error) if error.is_invalid() || is_about_allocation(&error) => {
+            give_up_refused(&mut service, &Value::Null, &error.to_string());
+            tenant.cluster.replace(&kind::SERVICE, "", &service).await?;
+            Err(error.into())
+        }
+        restored => Ok(restored?),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn service(ip: &str, node_port: u16) -> Value {
+        json!({"spec": {
+            "type": "NodePort", "clusterIP": ip, "clusterIPs": [ip], "ipFamilies": ["IPv4"],
+            "ports": [{"port": 80, "protocol": "TCP", "nodePort": node_port}],
+        }})
+    }
+
+    #[test]
+    fn only_what_the_host_refused_is_given_up() {
+        let mut desired = service("10.0.0.5", 30001);
+        give_up_refused(&mut desired, &Value::Null, "spec.ports[0].port: Invalid value");
+        assert_eq!(desired, service("10.0.0.5", 30001));
+        give_up_refused(&mut desired, &Value::Null, "spec.clusterIPs: provided IP is already allocated");
+        assert_eq!((cluster_ip(&desired), &desired["spec"]["ports"][0]["nodePort"]), (None, &json!(30001)));
+    }
+
+    #[test]
+    fn a_refused_node_port_falls_back_on_the_one_that_the_host_gave() {
+        let mut desired = service("10.0.0.5", 30001);
+        give_up_refused(&mut desired, &service("10.0.0.5", 30002), "spec.ports[0].nodePort: already allocated");
+        assert_eq!(desired, service("10.0.0.5", 30002));
+    }
+
+    #[test]
+    fn a_single_stack_service_takes_the_first_family_alone() {
+        let both = json!({"spec": {"clusterIP": "a", "clusterIPs": ["a", "b"], "ipFamilies": ["IPv4", "IPv6"]}});
+        let (mut single, mut dual) = (json!({"spec": {"ipFamilyPolicy": "SingleStack"}}), json!({"spec": {}}));
+        copy_addresses(&both, &mut single);
+        copy_addresses(&both, &mut dual);
+        assert_eq!((&single["spec"]["clusterIPs"], &dual), (&json!(["a"]), &both));
+    }
+}

@@ -1,0 +1,130 @@
+//! Admission makes a host Service ahead of the tenant's, and hands its addresses to that.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use podferry_model::patch::covers;
+use podferry_model::{Json, Key, Owner, kind, markers, timestamp};
+use podferry_pipeline::translate::{fill_placeholders, generated_prefix, in_tenant_names};
+use serde_json::{Value, json};
+
+use super::{ADDRESS_FIELDS, apply, cluster_ip, copy_addresses, copy_node_ports, holders, is_about_allocation};
+use crate::client::Entry;
+use crate::sync::{Failure, Tenant};
+
+/// Longer than an API server lets a request take.
+const RESERVATION: SignedDuration = SignedDuration::from_secs(90);
+/// The name of the port that holds a `healthCheckNodePort`.
+const HEALTH_CHECK: &str = "podferry-health-check";
+
+/// Gives a Service that is about to be created the addresses of a new host Service, or says why the host
+/// cannot give those that it asks for. If the host cannot be asked now, the Service is left to the syncer.
+pub async fn reserve(tenant: &Tenant, service: Value) -> Result<Value, String> {
+    match try_reserve(tenant, service.clone()).await {
+        Ok(addressed) => Ok(addressed.unwrap_or(service)),
+        Err(Failure::Api(error)) if is_about_allocation(&error) => Err(in_tenant_names(
+            &tenant.pipeline().names,
+            &Key::of(&kind::SERVICE, &service),
+            &service,
+            &error.to_string(),
+        )),
+        Err(failure) => {
+            tracing::debug!(name = service.name(), "cannot reserve the Service's addresses: {failure}");
+            Ok(service)
+        }
+    }
+}
+
+async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value>, Failure> {
+    if service.name().is_empty() && !generated_prefix(&service).is_empty() {
+        // The API server would choose the name only after admission.
+        let mut random = tenant.env.random();
+        let letters = (0..5).filter_map(|_| random.choice(*b"bcdfghjklmnpqrstvwxz2456789"));
+        let suffix: String = letters.map(char::from).collect();
+        service.set(&["metadata", "name"], format!("{}{suffix}", generated_prefix(&service)));
+    }
+    let key = Key::of(&kind::SERVICE, &service);
+    let has_addresses = service["spec"]["type"] != "ExternalName" && service["spec"]["clusterIP"] != "None";
+    // A create that is bound to fail must not touch the copy of the Service that has the name.
+    if !has_addresses || key.name.is_empty() || tenant.cluster.get(&key).await?.is_some() {
+        return Ok(None);
+    }
+
+    let mut input = service.clone();
+    fill_placeholders(&mut input);
+    let translation = tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
+    let Ok(copy) = translation.await.object else { return Ok(None) };
+    let desired = placeholder(tenant, &key, &copy);
+    let mut copy = match place(tenant, &key, &desired).await {
+        Err(Failure::Api(error)) if is_about_allocation(&error) => {
+            holders::await_own(tenant, &key, &desired).await?;
+            return Err(error.into());
+        }
+        placed => placed?,
+    };
+    if cluster_ip(&service).is_none() {
+        copy_addresses(&copy, &mut service);
+    }
+    let health_check = copy["spec"]["ports"].find("name", HEALTH_CHECK).map(|port| port["nodePort"].clone());
+    copy.set(&["spec", "healthCheckNodePort"], health_check);
+    copy_node_ports(&copy, &mut service, false);
+    Ok(Some(service))
+}
+
+/// Holds the addresses and ports of a copy, and publishes nothing: the tenant's API server may yet refuse the Service.
+fn placeholder(tenant: &Tenant, key: &Key, copy: &Value) -> Value {
+    let fields = ADDRESS_FIELDS.into_iter().chain(["ipFamilyPolicy", "ports"]);
+    let mut spec: Value = fields.map(|field| (field, copy["spec"][field].clone())).collect();
+    let ports = ports_on_nodes(&copy["spec"]);
+    if !ports.is_empty() {
+        (spec["type"], spec["ports"]) = ("NodePort".into(), ports.into());
+    }
+    let annotations = json!({markers::RESERVED_UNTIL: timestamp(tenant.env.now() + RESERVATION)});
+    let (draft, pipeline) = (json!({"metadata": {"annotations": annotations}, "spec": spec}), tenant.pipeline());
+    let owner = Owner {
+        tenant: tenant.name.clone(),
+        cluster: tenant.id.clone(),
+        key: key.clone(),
+        uid: String::new(),
+        is_companion: false,
+    };
+    let mut placeholder = pipeline.names.stamp(&owner, &Value::Null, draft, &pipeline.names.copy(key));
+    placeholder.unset(&["metadata", "annotations", markers::UID]);
+    placeholder
+}
+
+/// The ports of a NodePort Service that takes the same node ports as this spec.
+fn ports_on_nodes(spec: &Value) -> Vec<Value> {
+    let is_balanced = spec["type"] == "LoadBalancer";
+    let takes_all = spec["type"] == "NodePort" || (is_balanced && spec["allocateLoadBalancerNodePorts"] != false);
+    let own = spec["ports"].items();
+    let mut ports: Vec<_> = own.iter().filter(|port| takes_all || port["nodePort"].is_number()).cloned().collect();
+    if is_balanced && spec["externalTrafficPolicy"] == "Local" {
+        ports.iter_mut().filter(|port| port["name"].text().is_empty()).for_each(|port| port.set(&["name"], "only"));
+        let unused = (1..).find(|number| own.iter().all(|port| port["port"] != *number));
+        ports.push(
+            json!({"name": HEALTH_CHECK, "port": unused, "protocol": "TCP", "nodePort": spec["healthCheckNodePort"]}),
+        );
+    }
+    ports
+}
+
+async fn place(tenant: &Tenant, key: &Key, desired: &Value) -> Result<Value, Failure> {
+    match tenant.copy_of(key) {
+        // The same request again, or a twin of it, gets the same addresses.
+        Some(earlier)
+            if time_left(tenant, &earlier).is_some() && covers(&earlier.value()["spec"], &desired["spec"]) =>
+        {
+            return apply(tenant, key, desired.clone(), Vec::new()).await;
+        }
+        Some(earlier) => tenant.remove_orphan(&earlier).await?,
+        None => {}
+    }
+    tenant.apply_over(None, &kind::SERVICE, desired, Vec::new()).await
+}
+
+/// How long a host Service still waits for its tenant's.
+pub fn time_left(tenant: &Tenant, copy: &Entry) -> Option<Duration> {
+    let until: Timestamp = copy.value().annotation(markers::RESERVED_UNTIL)?.parse().ok()?;
+    until.duration_since(tenant.env.now()).try_into().ok()
+}

@@ -1,0 +1,91 @@
+//! A mutating webhook in the tenant: it runs the `admit` hook, and tells at once what the host would refuse.
+//!
+//! It is a courtesy and no safeguard. While it is off or down, objects are stored and dealt with later.
+
+mod registration;
+mod review;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::to_bytes;
+use axum::extract::{Request, State};
+use axum::routing::post;
+use axum::{Json, Router};
+use http::StatusCode;
+use http::header::CONTENT_LENGTH;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+pub use self::registration::key as registration_key;
+use podferry_model::{Size, Without, field_texts};
+
+use crate::serving::Connection;
+use crate::sync::Tenant;
+
+/// A review holds an object twice, and an API server takes objects of up to 3 MiB.
+const MAX_REVIEW_BYTES: u32 = 7 << 20;
+/// The API server waits no longer.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+const REQUEST: Without = Without(&[("object", Without::MANAGED_FIELDS), ("oldObject", Without::MANAGED_FIELDS)]);
+
+#[derive(Clone)]
+pub struct Admission {
+    tenant: Arc<Tenant>,
+    /// API servers do not prove who they are to a webhook, so its path is a secret that only the registration has.
+    path: String,
+    /// Room for the requests that are being read or answered, in bytes.
+    bodies: Arc<Semaphore>,
+}
+
+impl Admission {
+    /// Replicas that share a `secret` share a path.
+    pub fn new(tenant: Arc<Tenant>, secret: &str) -> Self {
+        let bodies = Arc::new(Semaphore::new(MAX_REVIEW_BYTES as usize));
+        Self { tenant, bodies, path: format!("/admit/{}", hex::encode(Sha256::digest(secret))) }
+    }
+
+    pub fn router(&self) -> Router {
+        Router::new().route(&self.path, post(answer)).with_state(self.clone())
+    }
+
+    /// Keeps the webhook registered as configured, for ever.
+    pub async fn run(&self, address: SocketAddr, authority_pem: &str) {
+        registration::keep(&self.tenant, &format!("https://{address}{}", self.path), authority_pem).await;
+    }
+}
+
+/// A request that finds no room gets an error, and the API server stores its object as if podferry were down.
+async fn answer(State(admission): State<Admission>, request: Request) -> Result<Json<Value>, (StatusCode, String)> {
+    Connection::trust(request.extensions());
+    let busy = || (StatusCode::TOO_MANY_REQUESTS, "too many large objects are under review".to_owned());
+    let stated = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let length = stated.unwrap_or(MAX_REVIEW_BYTES).min(MAX_REVIEW_BYTES);
+    let _room = timeout(PATIENCE, admission.bodies.acquire_many(length)).await.map_err(|_| busy())?;
+    let body = timeout(PATIENCE, to_bytes(request.into_body(), length as usize))
+        .await
+        .map_err(bad_request)?
+        .map_err(bad_request)?;
+
+    let parts = field_texts(str::from_utf8(&body).map_err(bad_request)?);
+    let request = parts.get("request").ok_or_else(|| bad_request("it is no AdmissionReview"))?.get();
+    let fields = field_texts(request);
+    let [new, old] = ["object", "oldObject"]
+        .map(|field| fields.get(field).map(|text| Size::of_stored(text.get())).unwrap_or_default());
+    let response = match (new.excess(), old.excess()) {
+        (None, None) => {
+            let _turn = admission.tenant.host.in_flight.try_enter([Size::of(request)]).ok_or_else(busy)?;
+            review::respond(&admission.tenant, REQUEST.parse(request.as_bytes()).map_err(bad_request)?).await
+        }
+        (new, old) => review::respond_unread(&admission.tenant, &fields, new.filter(|_| old.is_none())),
+    };
+    Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
+}
+
+fn bad_request(cause: impl ToString) -> (StatusCode, String) {
+    (StatusCode::BAD_REQUEST, cause.to_string())
+}

@@ -1,0 +1,123 @@
+//! The answer to one admission request.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use podferry_model::{Json, Kind, kind, light_fields, markers};
+use podferry_pipeline::translate::{Halt, Translation, fill_placeholders, workloads};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::services;
+use crate::sync::Tenant;
+
+struct Review<'a> {
+    tenant: &'a Tenant,
+    request: &'a Value,
+    warnings: Vec<String>,
+}
+
+pub async fn respond(tenant: &Tenant, mut request: Value) -> Value {
+    let object = Arc::new(request.unset(&["object"]).unwrap_or_default());
+    let mut review = Review { tenant, request: &request, warnings: Vec::new() };
+    let outcome = review.judge(&object).await;
+    review.warnings.dedup();
+    let mut response = json!({"uid": request["uid"], "allowed": outcome.is_ok(), "warnings": review.warnings});
+    match outcome {
+        Ok(admitted) if admitted == object => {}
+        Ok(admitted) => {
+            let patch = json!(json_patch::diff(&object, &admitted)).to_string();
+            response["patchType"] = json!("JSONPatch");
+            response["patch"] = json!(BASE64_STANDARD.encode(patch));
+        }
+        Err(message) => response["status"] = forbidden(&message),
+    }
+    response
+}
+
+/// The answer for an object that is, or was, too large to parse. `excess` is a limit that it newly exceeds: what was
+/// refused before may still be edited.
+pub fn respond_unread(tenant: &Tenant, request: &BTreeMap<String, &RawValue>, excess: Option<String>) -> Value {
+    let uid = request.get("uid").and_then(|uid| serde_json::from_str::<String>(uid.get()).ok());
+    let identity = request.get("object").map(|object| light_fields(object.get())).unwrap_or_default();
+    let is_synced = Kind::of(&identity).is_ok_and(|kind| tenant.syncs(&kind));
+    match excess.map(|why| Halt::too_large(&why).to_string()) {
+        Some(why) if is_synced && !identity.is_terminating() => {
+            json!({"uid": uid, "allowed": false, "status": forbidden(&why)})
+        }
+        _ => json!({"uid": uid, "allowed": true}),
+    }
+}
+
+fn forbidden(message: &str) -> Value {
+    json!({"code": 403, "reason": "Forbidden", "message": message})
+}
+
+impl Review<'_> {
+    /// The object to store, or why not.
+    async fn judge(&mut self, object: &Arc<Value>) -> Result<Arc<Value>, String> {
+        let old = &self.request["oldObject"];
+        // An object on its way out only loses finalizers, and nothing may stand in the way of that.
+        let Some(kind) = Kind::of(object).ok().filter(|_| !object.is_terminating()) else {
+            return Ok(object.clone());
+        };
+        let admitted = self.admit(&kind, object).await?;
+        let is_shown = kind == kind::SERVICE && markers::is_imported(object);
+        let complete = with_placeholders(&admitted);
+
+        if let Some(pod) = workloads::pod_of(&kind, &complete) {
+            let is_unchanged = workloads::pod_of(&kind, old).is_some_and(|before| before == pod);
+            if !is_unchanged && let Some(why) = self.refusal(&kind::POD, with_placeholders(&pod)).await {
+                self.warnings.push(format!("its pods would be {why}"));
+            }
+        } else if !is_shown
+            && self.tenant.syncs(&kind)
+            && self.tenant.pipeline().settings.sync.selects(&kind, &admitted)
+        {
+            if let Some(why) = self.refusal(&kind, complete).await {
+                // What was refused before may still be edited, or it could never be mended or removed.
+                if old.is_null() || self.refusal(&kind, with_placeholders(old)).await.is_none() {
+                    return Err(why);
+                }
+            } else if kind == kind::SERVICE && old.is_null() && self.request["dryRun"] != true {
+                return services::reserve(self.tenant, Arc::unwrap_or_clone(admitted)).await.map(Arc::new);
+            }
+        }
+        Ok(admitted)
+    }
+
+    async fn admit(&mut self, kind: &Kind, object: &Arc<Value>) -> Result<Arc<Value>, String> {
+        let fields = ["operation", "oldObject", "userInfo", "dryRun"];
+        let admission: Value = fields.into_iter().map(|field| (field, self.request[field].clone())).collect();
+        let (kind, input) = (kind.clone(), object.clone());
+        let run =
+            self.tenant.translate(None, move |pipeline, around| pipeline.admit(&kind, &input, &admission, around));
+        match self.note(run.await) {
+            Ok(admitted) => Ok(admitted.into()),
+            Err(Halt::Skip(_) | Halt::Wait(_)) => Ok(object.clone()),
+            Err(Halt::Deny(why) | Halt::Fault(why)) => Err(why),
+        }
+    }
+
+    /// Why the object would not get to the host, if that is certain.
+    async fn refusal(&mut self, kind: &Kind, input: Value) -> Option<String> {
+        let kind = kind.clone();
+        let run = self.tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind, &input, around));
+        match self.note(run.await) {
+            Err(Halt::Deny(why) | Halt::Fault(why)) => Some(why),
+            _ => None,
+        }
+    }
+
+    fn note(&mut self, translation: Translation) -> Result<Value, Halt> {
+        self.warnings.extend(translation.record.warnings);
+        translation.object
+    }
+}
+
+fn with_placeholders(object: &Value) -> Value {
+    let mut object = object.clone();
+    fill_placeholders(&mut object);
+    object
+}

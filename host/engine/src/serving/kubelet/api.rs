@@ -1,0 +1,99 @@
+//! The kubelet API of one node.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use http::header::CONTENT_TYPE;
+use podferry_model::{Key, Side, kind};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::access::{Access, Authorities};
+use super::refusal::Refusal;
+use super::route::Route;
+use super::stats::{Detail, Stats, exposition, summary};
+use super::{pods, streams};
+use crate::sync::Tenant;
+
+/// What all of a tenant's nodes answer with.
+pub struct Api {
+    pub(super) tenant: Arc<Tenant>,
+    pub(super) access: Access,
+    pub(super) stats: Stats,
+    pub(super) streams: TaskTracker,
+    pub(super) stream_places: Arc<Semaphore>,
+    /// Ends the streams, which outlive the requests that opened them.
+    pub(super) stopped: CancellationToken,
+}
+
+/// Which pods a node answers for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Own,
+    /// Also any other that a request names.
+    Named,
+    /// Lists and stats too hold every pod, for nodes that share one address.
+    All,
+}
+
+impl Api {
+    pub async fn new(tenant: Arc<Tenant>, authorities: Authorities) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            access: Access::new(tenant.clone(), authorities).await?,
+            stats: Stats::new(tenant.clone()),
+            streams: TaskTracker::new(),
+            stream_places: Arc::new(Semaphore::new(tenant.pipeline().settings.kubelet.max_streams.into())),
+            stopped: CancellationToken::new(),
+            tenant,
+        }))
+    }
+
+    pub fn router(self: &Arc<Self>, node: &str, reach: Reach) -> Router {
+        let (api, node) = (self.clone(), Arc::<str>::from(node));
+        // One handler for all paths, so that none can be added outside the checks.
+        Router::new().fallback(move |request: Request| async move { answer(&api, &node, reach, request).await })
+    }
+}
+
+async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Result<Response, Refusal> {
+    let (Api { tenant, access, stats, .. }, (request, _)) = (kubelet, request.into_parts());
+    let user = access.authenticate(&request).await?;
+    let route = Route::parse(&request.method, request.uri.path())?;
+    // Rights are given by node, so a caller needs those for the node that the pod is on.
+    let pods_node = match &route {
+        Route::Stream(_, target) if reach != Reach::Own => pods::node_of(tenant, target),
+        _ => None,
+    };
+    let node = pods_node.as_deref().unwrap_or(node);
+    access.authorize(&user, route.rights(node)).await?;
+    let listed = (reach != Reach::All).then_some(node);
+
+    let summary = async |detail| {
+        let pods = stats.of(&pods::on_node(tenant, listed), detail).await?;
+        let object = tenant.cached(Side::Tenant, &Key::global(&kind::NODE, node)).map(|entry| entry.value());
+        Ok::<_, Refusal>(summary::of_node(&object.unwrap_or_default(), pods, tenant.env.now()))
+    };
+    let metrics = |text: String| ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response();
+    Ok(match route {
+        Route::Health => "ok".into_response(),
+        Route::Pods { running_only } => {
+            let pods = pods::bound_to(tenant, listed).into_iter().map(|entry| entry.light_value());
+            let items: Vec<_> = pods.filter(|pod| !running_only || pod["status"]["phase"] == "Running").collect();
+            Json(json!({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": items})).into_response()
+        }
+        Route::Summary => {
+            Json(summary(Detail::asked_by(request.uri.query().unwrap_or_default())).await?).into_response()
+        }
+        Route::OwnMetrics => metrics(exposition::own(kubelet.streams.len())),
+        Route::ResourceMetrics => metrics(exposition::resources(&summary(Detail::CpuAndMemory).await?)),
+        Route::ContainerMetrics => metrics(stats.cadvisor(&pods::on_node(tenant, listed)).await?),
+        Route::Stream(stream, target) => {
+            let pod = pods::find(tenant, node, &target)?;
+            streams::forward(kubelet, stream, &pod, target.container, &request).await?
+        }
+    })
+}

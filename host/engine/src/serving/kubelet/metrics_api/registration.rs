@@ -1,0 +1,133 @@
+//! The metrics API's entry in the tenant.
+//!
+//! While any APIService is unavailable no namespace can finish deleting, so this one stays only while it works.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use podferry_model::patch::covers;
+use podferry_model::{Json, Key, Kind, Side, kind, markers};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{GROUP, VERSION};
+use crate::client::{ApiError, Cluster, Deletion, Patch, State};
+use crate::serving::kubelet::access::has_aggregation_layer;
+use crate::sync::Tenant;
+
+const SERVICE: &str = "podferry-metrics";
+/// The name that the aggregator expects in the certificate.
+pub const SERVER_NAME: &str = "podferry-metrics.kube-system.svc";
+const CHECK_EVERY: Duration = Duration::from_secs(5);
+/// Longer than the 30 s after which the aggregator tries an APIService again.
+const PATIENCE: Duration = Duration::from_secs(90);
+const PAUSE_AFTER_GIVING_UP: Duration = Duration::from_secs(15 * 60);
+const WITHDRAWAL_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn keep(tenant: &Tenant, address: SocketAddr, authority_pem: &str) {
+    if !tenant.pipeline().settings.kubelet.metrics_api {
+        return withdraw(tenant).await;
+    }
+    if let State::Unavailable(why) = tenant.cache(Side::Tenant, &kind::API_SERVICE).settled().await {
+        return tracing::warn!("metrics.k8s.io is not served: {why}");
+    }
+    let (mut last_problem, mut last_good) = (None, Instant::now());
+    loop {
+        let existing = tenant.cached(Side::Tenant, &api_service()).map(|entry| entry.value());
+        let problem = match &existing {
+            Some(existing) if !is_ours(existing) => Some("the tenant has its own".to_owned()),
+            _ if !has_aggregation_layer(tenant) => Some("the tenant has no aggregation layer".to_owned()),
+            _ if address.is_ipv6() => Some("an ExternalName Service cannot hold an IPv6 address".to_owned()),
+            _ => register(tenant, address, authority_pem).await.err().map(|error| error.to_string()),
+        };
+        if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+            tracing::warn!("podferry does not serve metrics.k8s.io: {problem}");
+        }
+        last_problem = problem;
+
+        match existing.as_ref().filter(|existing| is_ours(existing)).and_then(why_unavailable) {
+            None => last_good = Instant::now(),
+            Some(why) if last_good.elapsed() > PATIENCE && withdrawn(tenant).await.is_ok() => {
+                tracing::warn!("metrics.k8s.io is withdrawn for a while, as the tenant cannot use it: {why}");
+                sleep(PAUSE_AFTER_GIVING_UP).await;
+            }
+            Some(_) => {}
+        }
+        sleep(CHECK_EVERY).await;
+    }
+}
+
+pub async fn withdraw(tenant: &Tenant) {
+    if !matches!(timeout(WITHDRAWAL_TIMEOUT, withdrawn(tenant)).await, Ok(Ok(()))) {
+        tracing::warn!("cannot remove the tenant's {}; while it is unavailable, no namespace can go", api_service());
+    }
+}
+
+async fn withdrawn(tenant: &Tenant) -> Result<(), ApiError> {
+    match registered(&tenant.cluster).await? {
+        Some(ours) => tenant.cluster.delete(&api_service(), Deletion::of(ours.uid())).await,
+        None => Ok(()),
+    }
+}
+
+/// The tenant's APIService for metrics, if it is podferry's.
+pub async fn registered(tenant: &Cluster) -> Result<Option<Value>, ApiError> {
+    Ok(tenant.get(&api_service()).await?.filter(is_ours))
+}
+
+fn api_service() -> Key {
+    Key::global(&kind::API_SERVICE, &format!("{VERSION}.{GROUP}"))
+}
+
+/// Not by a label, which would survive a metrics-server being applied over it.
+fn is_ours(api_service: &Value) -> bool {
+    api_service["spec"]["service"]["name"] == SERVICE
+}
+
+fn why_unavailable(api_service: &Value) -> Option<&str> {
+    let available = api_service["status"]["conditions"].find("type", "Available")?;
+    (available["status"] != "True").then(|| available["message"].text())
+}
+
+async fn register(tenant: &Tenant, address: SocketAddr, authority_pem: &str) -> Result<(), ApiError> {
+    // The one type that an API server dials without a cluster network. The marker keeps it off the host.
+    let service = json!({
+        "metadata": {"namespace": "kube-system", "name": SERVICE, "annotations": {markers::IMPORTED_FOR: GROUP}},
+        "spec": {"type": "ExternalName", "externalName": address.ip()},
+    });
+    apply(tenant, &kind::SERVICE, service).await?;
+
+    let api_service = json!({
+        "metadata": {"name": api_service().name},
+        "spec": {
+            "group": GROUP, "version": VERSION, "groupPriorityMinimum": 100, "versionPriority": 100,
+            "service": {"namespace": "kube-system", "name": SERVICE, "port": address.port()},
+            "caBundle": BASE64_STANDARD.encode(authority_pem),
+        },
+    });
+    if apply(tenant, &kind::API_SERVICE, api_service).await? {
+        // As metrics-server's manifests do: whoever may view pods may see what they use.
+        let role = json!({
+            "metadata": {"name": "podferry:metrics-reader", "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}},
+            "rules": [{"apiGroups": [GROUP], "resources": ["pods", "nodes"], "verbs": ["get", "list"]}],
+        });
+        match tenant.cluster.create(&kind::CLUSTER_ROLE, &role).await {
+            Err(error) if !error.is_already_exists() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether it took a write.
+async fn apply(tenant: &Tenant, kind: &Kind, object: Value) -> Result<bool, ApiError> {
+    let (key, cache) = (Key::of(kind, &object), tenant.cache(Side::Tenant, kind));
+    cache.settled().await;
+    match cache.get(&key) {
+        Some(existing) if covers(&existing.value(), &object) => return Ok(false),
+        Some(existing) => tenant.cluster.patch(&key, &existing.uid, "", Patch::Merge(object)).await?,
+        None => tenant.cluster.create(kind, &object).await?,
+    };
+    Ok(true)
+}

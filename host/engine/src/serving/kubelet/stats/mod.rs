@@ -1,0 +1,148 @@
+//! What the tenant's pods use, from the host's kubelets or else from its metrics API.
+
+mod cadvisor;
+pub mod exposition;
+pub mod summary;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::Method;
+use parking_lot::Mutex;
+use podferry_model::{Json, Key, kind, markers};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::pods::Pair;
+use super::refusal::Refusal;
+use crate::client::ApiError;
+use crate::sync::Tenant;
+
+/// A kubelet measures every 10 s or so, and its whole summary is dear for each autoscaler to ask for.
+const FRESH_FOR: Duration = Duration::from_secs(5);
+/// One silent host node must not hold up the figures of the others.
+const NODE_TIMEOUT: Duration = Duration::from_secs(10);
+const PARALLEL_NODES: usize = 8;
+const NO_PROXY: &str = "the host does not let podferry get nodes/proxy";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Detail {
+    Full,
+    CpuAndMemory,
+}
+
+impl Detail {
+    pub fn asked_by(query: &str) -> Self {
+        if query.split('&').any(|pair| pair == "only_cpu_and_memory=true") { Self::CpuAndMemory } else { Self::Full }
+    }
+}
+
+/// The entries of one host node's summary that are in the tenant's host namespace.
+struct Reading {
+    taken: Instant,
+    pods: Vec<Value>,
+}
+
+pub struct Stats {
+    tenant: Arc<Tenant>,
+    recent: Mutex<HashMap<(String, Detail), Arc<Reading>>>,
+}
+
+impl Stats {
+    pub fn new(tenant: Arc<Tenant>) -> Self {
+        Self { tenant, recent: Mutex::default() }
+    }
+
+    /// A summary's entries for those of the pods that have been measured, in the tenant's names.
+    pub async fn of(&self, pods: &[Pair], detail: Detail) -> Result<Vec<Value>, Refusal> {
+        let readings = match from_each_node(pods, |node| self.reading(node, detail)).await {
+            Ok(readings) => readings,
+            Err(error) if is_denied(&error) => return self.ask_metrics_api(pods).await,
+            Err(error) => return Err(unanswered(&error)),
+        };
+        let measured = readings.iter().flat_map(|reading| &reading.pods);
+        let by_uid: HashMap<_, _> = measured.map(|stats| (stats["podRef"]["uid"].text(), stats)).collect();
+        Ok(pods.iter().filter_map(|pod| Some(summary::for_tenant(pod, by_uid.get(pod.host.uid())?))).collect())
+    }
+
+    pub async fn cadvisor(&self, pods: &[Pair]) -> Result<String, Refusal> {
+        let families = Mutex::new(cadvisor::Families::new(pods));
+        let add = async |node: String| {
+            let text = self.ask_kubelet(&node, "metrics/cadvisor").await?;
+            families.lock().add(&String::from_utf8_lossy(&text));
+            Ok(())
+        };
+        match from_each_node(pods, add).await {
+            Ok(_) => Ok(families.into_inner().render()),
+            Err(error) if is_denied(&error) => Err(Refusal::unavailable(format!("no cAdvisor metrics: {NO_PROXY}"))),
+            Err(error) => Err(unanswered(&error)),
+        }
+    }
+
+    async fn reading(&self, node: String, detail: Detail) -> Result<Arc<Reading>, ApiError> {
+        let key = (node, detail);
+        self.recent.lock().retain(|_, reading| reading.taken.elapsed() < FRESH_FOR);
+        if let Some(reading) = self.recent.lock().get(&key) {
+            return Ok(reading.clone());
+        }
+        let path = format!("stats/summary?only_cpu_and_memory={}", detail == Detail::CpuAndMemory);
+        let summary: Value = serde_json::from_slice(&self.ask_kubelet(&key.0, &path).await?).unwrap_or_default();
+        let is_near = |stats: &&Value| stats["podRef"]["namespace"] == self.tenant.host_namespace;
+        let pods = summary["pods"].items().iter().filter(is_near).cloned().collect();
+        let reading = Arc::new(Reading { taken: Instant::now(), pods });
+        self.recent.lock().insert(key, reading.clone());
+        Ok(reading)
+    }
+
+    async fn ask_kubelet(&self, node: &str, path: &str) -> Result<Bytes, ApiError> {
+        let api = &self.tenant.host.cluster.api;
+        let path = api.object_path(&Key::global(&kind::NODE, node), &format!("proxy/{path}")).await?;
+        let answer = tokio::time::timeout(NODE_TIMEOUT, api.fetch(Method::GET, &path, "text/plain", None)).await;
+        answer.map_err(|elapsed| ApiError::Unreachable { side: api.side, cause: elapsed.to_string() })?
+    }
+
+    async fn ask_metrics_api(&self, pods: &[Pair]) -> Result<Vec<Value>, Refusal> {
+        let Tenant { name, host_namespace, host, .. } = &*self.tenant;
+        let selector = format!("labelSelector={}%3D{name}", markers::TENANT);
+        let path = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{host_namespace}/pods?{selector}");
+        let list = host.cluster.api.request(Method::GET, &path, None).await.map_err(|error| {
+            let why = match error.code() {
+                Some(403) => "nor list pods.metrics.k8s.io",
+                Some(404) => "and it serves no metrics.k8s.io",
+                _ => "and its metrics.k8s.io does not answer",
+            };
+            Refusal::unavailable(format!("no stats: {NO_PROXY}, {why}"))
+        })?;
+        let by_name: HashMap<_, _> = list["items"].items().iter().map(|metrics| (metrics.name(), metrics)).collect();
+        let stats = |pod: &Pair| Some(summary::for_tenant(pod, &summary::from_metrics(by_name.get(pod.host.name())?)));
+        Ok(pods.iter().filter_map(stats).collect())
+    }
+}
+
+/// Asks the host nodes that run these pods. It fails only if all of them do.
+async fn from_each_node<T, F>(pods: &[Pair], ask: impl FnMut(String) -> F) -> Result<Vec<T>, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let nodes: BTreeSet<_> =
+        pods.iter().filter_map(|pod| pod.host["spec"]["nodeName"].as_str().map(String::from)).collect();
+    let answers: Vec<_> = stream::iter(nodes).map(ask).buffer_unordered(PARALLEL_NODES).collect().await;
+    if answers.iter().any(Result::is_ok) {
+        Ok(answers.into_iter().flatten().collect())
+    } else {
+        answers.into_iter().collect()
+    }
+}
+
+fn is_denied(error: &ApiError) -> bool {
+    error.code() == Some(403)
+}
+
+/// The cause names host nodes, so it goes to the log alone.
+fn unanswered(error: &ApiError) -> Refusal {
+    tracing::warn!("cannot read a host node's stats: {error}");
+    Refusal::unavailable("no stats: the host's nodes do not answer")
+}

@@ -1,0 +1,46 @@
+//! Finds claims on the host. A bound claim cannot be renamed, so one whose data passes to another claim of the
+//! tenant keeps its host name, and only its markers change.
+
+use std::sync::Arc;
+
+use podferry_model::{Json, Key, Side, kind};
+use podferry_pipeline::translate::volumes;
+use serde_json::Value;
+
+use super::Tenant;
+use crate::client::{Entry, Tag};
+
+impl Tenant {
+    /// Where the copy of a tenant object is, or would be made.
+    pub fn place_of(&self, key: &Key) -> Key {
+        let names = &self.pipeline().names;
+        let usual = names.copy(key);
+        if key.kind != kind::CLAIM || !self.kinds().contains(&kind::CLAIM) {
+            return usual;
+        }
+        let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.name, key));
+        copies.retain(|copy| copy.key == usual || copy.has_place_marker);
+        if copies.len() > 1 {
+            copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), copy.key != usual, copy.key.clone()));
+        }
+        if let Some(copy) = copies.first() {
+            return copy.key.clone();
+        }
+        let is_for_another = |held: Arc<Entry>| self.marked_by_name(&held).is_some_and(|owner| owner.key != *key);
+        if !self.cached(Side::Host, &usual).is_some_and(is_for_another) {
+            return usual;
+        }
+        let uid = self.cached(Side::Tenant, key).map(|claim| claim.uid.clone()).unwrap_or_default();
+        names.companion(key, &uid, &kind::CLAIM, &key.namespace)
+    }
+
+    /// The host claim that keeps the data of a volume whose claim is gone. It may be of the tenant's earlier identity.
+    pub fn kept_for(&self, volume: &Value) -> Option<Arc<Entry>> {
+        // Any other volume is known by its name alone, and a namesake has nothing to do with that data.
+        let is_its = |kept: &Entry| {
+            volumes::is_stand_in(volume) || kept.owner.as_ref().is_some_and(|owner| owner.uid == volume.uid())
+        };
+        let kept = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.name, &volumes::handle(volume)));
+        kept.into_iter().find(|kept| is_its(kept) && kept.has_place_marker && !kept.value().is_terminating())
+    }
+}

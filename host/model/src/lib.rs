@@ -1,0 +1,25 @@
+//! Kubernetes objects as plain JSON, the ways to name, select and patch them, and podferry's markers on them.
+
+mod digest;
+pub mod kind;
+pub mod manifests;
+pub mod markers;
+mod names;
+mod object;
+mod outline;
+pub mod patch;
+mod received;
+mod selector;
+mod size;
+pub mod tokens;
+
+pub use digest::{digest, digest_json};
+pub use kind::Kind;
+pub use markers::{Applied, Owner};
+pub use names::{Names, Scheme};
+pub use object::{Json, Key, Side, timestamp};
+pub use outline::{Outline, Without, field_texts, to_text, with_spec};
+pub use received::Received;
+pub use selector::Selector;
+pub use size::{Lexer, Size, light_fields};
+pub use tokens::TokenSpec;

@@ -1,0 +1,179 @@
+//! The labels and annotations by which podferry knows its host objects. They are all that it remembers.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::TokenSpec;
+use crate::{Json, Key, Kind, kind};
+
+pub const TENANT: &str = "podferry.io/tenant";
+pub const NAMESPACE: &str = "podferry.io/namespace";
+pub const NAME: &str = "podferry.io/name";
+pub const UID: &str = "podferry.io/uid";
+pub const CLUSTER: &str = "podferry.io/cluster";
+/// On a companion: the kind of the tenant object that the other markers name.
+pub const OWNER_KIND: &str = "podferry.io/owner-kind";
+pub const APPLIED: &str = "podferry.io/applied";
+/// On a Service that was made ahead of the tenant's: when to give up waiting for that.
+pub const RESERVED_UNTIL: &str = "podferry.io/reserved-until";
+/// The host object's own kind and name, which one that merely inherits its markers does not have.
+pub const PLACE: &str = "podferry.io/place";
+/// On a claim: the volume, made in the tenant, whose source it is bound to.
+pub const SOURCE: &str = "podferry.io/source";
+/// On a tenant object that shows a host object: the UID of the tenant object it came with, or `config`.
+pub const IMPORTED_FOR: &str = "podferry.io/imported-for";
+
+/// Whether a label or annotation key is one that tenants cannot write.
+pub fn is_reserved(key: &str) -> bool {
+    key.starts_with("podferry.io/") || key.starts_with("policy.podferry.io/")
+}
+
+/// Whether a tenant object shows a host object.
+pub fn is_imported(object: &Value) -> bool {
+    object.annotation(IMPORTED_FOR).is_some()
+}
+
+/// The tenant object that a host object exists for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub tenant: String,
+    /// The UID of the tenant's `kube-system`, which tells a rebuilt tenant from the one before it.
+    pub cluster: String,
+    pub key: Key,
+    /// Empty on a Service that was made ahead of the tenant's.
+    pub uid: String,
+    /// A companion serves the tenant object; anything else is its copy.
+    pub is_companion: bool,
+}
+
+impl Owner {
+    /// Without [`PLACE`], an object is the owner's only if its name fits too: see [`Names::owns`](super::Names::owns).
+    pub fn read(kind: &Kind, object: &Value) -> Option<Self> {
+        let is_inherited = match object.annotation(PLACE) {
+            Some(marked) => marked != place_marker(kind, object.name()),
+            // Host names are the same for all kinds, and operators name what they make after its owner.
+            None => object["metadata"]["ownerReferences"].find("name", object.name()).is_some(),
+        };
+        if is_inherited {
+            return None;
+        }
+        let owner_kind = object.annotation(OWNER_KIND).map(Kind::parse).transpose().ok()?;
+        let is_companion = owner_kind.is_some();
+        let kind = owner_kind.as_ref().unwrap_or(kind);
+        let namespace = object.label(NAMESPACE).filter(|_| *kind != kind::NAMESPACE).unwrap_or_default();
+        Some(Self {
+            tenant: object.label(TENANT)?.to_owned(),
+            cluster: object.annotation(CLUSTER).unwrap_or_default().to_owned(),
+            key: Key::new(kind, namespace, object.annotation(NAME)?),
+            uid: object.annotation(UID).unwrap_or_default().to_owned(),
+            is_companion,
+        })
+    }
+
+    /// The tenant namespace that the host object belongs to, if any.
+    pub fn namespace(&self) -> Option<&str> {
+        let namespace = if self.key.kind == kind::NAMESPACE { &self.key.name } else { &self.key.namespace };
+        (!namespace.is_empty()).then_some(namespace)
+    }
+
+    /// Makes a draft into the host object at `place`, with no metadata but labels, annotations and markers.
+    pub fn stamp(&self, mut draft: Value, place: &Key) -> Value {
+        let mut metadata = draft.unset(&["metadata"]).unwrap_or_default();
+        for map in ["labels", "annotations"] {
+            draft.set(&["metadata", map], metadata.unset(&[map]).unwrap_or_else(|| json!({})));
+        }
+        draft.unset(&["status"]);
+        place.write_to(&mut draft);
+
+        let own_place = place_marker(&place.kind, &place.name);
+        let markers = [
+            ("annotations", PLACE, Some(own_place.as_str())),
+            ("labels", TENANT, Some(self.tenant.as_str())),
+            ("labels", NAMESPACE, self.namespace()),
+            ("annotations", NAME, Some(&self.key.name)),
+            ("annotations", UID, Some(&self.uid)),
+            ("annotations", CLUSTER, Some(&self.cluster)),
+            ("annotations", OWNER_KIND, self.is_companion.then(|| self.key.kind.as_str())),
+        ];
+        for (map, marker, value) in markers {
+            if let Some(value) = value {
+                draft.set(&["metadata", map, marker], value);
+            }
+        }
+        draft
+    }
+}
+
+/// As kubectl takes it, such as `Secret/name` or `Widget.example.com/name`. It stays the same from version to version.
+fn place_marker(kind: &Kind, name: &str) -> String {
+    let dot = if kind.group().is_empty() { "" } else { "." };
+    format!("{}{dot}{}/{name}", kind.name(), kind.group())
+}
+
+/// What podferry last sent for a host object. Fields may be added, but never change their meaning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Applied {
+    pub v: u32,
+    /// The fields sent, with a fingerprint in place of each value.
+    pub sent: Value,
+    /// Host objects that this one names where the guard cannot see it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<(Kind, String)>,
+    /// For a pod: the digest of the chain that translated it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub chain: String,
+    /// For a pod: the digest of what its tenant had asked for.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub source: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<TokenSpec>,
+    /// For a pod: recent pairs of a tenant generation and the host generation that carries it out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub generations: Vec<(i64, i64)>,
+}
+
+impl Default for Applied {
+    fn default() -> Self {
+        let (chain, source) = Default::default();
+        Self { v: 1, sent: Value::Null, needs: vec![], chain, source, tokens: vec![], generations: vec![] }
+    }
+}
+
+impl Applied {
+    /// A missing or damaged marker reads as "nothing was sent".
+    pub fn read(object: &Value) -> Self {
+        object.annotation(APPLIED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub fn write_to(&self, object: &mut Value) {
+        object.set(&["metadata", "annotations", APPLIED], json!(self).to_string());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markers_name_the_owner_again() {
+        let owners = [(Key::new(&kind::SECRET, "shop", "db"), false), (Key::global(&kind::NAMESPACE, "shop"), true)];
+        for (key, is_companion) in owners {
+            let owner = Owner { tenant: "blue".into(), cluster: "c".into(), key, uid: "u".into(), is_companion };
+            let stamped = owner.stamp(json!({"metadata": {"uid": "x"}}), &Key::new(&kind::SECRET, "host", "copy"));
+            assert_eq!(Owner::read(&kind::SECRET, &stamped), Some(owner));
+            assert_eq!((stamped.label(NAMESPACE), stamped.uid()), (Some("shop"), ""));
+        }
+    }
+
+    #[test]
+    fn the_first_version_of_the_applied_marker_stays_readable() {
+        let text = r#"{"v":1,"sent":{"a":"b"},"needs":[["v1/Secret","s"]],"chain":"c","source":"d",
+            "tokens":[{"audience":"vault","seconds":600}],"generations":[[2,1]],"later":true}"#;
+        let applied = Applied::read(&json!({"metadata": {"annotations": {APPLIED: text}}}));
+        assert_eq!((applied.sent, applied.generations), (json!({"a": "b"}), vec![(2, 1)]));
+        assert_eq!(applied.needs, [(kind::SECRET.clone(), "s".to_owned())]);
+        assert_eq!(applied.tokens, [TokenSpec { audience: Some("vault".into()), seconds: 600 }]);
+        assert_eq!((applied.chain.as_str(), applied.source.as_str()), ("c", "d"));
+    }
+}

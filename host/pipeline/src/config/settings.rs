@@ -1,0 +1,268 @@
+//! The keys that stand at the top of the config file, and that a tenant's entry can override.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+
+use anyhow::{Result, ensure};
+use podferry_guard as guard;
+use podferry_model::{Kind, Selector, kind};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{KubeletSettings, PolicyEntry};
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Settings {
+    /// The admin's labels for the tenant, which policies can read.
+    pub labels: BTreeMap<String, String>,
+    pub nodes: NodeSettings,
+    pub kubelet: KubeletSettings,
+    pub guard: guard::Settings,
+    /// The chain, in order.
+    pub policies: Vec<PolicyEntry>,
+    /// The host service account that the tenant's pods run as.
+    pub service_account: String,
+    /// Any busybox, for a policy that must inject a container.
+    pub helper_image: String,
+    pub dns: Dns,
+    pub api_server: ApiServer,
+    pub tokens: Tokens,
+    pub admission: Admission,
+    pub rate_limit: RateLimit,
+    /// In a fleet: how much the tenant's objects may take in memory before it is stopped.
+    #[serde(rename = "memoryBudgetMiB")]
+    pub memory_budget_mib: usize,
+    pub sync: Sync,
+    /// Host objects to show in the tenant, read-only.
+    pub show: Vec<Shown>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            labels: BTreeMap::new(),
+            nodes: NodeSettings::default(),
+            kubelet: KubeletSettings::default(),
+            guard: guard::Settings::default(),
+            policies: vec![PolicyEntry::of(PolicyEntry::DEFAULTS)],
+            service_account: "default".to_owned(),
+            helper_image: "docker.io/library/busybox:1.37".to_owned(),
+            dns: Dns::default(),
+            api_server: ApiServer::default(),
+            tokens: Tokens::default(),
+            admission: Admission::default(),
+            rate_limit: RateLimit::default(),
+            memory_budget_mib: 128,
+            sync: Sync::default(),
+            show: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn validate(&self) -> Result<()> {
+        let renew_at = self.tokens.renew_at;
+        ensure!(renew_at > 0.0 && renew_at < 1.0, "tokens.renewAt: {renew_at} is not a fraction between 0 and 1");
+        ensure!(self.memory_budget_mib > 0, "memoryBudgetMiB: must be at least 1");
+        ensure!(self.dns.service.contains('/'), "dns.service: write NAMESPACE/NAME");
+        for (index, shown) in self.show.iter().enumerate() {
+            let showable = [&kind::CONFIG_MAP, &kind::SECRET, &kind::SERVICE].contains(&&shown.kind);
+            ensure!(showable, "show[{index}].kind: must be v1/ConfigMap, v1/Secret or v1/Service");
+            ensure!(shown.target.contains('/'), "show[{index}].as: write NAMESPACE/NAME");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct NodeSettings {
+    pub mode: NodeMode,
+    /// The node's name in `single` mode.
+    pub name: String,
+    /// The host nodes that the tenant's pods may run on.
+    pub selector: Selector,
+    /// Tolerations that every pod gets.
+    pub tolerations: Vec<Value>,
+    /// In `on-demand` mode: how long a node stays after its last pod has gone.
+    pub idle_seconds: u32,
+}
+
+impl Default for NodeSettings {
+    fn default() -> Self {
+        Self {
+            mode: NodeMode::Single,
+            name: "podferry".to_owned(),
+            selector: <_>::default(),
+            tolerations: Vec::new(),
+            idle_seconds: 60,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeMode {
+    /// One node stands for the whole host.
+    Single,
+    /// The tenant sees the host nodes that run its pods.
+    OnDemand,
+    /// The tenant sees every selected host node, and its own scheduler places pods.
+    Mirror,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Dns {
+    /// The tenant's cluster domain.
+    pub domain: String,
+    /// The tenant's DNS Service, as NAMESPACE/NAME.
+    pub service: String,
+    /// Where pods reach the tenant's DNS. By default at the address of that Service.
+    pub address: Option<IpAddr>,
+}
+
+impl Default for Dns {
+    fn default() -> Self {
+        Self { domain: "cluster.local".to_owned(), service: "kube-system/kube-dns".to_owned(), address: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct ApiServer {
+    /// Where pods reach the tenant's API server; its certificate must cover this name or address.
+    /// By default they go through a host Service that podferry keeps.
+    pub host: Option<String>,
+    /// The port that goes with `host`; 443 by default.
+    pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Tokens {
+    /// The fraction of its life after which a token is replaced.
+    pub renew_at: f64,
+}
+
+impl Default for Tokens {
+    fn default() -> Self {
+        Self { renew_at: 0.8 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Admission {
+    /// Whether to register and serve a webhook in the tenant.
+    pub enabled: bool,
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+/// How fast podferry may write to the host for one tenant.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct RateLimit {
+    pub per_second: NonZeroU32,
+    /// How many writes pass at once after a quiet time.
+    pub burst: NonZeroU32,
+}
+
+impl Default for RateLimit {
+    fn default() -> Self {
+        const { Self { per_second: NonZeroU32::new(500).unwrap(), burst: NonZeroU32::new(1000).unwrap() } }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Sync {
+    config_maps: KindSync,
+    secrets: KindSync,
+    services: KindSync,
+    endpoint_slices: KindSync,
+    persistent_volume_claims: KindSync,
+    ingresses: KindSync,
+    priority_classes: KindSync,
+    network_policies: KindSync,
+    pod_disruption_budgets: KindSync,
+    events: KindSync,
+    storage_classes: KindSync,
+    runtime_classes: KindSync,
+    ingress_classes: KindSync,
+    /// Kinds that a policy adds, such as `cert-manager.io/v1/Certificate`.
+    custom: BTreeMap<Kind, KindSync>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct KindSync {
+    /// On by default.
+    enabled: Option<bool>,
+    /// Only objects with these labels.
+    selector: Selector,
+    /// For ConfigMaps and Secrets: copy them all, not only those that a synced object names.
+    all: bool,
+}
+
+impl Sync {
+    pub fn is_enabled(&self, kind: &Kind) -> bool {
+        self.of(kind).and_then(|sync| sync.enabled).unwrap_or(true)
+    }
+
+    pub fn selects(&self, kind: &Kind, object: &Value) -> bool {
+        // Nearly every pod mounts this one, and it has no labels to be selected by.
+        let is_root_ca = *kind == kind::CONFIG_MAP && object["metadata"]["name"] == "kube-root-ca.crt";
+        is_root_ca || self.of(kind).is_none_or(|sync| sync.selector.matches(&object["metadata"]["labels"]))
+    }
+
+    pub fn has_selector(&self, kind: &Kind) -> bool {
+        self.of(kind).is_some_and(|sync| !sync.selector.requirements().is_empty())
+    }
+
+    /// Whether an object of this kind is copied only while another one names it.
+    pub fn is_on_demand(&self, kind: &Kind) -> bool {
+        [&kind::CONFIG_MAP, &kind::SECRET].contains(&kind) && !self.of(kind).is_some_and(|sync| sync.all)
+    }
+
+    fn of(&self, kind: &Kind) -> Option<&KindSync> {
+        let built_in = [
+            (&kind::CONFIG_MAP, &self.config_maps),
+            (&kind::SECRET, &self.secrets),
+            (&kind::SERVICE, &self.services),
+            (&kind::ENDPOINT_SLICE, &self.endpoint_slices),
+            (&kind::CLAIM, &self.persistent_volume_claims),
+            (&kind::INGRESS, &self.ingresses),
+            (&kind::PRIORITY_CLASS, &self.priority_classes),
+            (&kind::NETWORK_POLICY, &self.network_policies),
+            (&kind::DISRUPTION_BUDGET, &self.pod_disruption_budgets),
+            (&kind::EVENT, &self.events),
+            (&kind::STORAGE_CLASS, &self.storage_classes),
+            (&kind::RUNTIME_CLASS, &self.runtime_classes),
+            (&kind::INGRESS_CLASS, &self.ingress_classes),
+        ];
+        built_in.into_iter().chain(&self.custom).find_map(|(listed, sync)| (listed == kind).then_some(sync))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Shown {
+    /// `v1/ConfigMap`, `v1/Secret` or `v1/Service`.
+    pub kind: Kind,
+    /// Its name on the host.
+    pub name: String,
+    /// Its namespace on the host; by default the tenant's.
+    pub namespace: Option<String>,
+    /// Where the tenant sees it, as NAMESPACE/NAME.
+    #[serde(rename = "as")]
+    pub target: String,
+}

@@ -1,0 +1,55 @@
+//! The policies that the build script compiled from `policies/`.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result};
+
+use super::Modules;
+
+/// Each with its name and its SHA-256.
+static MODULES: &[(&str, &str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
+
+/// The members of `builtin:defaults`, in the order they run.
+pub const DEFAULTS: &[&str] = &[
+    "metadata",
+    "references",
+    "field-paths",
+    "service-links",
+    "tokens",
+    "network",
+    "scheduling",
+    "pin-node",
+    "status",
+    "config-maps",
+    "secrets",
+    "services",
+    "endpoint-slices",
+    "claims",
+    "ingresses",
+    "priority-classes",
+    "network-policies",
+    "disruption-budgets",
+];
+
+/// What `builtin:NAME` names.
+pub fn modules(name: &str) -> Result<Modules> {
+    if name != "defaults" {
+        return module(name).map(Modules::One);
+    }
+    let members = DEFAULTS.iter().map(|&name| Ok((name.to_owned(), module(name)?)));
+    members.collect::<Result<_>>().map(Modules::Bundle)
+}
+
+fn module(name: &str) -> Result<Cow<'static, [u8]>> {
+    let found = MODULES.iter().find_map(|&(listed, _, module)| (listed == name).then_some(Cow::Borrowed(module)));
+    found.with_context(|| format!("is not built in; these are: defaults, {}", names().join(", ")))
+}
+
+/// If these very bytes are a built-in policy's. Hashing them would read megabytes that a cached policy never needs.
+pub fn digest(wasm: &[u8]) -> Option<&'static str> {
+    MODULES.iter().find_map(|&(_, digest, module)| std::ptr::eq(module, wasm).then_some(digest))
+}
+
+fn names() -> Vec<&'static str> {
+    MODULES.iter().map(|&(name, ..)| name).collect()
+}

@@ -1,0 +1,111 @@
+//! The ordered policies of one tenant, loaded from its config.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use podferry_guard::Allow;
+use podferry_model::{Kind, digest};
+use serde_json::{Value, json};
+
+use super::{Hook, Manifest, Policy, Runtime, builtin};
+use crate::config::{Match, Mode, PolicyEntry, TenantConfig};
+
+type Wasm = Cow<'static, [u8]>;
+
+/// What an entry of `policies` names.
+pub enum Modules {
+    One(Wasm),
+    /// Named members, in the order they run.
+    Bundle(Vec<(String, Wasm)>),
+}
+
+/// A policy in its place in a chain.
+pub struct Link {
+    pub policy: Arc<Policy>,
+    /// As JSON, accepted by the policy.
+    pub settings: Arc<str>,
+    pub allow: Option<Allow>,
+    pub mode: Mode,
+    pub scope: Match,
+    /// Whether it may write any label or annotation, which those that podferry runs by itself do not.
+    pub is_admins: bool,
+}
+
+pub struct Chain {
+    pub links: Vec<Link>,
+    /// Changes with anything that can change a translation: an enforced policy, its entry, the order or a setting.
+    pub digest: String,
+}
+
+impl Chain {
+    pub fn load(runtime: &Runtime, config: &TenantConfig, modules: Vec<Modules>) -> Result<Self> {
+        let mut links = Vec::new();
+        for ((index, entry), modules) in config.entries().zip(modules) {
+            links.extend(load_entry(runtime, entry, modules).with_context(|| entry.describe(index))?);
+        }
+        let enforced = links.iter().filter(|link| link.mode == Mode::Enforce);
+        let identities =
+            enforced.map(|link| json!([link.policy.digest, *link.settings, link.allow, link.scope.identity()]));
+        let digest = digest(identities.map(|identity| identity.to_string()).chain([config.translation_digest()]));
+        Ok(Self { links, digest })
+    }
+
+    /// The kinds that any manifest lists in one place.
+    pub fn kinds<'a, I>(&'a self, pick: impl Fn(&'a Manifest) -> I) -> BTreeSet<Kind>
+    where
+        I: IntoIterator<Item = &'a Kind>,
+    {
+        self.links.iter().flat_map(|link| pick(&link.policy.manifest)).cloned().collect()
+    }
+
+    /// The kinds that an enforced policy sends to the host, and that its manifest or its `match` names.
+    pub fn sent_kinds(&self) -> BTreeSet<Kind> {
+        let mut kinds = BTreeSet::new();
+        for Link { policy, scope, .. } in self.links.iter().filter(|link| link.mode == Mode::Enforce) {
+            let named = policy.manifest.kinds(Hook::ToHost).chain(scope.kinds.iter().flatten());
+            kinds.extend(
+                named.filter(|kind| scope.has_kind(kind) && policy.manifest.handles(Hook::ToHost, kind)).cloned(),
+            );
+        }
+        kinds
+    }
+}
+
+fn load_entry(runtime: &Runtime, entry: &PolicyEntry, modules: Modules) -> Result<Vec<Link>> {
+    let settings = Value::Object(entry.settings.clone().unwrap_or_default());
+    let without = entry.without.as_deref().unwrap_or_default();
+    let members = match modules {
+        Modules::Bundle(members) => members,
+        Modules::One(wasm) => {
+            ensure!(without.is_empty(), "without: only a bundle has members to leave out");
+            return Ok(vec![link(runtime, &wasm, &settings, entry)?]);
+        }
+    };
+
+    let names: Vec<&str> = members.iter().map(|(name, _)| name.as_str()).collect();
+    let configured = entry.settings.iter().flatten().map(|(name, _)| name);
+    if let Some(stranger) = without.iter().chain(configured).find(|name| !names.contains(&name.as_str())) {
+        bail!("has no member {stranger}; its members are {}", names.join(", "));
+    }
+    let kept = members.iter().filter(|(name, _)| !without.contains(name));
+    kept.map(|(name, wasm)| link(runtime, wasm, &settings[name], entry).context(name.clone())).collect()
+}
+
+fn link(runtime: &Runtime, wasm: &[u8], settings: &Value, entry: &PolicyEntry) -> Result<Link> {
+    let policy = runtime.load(wasm)?;
+    let settings = if settings.is_null() { json!({}).to_string() } else { settings.to_string() };
+    policy.check_settings(&settings).context("settings")?;
+    policy.rest();
+    let is_ours =
+        builtin::digest(wasm).is_some() && (builtin::DEFAULTS.contains(&policy.name()) || policy.name() == "k3k");
+    Ok(Link {
+        is_admins: !is_ours,
+        policy,
+        settings: settings.into(),
+        allow: entry.allow.clone(),
+        mode: entry.mode,
+        scope: entry.scope.clone(),
+    })
+}

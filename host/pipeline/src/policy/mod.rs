@@ -1,0 +1,25 @@
+//! The WebAssembly runtime: loads policies and calls their hooks, each call in a fresh sandbox.
+
+mod builtin;
+mod chain;
+mod compile;
+mod engine;
+mod instance;
+mod manifest;
+mod request;
+
+pub use builtin::{DEFAULTS, modules as builtin_modules};
+pub use chain::{Chain, Link, Modules};
+pub use compile::as_component;
+pub use engine::Runtime;
+pub use instance::{Policy, Verdict};
+pub use manifest::{Hook, Manifest};
+pub use request::{Call, Services, Target};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        interfaces: "import podferry:policy/host@1.0.0;",
+        imports: { default: trappable },
+    });
+}

@@ -1,0 +1,54 @@
+//! What a chain does, or would do, to objects: the content of `podferry explain` and `podferry diff`.
+
+mod comparison;
+mod explanation;
+
+pub use comparison::{Comparison, Effect};
+pub use explanation::{Explanation, Guard};
+use podferry_model::{Kind, kind};
+use serde_json::Value;
+
+use crate::translate::{FieldChange, Halt, Record, Step};
+
+const HIDDEN: &str = "(hidden)";
+
+fn verdict(halt: &Halt) -> &'static str {
+    match halt {
+        Halt::Skip(_) => "skipped",
+        Halt::Wait(_) => "waits",
+        Halt::Deny(_) => "refused",
+        Halt::Fault(_) => "failed",
+    }
+}
+
+/// A policy that has read a Secret may have put its values anywhere.
+fn has_read_a_secret(record: &Record) -> bool {
+    record.steps.iter().any(Step::has_read_a_secret)
+}
+
+/// Hides the values that may be a Secret's. Annotations count, since kubectl keeps a whole manifest in one.
+fn hide(mut changes: Vec<FieldChange>, kind: &Kind, is_tainted: bool) -> Vec<FieldChange> {
+    let is_harmless =
+        |path: &str| ["type", "metadata.name", "metadata.labels"].iter().any(|start| path.starts_with(start));
+    for change in changes.iter_mut().filter(|change| is_tainted || *kind == kind::SECRET && !is_harmless(&change.path))
+    {
+        for value in [&mut change.old, &mut change.new].into_iter().filter(|value| !value.is_null()) {
+            *value = Value::from(HIDDEN);
+        }
+    }
+    changes
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::translate::changes;
+
+    #[test]
+    fn what_was_written_after_reading_a_secret_is_hidden_in_any_kind() {
+        let shown = |is_tainted| hide(changes(&json!({}), &json!({"a": "x"})), &kind::POD, is_tainted).remove(0);
+        assert_eq!((shown(false).new, shown(true).new, shown(true).old), (json!("x"), json!(HIDDEN), Value::Null));
+    }
+}

@@ -1,0 +1,152 @@
+//! What policies and the guard know beside the object itself.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use podferry_model::{Json, Key, Kind, Names, Side};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Permits, Pipeline};
+use crate::config::{NodeMode, Settings};
+
+/// The cache of a kind that was read has not listed yet, or cannot.
+pub struct NotReady(pub String);
+
+/// The content of the two clusters, as far as a translation reads it.
+pub trait World: Send + Sync {
+    fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady>;
+    /// With an empty namespace: everything that podferry sees of the kind.
+    fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady>;
+    fn is_tenant_address(&self, address: IpAddr) -> bool;
+    /// False where the host's content is not to be had, and looks empty.
+    fn knows_host(&self) -> bool {
+        true
+    }
+    /// Whether the address is that of a node, or in the network, of any pod in the host namespace.
+    fn is_near_pods(&self, _address: IpAddr) -> bool {
+        false
+    }
+    /// Those of the addresses that the admin's network fence keeps the tenant's pods from.
+    fn beyond_fence(&self, _addresses: &[IpAddr]) -> Vec<IpAddr> {
+        Vec::new()
+    }
+    /// Where the copy of a tenant object is. A claim that took over kept data has the name that came with it.
+    fn place_of(&self, names: &Names, key: &Key) -> Key {
+        names.copy(key)
+    }
+    /// Whether the host keeps data for a volume of the tenant's that has no claim.
+    fn keeps_data_of(&self, _volume: &Value) -> bool {
+        false
+    }
+}
+
+/// What only a live cluster knows.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub world: Arc<dyn World>,
+    /// The UID of the tenant's `kube-system`.
+    pub cluster: String,
+    pub host_version: String,
+    pub host_ranges: Arc<[IpNet]>,
+    pub dns: Dns,
+    pub api_server: Option<ApiAddress>,
+    /// Whether the host's admin has NetworkPolicies in the tenant's host namespace.
+    pub fenced: bool,
+    pub synced: Vec<Kind>,
+}
+
+impl Surroundings {
+    /// The host's ranges, as far as they bear on a draft. Many hosts do not tell their pod network, so unless the
+    /// admin has, an endpoint that is near the namespace's pods counts as the host's. So does a new one beyond the
+    /// fence, to which a node port or an ingress controller would lead round it.
+    pub(super) fn host_ranges_for(&self, draft: &Value, copy: Option<&Value>, settings: &Settings) -> Vec<IpNet> {
+        let (written, held) = (endpoint_addresses(draft), copy.map(endpoint_addresses).unwrap_or_default());
+        let new: Vec<_> = written.difference(&held).copied().collect();
+        let beyond = if new.is_empty() { new } else { self.world.beyond_fence(&new) };
+        let is_near = |address: &IpAddr| settings.guard.host_ranges.is_empty() && self.world.is_near_pods(*address);
+        let closed = written.into_iter().filter(is_near).chain(beyond);
+        closed.map(|address| address.to_canonical().into()).chain(self.host_ranges.iter().copied()).collect()
+    }
+}
+
+fn endpoint_addresses(slice: &Value) -> BTreeSet<IpAddr> {
+    let written = slice["endpoints"].items().iter().flat_map(|endpoint| endpoint["addresses"].items());
+    written.filter_map(|address| address.text().parse().ok()).collect()
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub enum Dns {
+    Ready { address: String },
+    Pending,
+    Absent,
+}
+
+/// How pods reach the tenant's API server.
+#[derive(Clone, Debug, Serialize)]
+pub struct ApiAddress {
+    pub host: String,
+    pub port: u16,
+    /// An address that serves the API on port 443, for the names of the `kubernetes` Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip: Option<String>,
+}
+
+impl ApiAddress {
+    /// The address that the config gives, if it gives one.
+    pub fn configured(settings: &Settings, service_ip: Option<String>) -> Option<Self> {
+        let (host, port) = (settings.api_server.host.clone()?, settings.api_server.port.unwrap_or(443));
+        let ip = if port == 443 && host.parse::<IpAddr>().is_ok() { Some(host.clone()) } else { service_ip };
+        Some(Self { host, port, ip })
+    }
+
+    /// Through the host Service in front of the API server. It goes by name because every API
+    /// server's certificate has that name, and none knows this address.
+    pub fn through_service(ip: String) -> Self {
+        Self { host: "kubernetes.default.svc".to_owned(), port: 443, ip: Some(ip) }
+    }
+}
+
+/// The `facts` document of the contract. Keys may be added, but never removed.
+pub(super) fn render(pipeline: &Pipeline, around: &Surroundings, permits: &Permits) -> String {
+    let (Pipeline { names, settings, .. }, Permits { allow, default_class, .. }) = (pipeline, permits);
+    let Settings { nodes, .. } = settings;
+    let mut facts = json!({
+        "tenant": {"name": names.tenant, "labels": settings.labels},
+        "host": {
+            "namespace": names.host_namespace,
+            "version": around.host_version,
+            "serviceAccount": settings.service_account,
+            "taints": ["*"],
+            "keepsLabels": names.scheme.keeps_labels(),
+        },
+        "nodes": {"mode": nodes.mode, "selector": nodes.selector, "tolerations": nodes.tolerations},
+        "dns": around.dns,
+        "apiServer": around.api_server,
+        "helperImage": settings.helper_image,
+        "network": {"fenced": around.fenced},
+        "allowed": {
+            "runtimeClasses": allow.runtime_classes,
+            "priorityClasses": allow.priority_classes,
+            "schedulerNames": allow.scheduler_names,
+            "ingressClasses": allow.ingress_classes,
+            "networkCidrs": allow.network_cidrs,
+            "tolerations": allow.tolerations,
+            "storageClasses": allow.storage_classes,
+            "annotations": allow.annotations,
+        },
+        "maxPriority": settings.guard.max_priority,
+        "synced": around.synced,
+    });
+    facts["dns"]["domain"] = json!(settings.dns.domain);
+    if let Some((list, class)) = default_class {
+        facts["defaults"] = json!({*list: class});
+    }
+    if nodes.mode == NodeMode::Single {
+        facts["nodes"]["name"] = json!(nodes.name);
+    }
+    facts.to_string()
+}

@@ -1,0 +1,320 @@
+//! The pipeline: the policy chain, then withholding and the guard, then names and markers.
+//!
+//! It does no I/O, and no result depends on a clock. Every command and controller translates through it.
+
+mod changes;
+mod facts;
+pub mod fence_labels;
+pub mod labels;
+mod messages;
+pub mod offline;
+mod outbound;
+mod permits;
+mod probe;
+mod publishing;
+mod recorder;
+mod step;
+pub mod volumes;
+mod withholding;
+pub mod workloads;
+
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use podferry_model::{Names, Owner, markers};
+use serde_json::{Value, json};
+
+pub use changes::{FieldChange, changes, item_names, items_by_name};
+pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
+pub use messages::in_tenant_names;
+use outbound::Outbound;
+pub use permits::DEFAULT_MARKS;
+use permits::Permits;
+use podferry_model::{Json, Key, Kind, Outline, Size, Without, kind, to_text};
+use probe::Probe;
+use recorder::Recorder;
+pub use recorder::{Import, Need, Record};
+pub use step::Step;
+use step::parse;
+
+use crate::config::{Mode, Settings, TenantConfig};
+use crate::policy::{Call, Chain, Hook, Link, Modules, Runtime};
+
+/// Stands for a UID that an object has not been given yet.
+pub const PLACEHOLDER_UID: &str = "00000000-0000-0000-0000-000000000000";
+
+/// How one tenant's objects are translated.
+pub struct Pipeline {
+    pub names: Names,
+    pub settings: Settings,
+    pub chain: Chain,
+}
+
+/// Why a translation gave no object. The text names the policy, or the guard.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Halt {
+    #[error("{0}")]
+    Skip(String),
+    #[error("{0}")]
+    Wait(String),
+    #[error("{0}")]
+    Deny(String),
+    /// A policy trapped or returned garbage.
+    #[error("{0}")]
+    Fault(String),
+}
+
+impl Halt {
+    /// `excess` is the limit that an object is over.
+    pub fn too_large(excess: &str) -> Self {
+        Self::Deny(format!("refused by podferry: {excess}"))
+    }
+}
+
+pub struct Translation {
+    pub object: Result<Value, Halt>,
+    pub record: Record,
+}
+
+/// A policy that changed the draft.
+struct Change<'a> {
+    link: &'a Link,
+    before: Arc<str>,
+    after: Arc<str>,
+}
+
+/// What a hook gets beside the tenant's object. Unless it is a draft, the object is the first draft too.
+enum Extra<'a> {
+    Draft(String, &'a Permits),
+    Counterpart(String),
+    Admission(String),
+}
+
+/// A pass through the chain, whose result is still text.
+struct Ran<'a> {
+    outcome: Result<(), Halt>,
+    record: Record,
+    changes: Vec<Change<'a>>,
+    probes: Vec<Probe<'a>>,
+}
+
+impl Ran<'_> {
+    fn result(&self, without: Without, unchanged: impl FnOnce() -> Value) -> Result<Value, Halt> {
+        self.outcome.clone()?;
+        self.changes.last().map_or_else(|| Ok(unchanged()), |last| parse(last.link, &last.after, without))
+    }
+}
+
+impl Pipeline {
+    /// `modules` has what each of the config's [entries](TenantConfig::entries) names.
+    pub fn new(
+        runtime: &Runtime,
+        config: &TenantConfig,
+        host_namespace: &str,
+        modules: Vec<Modules>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            names: Names::new(&config.name, host_namespace),
+            settings: config.settings.clone(),
+            chain: Chain::load(runtime, config, modules)?,
+        })
+    }
+
+    /// The kinds that are copied to the host: those that pods cannot do without, and those a policy names.
+    pub fn kinds(&self) -> BTreeSet<Kind> {
+        let mut kinds = self.chain.sent_kinds();
+        kinds.extend([&kind::POD, &kind::CONFIG_MAP, &kind::SECRET].map(Kind::clone));
+        kinds.retain(|kind| *kind != kind::NAMESPACE && self.settings.sync.is_enabled(kind));
+        kinds
+    }
+
+    pub fn owner(&self, kind: &Kind, object: &Value, cluster: &str) -> Owner {
+        Owner {
+            tenant: self.names.tenant.clone(),
+            cluster: cluster.to_owned(),
+            key: Key::of(kind, object),
+            uid: object.uid().to_owned(),
+            is_companion: false,
+        }
+    }
+
+    /// The host's copy of a tenant object, and its companions, ready to be written.
+    pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &around.cluster);
+        let text = to_text(object);
+        let permits = match Size::of_stored(&text).excess() {
+            Some(why) => Err(Halt::too_large(&why)),
+            None => Permits::of(self, &owner, object, &*around.world),
+        };
+        let permits = match permits {
+            Ok(permits) => permits,
+            Err(halt) => return Translation { object: Err(halt), record: Record::default() },
+        };
+        let (draft, dropped) = first_draft(object);
+        let ran = self.run(&owner, object, text, Extra::Draft(to_text(&draft), &permits), around);
+        let draft = ran.result(Without::NOTHING, || draft);
+        let Ran { mut record, changes, probes, .. } = ran;
+        if !dropped.is_empty() {
+            record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
+        }
+
+        let mut emitted = std::mem::take(&mut record.companions);
+        if !matches!(draft, Ok(_) | Err(Halt::Skip(_))) {
+            return Translation { object: draft, record };
+        }
+        let owned = outbound::owned(self, &owner, &record, &emitted);
+        let outbound = Outbound { pipeline: self, owner: &owner, original: object, around, permits: &permits, owned };
+        let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(&place.kind, draft));
+        if let Err(refusal) = checked {
+            return Translation { object: Err(refusal), record };
+        }
+        let of_companion = Owner { is_companion: true, ..owner.clone() };
+        let stamp =
+            |(place, draft): (Key, _)| (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place));
+        record.companions = emitted.into_iter().map(stamp).collect();
+        if draft.is_err() {
+            record.warnings.extend(outbound.closed_class());
+        }
+        let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
+        let place = around.world.place_of(&self.names, &owner.key);
+        let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &place));
+        Translation { object, record }
+    }
+
+    /// The tenant's object as it should be, given its copy on the host. Its `spec` is not to be relied on.
+    pub fn to_tenant(&self, kind: &Kind, object: &Outline, mut copy: Outline, around: &Surroundings) -> Translation {
+        let (owner, whole) = (self.owner(kind, object, &around.cluster), LazyCell::new(|| object.whole()));
+        if let Some(status) = copy.get_mut("status") {
+            rewrite_messages(status, &|text| in_tenant_names(&self.names, &owner.key, &whole, text));
+        }
+        let ran = self.run(&owner, object, object.to_text(), Extra::Counterpart(copy.to_text()), around);
+        Translation { object: ran.result(Without::SPEC, || Value::clone(object)), record: ran.record }
+    }
+
+    /// The object as the tenant's API server should store it.
+    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, around: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &around.cluster);
+        let ran = self.run(&owner, object, to_text(object), Extra::Admission(to_text(admission)), around);
+        Translation { object: ran.result(Without::NOTHING, || object.clone()), record: ran.record }
+    }
+
+    /// What happens to a new object: admission, and then the way to the host.
+    pub fn admit_and_send(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
+        let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
+        let admitted = self.admit(kind, object, &review, around);
+        let stored = match &admitted.object {
+            Ok(changed) => changed,
+            Err(Halt::Skip(_) | Halt::Wait(_)) => object,
+            Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
+        };
+        let mut translation = self.to_host(kind, stored, around);
+        translation.record.warnings.splice(..0, admitted.record.warnings);
+        translation.record.steps.splice(..0, admitted.record.steps);
+        translation
+    }
+
+    /// `text` is that of `original`.
+    fn run(&self, owner: &Owner, original: &Value, text: String, extra: Extra, around: &Surroundings) -> Ran<'_> {
+        let facts = match extra {
+            Extra::Draft(_, permits) => facts::render(self, around, permits),
+            _ => facts::render(self, around, &Permits::listed(&self.settings, owner)),
+        };
+        let text = Arc::<str>::from(text);
+        let (hook, draft, counterpart, admission) = match extra {
+            Extra::Draft(draft, _) => (Hook::ToHost, draft.into(), None, None),
+            Extra::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
+            Extra::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
+        };
+        let (kind, labels) = (&owner.key.kind, &original["metadata"]["labels"]);
+        let mut links = self.chain.links.iter().filter(|link| {
+            link.policy.manifest.handles(hook, kind) && link.scope.has_object(kind, owner.namespace(), labels)
+        });
+        let recorder = Arc::new(Recorder {
+            names: self.names.clone(),
+            owner: owner.clone(),
+            world: around.world.clone(),
+            record: Mutex::default(),
+        });
+        let mut call = Call {
+            hook,
+            draft,
+            original: text,
+            counterpart,
+            admission,
+            settings: "{}".into(),
+            facts: facts.into(),
+            services: recorder.clone(),
+        };
+
+        let (mut changes, mut steps, mut probes) = (Vec::new(), Vec::new(), Vec::new());
+        let outcome = links.try_for_each(|link| {
+            let step = Step::take(link, &call, &recorder);
+            let outcome = if link.mode == Mode::Shadow { Ok(None) } else { step.outcome.clone() };
+            steps.push(step);
+            if hook == Hook::ToHost && link.mode == Mode::Enforce && link.is_admins {
+                probes.push(Probe { link, call: call.clone(), recorder: recorder.clone() });
+            }
+            if let Some(after) = outcome? {
+                changes.push(Change { link, before: std::mem::replace(&mut call.draft, after.clone()), after });
+            }
+            Ok(())
+        });
+        let record = Record { steps, chain: self.chain.digest.clone(), ..std::mem::take(&mut *recorder.record.lock()) };
+        Ran { outcome, record, changes, probes }
+    }
+}
+
+/// The tenant's object without what belongs to its own cluster, and the reserved keys that it had.
+fn first_draft(object: &Value) -> (Value, Vec<String>) {
+    let content = object.fields().filter(|(field, _)| !matches!(field.as_str(), "metadata" | "status"));
+    let mut draft = Value::Object(content.map(|(field, value)| (field.clone(), value.clone())).collect());
+    for field in ["name", "namespace"] {
+        if let Some(value) = object["metadata"].get(field) {
+            draft.set(&["metadata", field], value.clone());
+        }
+    }
+    let mut dropped = Vec::new();
+    for map in ["labels", "annotations"] {
+        for (key, value) in object["metadata"][map].fields() {
+            if !markers::is_reserved(key) {
+                draft.set(&["metadata", map, key], value.clone());
+            } else if !markers::is_imported(object) {
+                dropped.push(key.clone());
+            }
+        }
+    }
+    (draft, dropped)
+}
+
+fn rewrite_messages(status: &mut Value, rewrite: &dyn Fn(&str) -> String) {
+    match status {
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_messages(item, rewrite)),
+        Value::Object(fields) => {
+            for (field, value) in fields {
+                match value.as_str() {
+                    Some(text) if field == "message" => *value = json!(rewrite(text)),
+                    _ => rewrite_messages(value, rewrite),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Gives an object what its API server would give it on creation.
+pub fn fill_placeholders(object: &mut Value) {
+    if object.name().is_empty() {
+        object.set(&["metadata", "name"], format!("{}xxxxx", generated_prefix(object)));
+    }
+    if object.uid().is_empty() {
+        object.set(&["metadata", "uid"], PLACEHOLDER_UID);
+    }
+}
+
+/// The part of `generateName` that an API server keeps before its five random characters.
+pub fn generated_prefix(object: &Value) -> &str {
+    let prefix = object["metadata"]["generateName"].text();
+    &prefix[..prefix.floor_char_boundary(58)]
+}

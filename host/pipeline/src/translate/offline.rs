@@ -1,0 +1,317 @@
+//! Translation without a cluster: a set of manifests stands for the tenant's content.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use podferry_guard as guard;
+use podferry_model::manifests::Document;
+use podferry_model::{Json, Key, Kind, Side, kind, to_text, tokens};
+use serde_json::Value;
+
+use super::{
+    ApiAddress, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Step, Surroundings, Translation, World,
+    fill_placeholders, workloads,
+};
+
+// From a range that is set aside for documentation, so that nobody takes them for real.
+const DNS_ADDRESS: &str = "192.0.2.10";
+const API_ADDRESS: &str = "192.0.2.1";
+const SERVICE_ADDRESS: &str = "192.0.2.100";
+const HOST_VERSION: &str = "v1.34.0";
+
+/// One object of the tenant.
+pub struct Input {
+    pub key: Key,
+    pub object: Value,
+    /// Its file, line, kind and name as written.
+    pub label: String,
+}
+
+/// What the host would hold.
+#[derive(Default)]
+pub struct Report {
+    pub objects: Vec<Value>,
+    pub warnings: Vec<String>,
+    pub refusals: Vec<String>,
+}
+
+/// The documents as the tenant's API server and controllers would store them.
+pub fn inputs(documents: Vec<Document>) -> Result<Vec<Input>> {
+    let mut inputs: Vec<Input> = Vec::new();
+    let mut places = BTreeMap::new();
+    for Document { mut object, origin } in documents {
+        let mut kind = Kind::of(&object).with_context(|| origin.clone())?;
+        let is_generated = object.name().is_empty();
+        fill_placeholders(&mut object);
+        let namespace = match kind.known_resource() {
+            Some(resource) if !resource.namespaced => "",
+            _ if object.namespace().is_empty() => "default",
+            _ => object.namespace(),
+        };
+        let written = Key::new(&kind, namespace, object.name());
+        written.write_to(&mut object);
+        if let Some(pod) = workloads::pod_of(&kind, &object) {
+            (kind, object) = (kind::POD.clone(), pod);
+            fill_placeholders(&mut object);
+        }
+        let label = format!("{origin}: {written}");
+        store(&kind, &mut object).with_context(|| label.clone())?;
+
+        // As with `kubectl apply`, a later document replaces an earlier one of the same name.
+        let index = if is_generated { inputs.len() } else { *places.entry(written).or_insert(inputs.len()) };
+        let input = Input { key: Key::of(&kind, &object), object, label };
+        match inputs.get_mut(index) {
+            Some(earlier) => *earlier = input,
+            None => inputs.push(input),
+        }
+    }
+    part_namesakes(&mut inputs);
+    Ok(inputs)
+}
+
+/// Two workloads, or two generated names, can come to the same name; a cluster would part them.
+fn part_namesakes(inputs: &mut [Input]) {
+    let (mut taken, mut last_numbers) = (BTreeSet::new(), BTreeMap::new());
+    for Input { key, object, .. } in inputs {
+        let number = last_numbers.entry(key.clone()).or_insert(1);
+        while !taken.insert(key.clone()) {
+            *number += 1;
+            key.name = format!("{}-{number}", object.name());
+        }
+        key.write_to(object);
+    }
+}
+
+/// The few changes that an API server makes and that a translation depends on.
+fn store(kind: &Kind, object: &mut Value) -> Result<()> {
+    if [&kind::POD, &kind::CONFIG_MAP, &kind::SECRET, &kind::SERVICE, &kind::CLAIM].contains(&kind) {
+        for (field, name) in [("name", object.name()), ("namespace", object.namespace())] {
+            let is_valid = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'));
+            ensure!(is_valid, "metadata.{field} {name:?} must be made of a-z, 0-9, dashes and dots");
+        }
+    }
+    for map in ["labels", "annotations"] {
+        for (key, value) in object["metadata"][map].fields() {
+            ensure!(value.is_string(), "metadata.{map}.{key} is {value}, which is not text; put it in quotes");
+        }
+    }
+    if *kind == kind::POD {
+        ensure!(!object["spec"]["containers"].items().is_empty(), "spec.containers must list a container");
+    }
+    if *kind == kind::SECRET {
+        for (key, text) in object.unset(&["stringData"]).unwrap_or_default().fields() {
+            let text = text.as_str().with_context(|| format!("stringData.{key} is not text; put it in quotes"))?;
+            object.set(&["data", key], BASE64_STANDARD.encode(text));
+        }
+    }
+    if *kind == kind::SERVICE && object["spec"]["type"] != "ExternalName" && object["spec"]["clusterIP"].is_null() {
+        object.set(&["spec", "clusterIP"], SERVICE_ADDRESS);
+    }
+    Ok(())
+}
+
+/// The tenant holds the inputs, and a Namespace for each that they use.
+struct Content {
+    tenant: BTreeMap<Key, Stored>,
+    host: BTreeMap<Key, Stored>,
+}
+
+struct Stored {
+    object: Value,
+    /// Made once, however many objects read this one.
+    text: OnceLock<Arc<str>>,
+}
+
+impl Stored {
+    fn all(objects: BTreeMap<Key, Value>) -> BTreeMap<Key, Self> {
+        objects.into_iter().map(|(key, object)| (key, Self { object, text: OnceLock::new() })).collect()
+    }
+
+    fn text(&self) -> Arc<str> {
+        self.text.get_or_init(|| to_text(&self.object).into()).clone()
+    }
+}
+
+impl Content {
+    fn of(&self, side: Side) -> &BTreeMap<Key, Stored> {
+        if side == Side::Tenant { &self.tenant } else { &self.host }
+    }
+}
+
+impl World for Content {
+    fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
+        Ok(self.of(side).get(key).map(Stored::text))
+    }
+
+    fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
+        let listed = |key: &Key| key.kind == *kind && (namespace.is_empty() || key.namespace == namespace);
+        let objects = self.of(side).range(Key::new(kind, namespace, "")..).take_while(|(key, _)| listed(key));
+        Ok(objects.map(|(_, stored)| stored.text()).collect())
+    }
+
+    fn knows_host(&self) -> bool {
+        !self.host.is_empty()
+    }
+
+    fn is_tenant_address(&self, _: IpAddr) -> bool {
+        false
+    }
+}
+
+/// Translates a tenant's whole content, or parts of it, with placeholders for what a live cluster knows.
+pub struct Offline<'a> {
+    pipeline: &'a Pipeline,
+    inputs: &'a [Input],
+    content: Arc<Content>,
+    around: Surroundings,
+}
+
+impl<'a> Offline<'a> {
+    pub fn new(pipeline: &'a Pipeline, inputs: &'a [Input]) -> Self {
+        Self::with_host(pipeline, inputs, BTreeMap::new())
+    }
+
+    /// The same, with objects on the host for policies to read.
+    pub fn with_host(pipeline: &'a Pipeline, inputs: &'a [Input], host: BTreeMap<Key, Value>) -> Self {
+        let mut content: BTreeMap<_, _> =
+            inputs.iter().map(|input| (input.key.clone(), input.object.clone())).collect();
+        for Input { key, .. } in inputs {
+            let name = if key.kind == kind::NAMESPACE { &key.name } else { &key.namespace };
+            if !name.is_empty() {
+                let key = Key::global(&kind::NAMESPACE, name);
+                let namespace = content.entry(key.clone()).or_default();
+                key.write_to(namespace);
+                namespace.set(&["metadata", "labels", "kubernetes.io/metadata.name"], name.as_str());
+                fill_placeholders(namespace);
+            }
+        }
+        let content = Arc::new(Content { tenant: Stored::all(content), host: Stored::all(host) });
+        let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
+        let around = Surroundings {
+            world: content.clone(),
+            cluster: PLACEHOLDER_UID.to_owned(),
+            host_version: HOST_VERSION.to_owned(),
+            host_ranges: Arc::default(),
+            dns: Dns::Ready {
+                address: pipeline.settings.dns.address.map_or(DNS_ADDRESS.to_owned(), |ip| ip.to_string()),
+            },
+            api_server: api_server.or_else(|| Some(ApiAddress::through_service(API_ADDRESS.to_owned()))),
+            fenced: false,
+            synced: pipeline.kinds().into_iter().collect(),
+        };
+        Self { pipeline, inputs, content, around }
+    }
+
+    /// Admits one object and translates it.
+    pub fn translate(&self, kind: &Kind, object: &Value) -> Translation {
+        self.pipeline.admit_and_send(kind, object, &self.around)
+    }
+
+    /// Brings back what happened to an object's copy.
+    pub fn bring_back(&self, kind: &Kind, object: &Value, copy: &Value) -> Translation {
+        self.pipeline.to_tenant(kind, &object.clone().into(), copy.clone().into(), &self.around)
+    }
+
+    /// Everything that `run` would put on the host for these inputs.
+    pub fn report(&self) -> Report {
+        let sync = &self.pipeline.settings.sync;
+        let is_synced = |key: &Key, object| self.around.synced.contains(&key.kind) && sync.selects(&key.kind, object);
+        let eager = self.inputs.iter().filter(|input| is_synced(&input.key, &input.object));
+        let mut waiting: VecDeque<Key> =
+            eager.filter(|input| !sync.is_on_demand(&input.key.kind)).map(|input| input.key.clone()).collect();
+        let mut seen: BTreeSet<Key> = waiting.iter().cloned().collect();
+        let labels: BTreeMap<_, _> = self.inputs.iter().map(|input| (&input.key, &input.label)).collect();
+
+        let mut report = Report::default();
+        while let Some(key) = waiting.pop_front() {
+            let label = labels.get(&key).map_or_else(|| key.to_string(), ToString::to_string);
+            for source in self.add(&key, &label, &mut report) {
+                let Some(Stored { object, .. }) = self.content.tenant.get(&source) else { continue };
+                if (source.kind == kind::NAMESPACE || is_synced(&source, object)) && seen.insert(source.clone()) {
+                    waiting.push_back(source);
+                }
+            }
+        }
+        for Input { key, object, label } in self.inputs {
+            if !seen.contains(key) && key.kind != kind::NAMESPACE {
+                let why = if is_synced(key, object) { "nothing in the input names it" } else { "it is not synced" };
+                report.warnings.push(format!("{label} stays in the tenant: {why}"));
+            }
+        }
+        report
+    }
+
+    /// Adds one object's translation to the report, and returns the tenant objects that it names.
+    fn add(&self, key: &Key, label: &str, report: &mut Report) -> Vec<Key> {
+        let object = &self.content.tenant[key].object;
+        let Translation { object: copy, record } = self.translate(&key.kind, object);
+        let remarks = record.warnings.iter().cloned().chain(record.steps.iter().filter_map(Step::shadow_report));
+        report.warnings.extend(remarks.map(|remark| format!("{label}: {remark}")));
+        match copy {
+            Err(Halt::Skip(_)) if key.kind == kind::NAMESPACE => {}
+            Ok(copy) => {
+                let references = guard::references(key.kind.as_str(), &copy);
+                let required: BTreeSet<_> = references.iter().filter(|it| !it.optional).map(|it| &*it.name).collect();
+                for need in record.needs.iter().filter(|need| !self.content.tenant.contains_key(&need.source)) {
+                    if required.contains(need.host.name.as_str()) {
+                        report.warnings.push(format!("{label} names {}, which the input lacks", need.source));
+                    }
+                }
+                report.objects.push(copy);
+            }
+            Err(halt @ Halt::Skip(_)) => report.warnings.push(format!("{label}: {halt}")),
+            Err(halt @ Halt::Wait(_)) => {
+                report.warnings.push(format!("{label}: {halt}"));
+                return Vec::new();
+            }
+            Err(halt) => {
+                report.refusals.push(format!("{label}: {halt}"));
+                return Vec::new();
+            }
+        }
+        report.objects.extend(record.companions.into_iter().map(|(_, companion)| companion));
+        if !record.tokens.is_empty() {
+            let data = record.tokens.iter().map(|token| (token.key(), BASE64_STANDARD.encode("placeholder"))).collect();
+            let owner = self.pipeline.owner(&key.kind, object, &self.around.cluster);
+            report.objects.push(tokens::secret(&self.pipeline.names, &owner, data));
+        }
+        record.needs.into_iter().map(|need| need.source).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn config_map(metadata: Value) -> Document {
+        Document { object: json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}), origin: "f".into() }
+    }
+
+    /// So many that a search for each name would never end.
+    #[test]
+    fn any_number_of_generated_names_are_parted() {
+        let mut documents = vec![config_map(json!({"name": "a-xxxxx-3"}))];
+        documents.extend(vec![config_map(json!({"generateName": "a-"})); 20_000]);
+        let inputs = inputs(documents).unwrap();
+        let names: Vec<_> = inputs.iter().map(|input| input.object.name()).collect();
+        assert_eq!(names[1..4], ["a-xxxxx", "a-xxxxx-2", "a-xxxxx-4"]);
+        assert_eq!(names.last(), Some(&"a-xxxxx-20001"));
+    }
+
+    /// So many that a pass over all objects for each list would never end.
+    #[test]
+    fn a_list_looks_only_at_its_own_kind_and_namespace() {
+        let namespaces = (0..50_000).map(|index| format!("n{index}"));
+        let keys =
+            namespaces.clone().flat_map(|name| [&kind::POD, &kind::SERVICE].map(|kind| Key::new(kind, &name, "a")));
+        let content = Content { tenant: Stored::all(keys.map(|key| (key, json!({}))).collect()), host: [].into() };
+        let count = |namespace: &str| content.list(Side::Tenant, &kind::POD, namespace).map_or(0, |all| all.len());
+        assert!(namespaces.into_iter().all(|namespace| count(&namespace) == 1));
+        assert_eq!(count(""), 50_000);
+    }
+}

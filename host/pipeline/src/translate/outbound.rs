@@ -1,0 +1,193 @@
+//! From the chain's last draft to what the host may have: withholding, aliases and the guard.
+
+use std::collections::BTreeSet;
+
+use podferry_guard as guard;
+use podferry_guard::{Allow, Violation};
+use podferry_model::{Json, Key, Kind, Owner, Side, Without, kind, tokens};
+use serde_json::Value;
+
+use super::probe::Probe;
+use super::step::parse;
+use super::{Change, Halt, NotReady, Permits, Pipeline, Record, Surroundings, fence_labels, labels, withholding};
+
+/// One object on its way to the host.
+pub(super) struct Outbound<'a> {
+    pub pipeline: &'a Pipeline,
+    pub owner: &'a Owner,
+    pub original: &'a Value,
+    pub around: &'a Surroundings,
+    pub permits: &'a Permits,
+    /// The host objects that it may name.
+    pub owned: Vec<Key>,
+}
+
+impl Outbound<'_> {
+    pub fn finish_companion(&self, kind: &Kind, draft: &mut Value) -> Result<(), Halt> {
+        if !self.pipeline.names.scheme.keeps_labels() {
+            labels::follow_aliases((&self.owner.key.kind, self.original), kind, draft);
+        }
+        self.check_companion(kind, draft)
+    }
+
+    pub fn check_companion(&self, kind: &Kind, draft: &Value) -> Result<(), Halt> {
+        refusal(&self.inspect(kind, draft, None, &[]))
+    }
+
+    pub fn finish(
+        &self,
+        mut draft: Value,
+        changes: &[Change],
+        probes: &[Probe],
+        record: &mut Record,
+    ) -> Result<Value, Halt> {
+        let kind = &self.owner.key.kind;
+        if *kind == kind::NAMESPACE {
+            return Err(Halt::Skip("a Namespace has no copy".to_owned()));
+        }
+        if let Some(why) = self.reason_to_stay(&draft)? {
+            record.warnings.push(why.to_owned());
+            return Err(Halt::Skip(why.to_owned()));
+        }
+        let withheld = self.withhold(&mut draft, probes);
+        record.withheld = withheld.iter().map(withholding::Entry::path).collect();
+        let annotations: Vec<_> = withheld.iter().filter_map(|entry| entry.annotation().map(str::to_owned)).collect();
+
+        if *kind == kind::CLAIM {
+            record.volume = self.bind_claim(&mut draft)?;
+        }
+
+        let made = record.volume.as_ref().map(|volume| Key::of(&kind::VOLUME, volume));
+        let outbound = Outbound { owned: self.owned.iter().cloned().chain(made).collect(), ..*self };
+        let mut violations = outbound.inspect(kind, &draft, Some(&annotations), &[]);
+        let excuses = if violations.is_empty() { Vec::new() } else { self.excuses(changes)? };
+        let authored: Vec<_> =
+            excuses.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
+        let inspect = |draft: &Value| outbound.inspect(kind, draft, Some(&annotations), &authored);
+        if !authored.is_empty() {
+            violations = inspect(&draft);
+        }
+        while *kind == kind::ENDPOINT_SLICE && drop_refused_endpoints(&mut draft, &violations) {
+            record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", told(&violations)));
+            violations = inspect(&draft);
+        }
+        refusal(&violations)?;
+        if record.volume.is_some() {
+            draft.set(
+                &["metadata", "annotations", podferry_model::markers::SOURCE],
+                self.original["spec"]["volumeName"].clone(),
+            );
+        }
+        record.warnings.extend(withholding::warnings(kind, &withheld));
+        if *kind == kind::POD {
+            self.label_for_fence(&mut draft)?;
+        }
+        Ok(draft)
+    }
+
+    /// What each of the admin's policies may write, with the draft before and after it.
+    fn excuses(&self, changes: &[Change]) -> Result<Vec<(Allow, Value, Value)>, Halt> {
+        let mut excuses = Vec::new();
+        for Change { link, before, after } in changes.iter().filter(|it| it.link.is_admins || it.link.allow.is_some()) {
+            let (before, after) = (parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?);
+            let mut allow = link.allow.clone().unwrap_or_default();
+            if link.is_admins {
+                allow.tolerations.extend(self.pipeline.settings.guard.taints_open_to_policies(&after));
+            }
+            excuses.push((allow, before, after));
+        }
+        Ok(excuses)
+    }
+
+    fn label_for_fence(&self, pod: &mut Value) -> Result<(), Halt> {
+        let Surroundings { synced, world, .. } = self.around;
+        let mut policies = Vec::new();
+        if synced.contains(&kind::NETWORK_POLICY) {
+            let listed = world.list(Side::Tenant, &kind::NETWORK_POLICY, &self.owner.key.namespace);
+            let listed = listed.map_err(|NotReady(why)| Halt::Wait(why))?;
+            policies.extend(listed.iter().filter_map(|text| serde_json::from_str(text).ok()));
+        }
+        if let Some(patch) = fence_labels::patch(self.pipeline, &policies, self.original, pod) {
+            json_patch::merge(pod, &patch);
+        }
+        Ok(())
+    }
+
+    fn withhold(&self, draft: &mut Value, probes: &[Probe]) -> Vec<withholding::Entry> {
+        let (kind, keeps_labels) = (&self.owner.key.kind, self.pipeline.names.scheme.keeps_labels());
+        if !keeps_labels && !guard::holds_data(kind.as_str()) {
+            for (alias, value) in labels::missing_aliases(self.original, draft) {
+                draft.set(&["metadata", "labels", &alias], value);
+            }
+            labels::follow_aliases((kind, self.original), kind, draft);
+        }
+        let mut withheld = withholding::unlisted(kind, self.original, draft, &self.permits.allow, keeps_labels);
+        probes.iter().for_each(|probe| probe.drop_written(&mut withheld, draft));
+        withheld.iter().for_each(|entry| entry.remove_from(draft));
+        withheld
+    }
+
+    /// Only the object's own copy has a list of withheld annotations.
+    fn inspect(
+        &self,
+        kind: &Kind,
+        draft: &Value,
+        withheld: Option<&[String]>,
+        authored: &[guard::Authored],
+    ) -> Vec<Violation> {
+        let (Pipeline { settings, names, .. }, around) = (self.pipeline, self.around);
+        let owned: BTreeSet<_> = self.owned.iter().map(|key| (key.kind.as_str(), key.name.as_str())).collect();
+        let scope = guard::Scope {
+            settings: &settings.guard,
+            allow: &self.permits.allow,
+            original: withheld.map_or(&Value::Null, |_| self.original),
+            withheld: withheld.unwrap_or_default(),
+            copy: withheld.and(self.permits.copy.as_ref()),
+            tenant: &names.tenant,
+            host_namespace: &names.host_namespace,
+            namespace: self.owner.namespace(),
+            service_account: &settings.service_account,
+            node_selector: &settings.nodes.selector.requirements(),
+            enforced_tolerations: &settings.nodes.tolerations,
+            fenced: around.fenced,
+            owns: &|kind, name| owned.contains(&(kind, name)),
+            is_tenant_address: &|address| around.world.is_tenant_address(address),
+            host_ranges: &around.host_ranges_for(draft, self.permits.copy.as_ref(), settings),
+        };
+        guard::check(kind.as_str(), draft, &scope, authored)
+    }
+}
+
+/// The host objects that a translation may name.
+pub(super) fn owned(pipeline: &Pipeline, owner: &Owner, record: &Record, emitted: &[(Key, Value)]) -> Vec<Key> {
+    let within_reach = |source: &Key| match &source.kind {
+        kind if *kind == kind::NAMESPACE => Some(source.name.as_str()) == owner.namespace(),
+        // An ExternalName may point at a Service in any of the tenant's namespaces.
+        kind if *kind == kind::SERVICE && owner.key.kind == kind::SERVICE => true,
+        _ => source.namespace.is_empty() || Some(source.namespace.as_str()) == owner.namespace(),
+    };
+    let needed = record.needs.iter().filter(|need| within_reach(&need.source)).map(|need| need.host.clone());
+    let token_secret = (!record.tokens.is_empty()).then(|| tokens::secret_key(&pipeline.names, owner));
+    let companions = emitted.iter().map(|(place, _)| place.clone());
+    needed.chain(companions).chain(token_secret).chain([pipeline.names.copy(&owner.key)]).collect()
+}
+
+/// One address that has gone must not end the Service. Returns whether some were dropped; the last never is.
+fn drop_refused_endpoints(slice: &mut Value, violations: &[Violation]) -> bool {
+    let refused: BTreeSet<_> = violations.iter().filter_map(|violation| violation.index_in("endpoints")).collect();
+    let endpoints = slice["endpoints"].items().iter().enumerate();
+    let kept: Vec<_> = endpoints.filter(|(index, _)| !refused.contains(index)).map(|(_, kept)| kept.clone()).collect();
+    let is_cut = !refused.is_empty() && !kept.is_empty();
+    if is_cut {
+        slice.set(&["endpoints"], kept);
+    }
+    is_cut
+}
+
+fn refusal(violations: &[Violation]) -> Result<(), Halt> {
+    if violations.is_empty() { Ok(()) } else { Err(Halt::Deny(format!("refused by the guard: {}", told(violations)))) }
+}
+
+fn told(violations: &[Violation]) -> String {
+    violations.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")
+}

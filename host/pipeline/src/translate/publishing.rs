@@ -1,0 +1,73 @@
+//! What stays in the tenant because a shared ingress controller would serve it.
+
+use podferry_guard as guard;
+use podferry_guard::listed;
+use podferry_model::{Json, Key, Side, kind, markers};
+use serde_json::Value;
+
+use super::outbound::Outbound;
+use super::{Halt, NotReady};
+
+impl Outbound<'_> {
+    /// Why the object has no copy, in words for its tenant.
+    pub(super) fn reason_to_stay(&self, draft: &Value) -> Result<Option<&'static str>, Halt> {
+        if self.lacks_domains(draft) {
+            return Ok(Some("it stays in the tenant until the host's admin sets guard.ingressDomains"));
+        }
+        if self.leads_outside(draft) && !self.is_published_as(draft).map_err(|NotReady(why)| Halt::Wait(why))? {
+            let why = "it works in this cluster's DNS, but no Ingress or route can lead to it; \
+                guard.allow.externalNames can allow that";
+            return Ok(Some(why));
+        }
+        Ok(None)
+    }
+
+    /// For an Ingress that a policy has skipped: what the tenant lacks, unless it has a controller for that class.
+    pub(super) fn closed_class(&self) -> Option<String> {
+        let kind = Some(&self.owner.key.kind).filter(|kind| **kind == kind::INGRESS)?;
+        let class = guard::class_of(kind.as_str(), self.original)?;
+        let own = self.around.world.get(Side::Tenant, &Key::global(&kind::INGRESS_CLASS, class)).ok()?;
+        let own: Option<Value> = own.and_then(|text| serde_json::from_str(&text).ok());
+        if listed(&self.permits.allow.ingress_classes, class) || own.is_some_and(|own| !markers::is_imported(&own)) {
+            return None;
+        }
+        let domains =
+            if self.pipeline.settings.guard.ingress_domains.is_empty() { " and guard.ingressDomains" } else { "" };
+        Some(format!(
+            "it stays in the tenant until the host's admin sets guard.allow.ingressClasses{domains} for {class:?}"
+        ))
+    }
+
+    /// What is published stays so until it claims another host.
+    fn lacks_domains(&self, draft: &Value) -> bool {
+        let kind = self.owner.key.kind.as_str();
+        guard::claims_hosts(kind)
+            && self.pipeline.settings.guard.ingress_domains.is_empty()
+            && !self.permits.copy.as_ref().is_some_and(|copy| guard::keeps_to_hosts_of(kind, draft, copy))
+    }
+
+    /// An ingress controller follows an ExternalName from outside any fence, and a name can resolve to anything.
+    fn leads_outside(&self, draft: &Value) -> bool {
+        let name = draft["spec"]["externalName"].text().trim_end_matches('.').to_ascii_lowercase();
+        self.owner.key.kind == kind::SERVICE
+            && draft["spec"]["type"] == "ExternalName"
+            && draft["spec"]["externalName"] == self.original["spec"]["externalName"]
+            && self.pipeline.settings.guard.has_bounded_domains()
+            && !listed(&self.permits.allow.external_names, &name)
+    }
+
+    /// Whether the Service's copy leads to the same name already, as the backend of an Ingress or a route.
+    fn is_published_as(&self, draft: &Value) -> Result<bool, NotReady> {
+        let (world, place) = (&self.around.world, self.pipeline.names.copy(&self.owner.key));
+        let copy: Option<Value> = world.get(Side::Host, &place)?.and_then(|text| serde_json::from_str(&text).ok());
+        if copy.is_none_or(|copy| copy["spec"]["externalName"] != draft["spec"]["externalName"]) {
+            return Ok(false);
+        }
+        for kind in self.around.synced.iter().filter(|kind| guard::claims_hosts(kind.as_str())) {
+            if world.list(Side::Host, kind, "")?.iter().any(|text| text.contains(&place.name)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,175 @@
+//! Answers a policy's imports, and records everything that it asked for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use podferry_model::{Json, Key, Kind, Names, Owner, Side, TokenSpec, kind, tokens};
+use serde_json::Value;
+
+use super::{NotReady, Step, World};
+use crate::policy::{Services, Target};
+
+// Far above real use, and low enough that one object cannot flood the host.
+const MAX_NEEDS: usize = 2000;
+const MAX_COMPANIONS: usize = 32;
+const MAX_TOKENS: usize = 64;
+
+/// A host object that a translation names, and the tenant object that it comes from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Need {
+    pub host: Key,
+    pub source: Key,
+}
+
+/// A host object to show in the tenant.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Import {
+    pub host: Key,
+    pub tenant: Key,
+}
+
+/// What the policies of one run of the chain asked for.
+#[derive(Debug, Default)]
+pub struct Record {
+    pub needs: BTreeSet<Need>,
+    /// Each with its place on the host.
+    pub companions: Vec<(Key, Value)>,
+    /// For a claim on a volume that the tenant made: that volume, for the host.
+    pub volume: Option<Value>,
+    pub imports: Vec<Import>,
+    pub tokens: Vec<TokenSpec>,
+    pub warnings: Vec<String>,
+    /// The paths of the tenant's labels and annotations that were kept off the copy.
+    pub withheld: Vec<String>,
+    /// Each call of a policy, in order.
+    pub steps: Vec<Step>,
+    /// The digest of the chain that ran. A reload may have replaced it since.
+    pub chain: String,
+    /// Of the policy that is running.
+    pub(super) reads: BTreeSet<(Side, Key)>,
+    pub(super) not_ready: Option<String>,
+}
+
+pub(super) struct Recorder {
+    pub names: Names,
+    pub owner: Owner,
+    pub world: Arc<dyn World>,
+    pub record: Mutex<Record>,
+}
+
+impl Recorder {
+    /// One for the same object, with nothing recorded.
+    pub fn blank(&self) -> Self {
+        Self {
+            names: self.names.clone(),
+            owner: self.owner.clone(),
+            world: self.world.clone(),
+            record: Mutex::default(),
+        }
+    }
+
+    /// A reference without a namespace means the object's own, where the kind is known to need one.
+    fn tenant_key(&self, Target { kind, namespace, name }: Target) -> Key {
+        let namespace = match kind.known_resource() {
+            Some(resource) if !resource.namespaced => None,
+            Some(_) => namespace.as_deref().or(self.owner.namespace()),
+            None => namespace.as_deref(),
+        };
+        Key::new(&kind, namespace.unwrap_or_default(), &name)
+    }
+
+    fn host_key(&self, Target { kind, name, .. }: Target) -> Key {
+        let global = kind.known_resource().is_some_and(|resource| !resource.namespaced);
+        Key::new(&kind, if global { "" } else { &self.names.host_namespace }, &name)
+    }
+
+    fn need(&self, host: Key, source: Key) -> Result<String> {
+        let name = host.name.clone();
+        if source != self.owner.key {
+            let needs = &mut self.record.lock().needs;
+            needs.insert(Need { host, source });
+            ensure!(needs.len() <= MAX_NEEDS, "the object names more than {MAX_NEEDS} others");
+        }
+        Ok(name)
+    }
+
+    fn or_wait<T: Default>(&self, read: Result<T, NotReady>) -> T {
+        read.unwrap_or_else(|NotReady(why)| {
+            self.record.lock().not_ready = Some(why);
+            T::default()
+        })
+    }
+}
+
+impl Services for Recorder {
+    fn host_name(&self, target: Target) -> Result<String> {
+        let source = self.tenant_key(target);
+        self.need(self.world.place_of(&self.names, &source), source)
+    }
+
+    fn get(&self, side: Side, target: Target) -> Option<Arc<str>> {
+        let key = if side == Side::Tenant { self.tenant_key(target) } else { self.host_key(target) };
+        let found = self.or_wait(self.world.get(side, &key));
+        self.record.lock().reads.insert((side, key));
+        found
+    }
+
+    fn list(&self, side: Side, kind: Kind, namespace: Option<String>) -> Vec<Arc<str>> {
+        let namespace = namespace.filter(|_| side == Side::Tenant).unwrap_or_default();
+        self.record.lock().reads.insert((side, Key::new(&kind, &namespace, "")));
+        self.or_wait(self.world.list(side, &kind, &namespace))
+    }
+
+    fn emit(&self, kind: Kind, key: &str, object: &str) -> Result<String> {
+        let object: Value = serde_json::from_str(object).context("it emitted invalid JSON")?;
+        ensure!(object.is_object(), "it emitted something other than an object");
+        ensure!(kind != kind::POD && kind != kind::CLAIM, "a {} cannot be a companion", kind.name());
+        ensure!(kind.known_resource().is_none_or(|resource| resource.namespaced), "a companion needs a namespace");
+        ensure!(kind != kind::SECRET || key != tokens::PURPOSE, "the key {key} is podferry's own");
+
+        let place = self.names.companion(&self.owner.key, &self.owner.uid, &kind, key);
+        let companions = &mut self.record.lock().companions;
+        companions.retain(|(earlier, _)| *earlier != place);
+        ensure!(companions.len() < MAX_COMPANIONS, "it emitted more than {MAX_COMPANIONS} companions");
+        companions.push((place.clone(), object));
+        Ok(place.name)
+    }
+
+    fn companion_name(&self, owner: Target, kind: Kind, key: &str) -> Result<String> {
+        let source = self.tenant_key(owner);
+        ensure!(source.kind != kind::POD, "a pod's companions are its own");
+        let found = self.or_wait(self.world.get(Side::Tenant, &source));
+        let Some(owner) = found.and_then(|json| serde_json::from_str::<Value>(&json).ok()) else {
+            self.record.lock().not_ready.get_or_insert_with(|| format!("{source} was not found"));
+            return Ok(String::new());
+        };
+        self.need(self.names.companion(&source, owner.uid(), &kind, key), source)
+    }
+
+    fn import(&self, source: Target, name: String) -> Result<()> {
+        let namespace = self.owner.namespace().context("only an object in a namespace can import")?;
+        let import = Import { tenant: Key::new(&source.kind, namespace, &name), host: self.host_key(source) };
+        let imports = &mut self.record.lock().imports;
+        ensure!(imports.len() < MAX_COMPANIONS, "it imported more than {MAX_COMPANIONS} objects");
+        imports.push(import);
+        Ok(())
+    }
+
+    fn token(&self, audience: Option<String>, seconds: u32) -> Result<(String, String)> {
+        ensure!(self.owner.key.kind == kind::POD, "only a pod can have a token");
+        let token = TokenSpec { audience: audience.filter(|audience| !audience.is_empty()), seconds };
+        let key = token.key();
+        let asked = &mut self.record.lock().tokens;
+        if !asked.contains(&token) {
+            ensure!(asked.len() < MAX_TOKENS, "the pod asks for more than {MAX_TOKENS} tokens");
+            asked.push(token);
+        }
+        Ok((tokens::secret_key(&self.names, &self.owner).name, key))
+    }
+
+    fn warn(&self, policy: &str, message: &str) {
+        self.record.lock().warnings.push(format!("policy {policy}: {message}"));
+    }
+}

@@ -1,0 +1,112 @@
+//! One call of one policy, and what is kept of it for `explain`, tests and shadow mode.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use podferry_model::{Key, Side, Without, kind};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::recorder::Recorder;
+use super::{FieldChange, Halt, changes};
+use crate::config::Mode;
+use crate::policy::{Call, Hook, Link, Manifest, Verdict};
+
+const MAX_REPORTED_PATHS: usize = 10;
+
+#[derive(Debug)]
+pub struct Step {
+    pub manifest: Arc<Manifest>,
+    pub hook: Hook,
+    pub mode: Mode,
+    pub before: Arc<str>,
+    /// The new draft, if the policy made one.
+    pub outcome: Result<Option<Arc<str>>, Halt>,
+    /// An empty name stands for a list.
+    pub reads: BTreeSet<(Side, Key)>,
+    /// Only ever shown: no result depends on it.
+    pub time: Duration,
+}
+
+impl Step {
+    pub(super) fn take(link: &Link, call: &Call, recorder: &Arc<Recorder>) -> Self {
+        // What a shadow asks for goes to a record that is thrown away.
+        let recorder = if link.mode == Mode::Shadow { Arc::new(recorder.blank()) } else { recorder.clone() };
+        let start = Instant::now();
+        let outcome =
+            ask(link, Call { settings: link.settings.clone(), services: recorder.clone(), ..call.clone() }, &recorder);
+        let reads = std::mem::take(&mut recorder.record.lock().reads);
+        let (manifest, before) = (link.policy.manifest.clone(), call.draft.clone());
+        Self { manifest, hook: call.hook, mode: link.mode, before, outcome, reads, time: start.elapsed() }
+    }
+
+    /// What the call came to, as a label of metrics.
+    pub fn verdict(&self) -> String {
+        let verdict = match &self.outcome {
+            Ok(None) => "unchanged",
+            Ok(Some(_)) => "changed",
+            Err(Halt::Skip(_)) => "skip",
+            Err(Halt::Wait(_)) => "wait",
+            Err(Halt::Deny(_)) => "deny",
+            Err(Halt::Fault(_)) => "failed",
+        };
+        if self.mode == Mode::Shadow { format!("shadow-{verdict}") } else { verdict.to_owned() }
+    }
+
+    pub fn changes(&self) -> Vec<FieldChange> {
+        let Ok(Some(after)) = &self.outcome else { return Vec::new() };
+        let [before, after] = [&self.before, after].map(|draft| serde_json::from_str(draft).unwrap_or_default());
+        changes(&before, &after)
+    }
+
+    pub fn has_read_a_secret(&self) -> bool {
+        self.reads.iter().any(|(_, key)| key.kind == kind::SECRET)
+    }
+
+    /// What a policy in shadow mode would have done, if anything. It names fields and no values.
+    pub fn shadow_report(&self) -> Option<String> {
+        let deed = match &self.outcome {
+            _ if self.mode != Mode::Shadow => return None,
+            Ok(_) => {
+                let paths: Vec<_> = self.changes().into_iter().map(|change| change.path).collect();
+                let more = if paths.len() > MAX_REPORTED_PATHS { " and more" } else { "" };
+                let shown = paths.chunks(MAX_REPORTED_PATHS).next()?.join(", ");
+                format!("change {}{more}", clip(&shown))
+            }
+            Err(halt) => format!("stop it: {halt}"),
+        };
+        Some(format!("shadow policy {} would {deed}", self.manifest.name))
+    }
+}
+
+fn ask(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
+    let (name, verdict) = (link.policy.name(), link.policy.call(call));
+    if let Some(why) = recorder.record.lock().not_ready.take() {
+        return Err(Halt::Wait(format!("policy {name} waits: {why}")));
+    }
+    match verdict.map_err(|error| Halt::Fault(format!("policy {name} failed: {error:#}")))? {
+        Verdict::Unchanged => Ok(None),
+        // Checked here, so that the next policy is not blamed for it.
+        Verdict::Changed(draft) if draft.trim_start().starts_with('{') => {
+            serde_json::from_str::<IgnoredAny>(&draft).map_err(|error| garbage(link, &error))?;
+            Ok(Some(draft.into()))
+        }
+        Verdict::Changed(_) => Err(Halt::Fault(format!("policy {name} failed: it returned no JSON object"))),
+        Verdict::Skip(why) => Err(Halt::Skip(format!("skipped by policy {name}: {}", clip(&why)))),
+        Verdict::Wait(why) => Err(Halt::Wait(format!("policy {name} waits: {}", clip(&why)))),
+        Verdict::Deny(why) => Err(Halt::Deny(format!("refused by policy {name}: {}", clip(&why)))),
+    }
+}
+
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(1000)]
+}
+
+pub(super) fn parse(link: &Link, draft: &str, without: Without) -> Result<Value, Halt> {
+    without.parse(draft.as_bytes()).map_err(|error| garbage(link, &error))
+}
+
+fn garbage(link: &Link, error: &serde_json::Error) -> Halt {
+    Halt::Fault(format!("policy {} failed: invalid JSON: {error}", link.policy.name()))
+}

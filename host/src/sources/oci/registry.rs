@@ -1,0 +1,255 @@
+//! The few requests of the OCI distribution API that one repository needs, with Docker's credentials.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, LOCATION, WWW_AUTHENTICATE};
+use http::{Method, Request, Response, StatusCode};
+use podferry_model::Json;
+use serde_json::{Value, json};
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Body};
+
+use super::reference::is_digest;
+use super::{Reference, sha256};
+
+pub const IMAGE_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json";
+pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
+
+/// The registry gave no answer, which says nothing against what it gave earlier.
+#[derive(Debug, thiserror::Error)]
+#[error("the registry is unavailable: {0}")]
+pub struct Unavailable(String);
+
+pub struct Registry {
+    agent: Agent,
+    /// The scheme and the authority.
+    origin: String,
+    repository: String,
+    /// The name that Docker keeps the credentials under.
+    login: String,
+    authorization: Option<String>,
+}
+
+impl Registry {
+    pub fn new(reference: &Reference) -> Self {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which no registry demands")]
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let mut config = Agent::config_builder()
+            .tls_config(tls.build())
+            .https_only(!reference.is_local())
+            .http_status_as_error(false)
+            .user_agent(concat!("podferry/", env!("CARGO_PKG_VERSION")))
+            .timeout_connect(Some(Duration::from_secs(5)))
+            .timeout_recv_response(Some(Duration::from_secs(30)))
+            .timeout_global(Some(Duration::from_secs(300)));
+        if reference.is_local() {
+            config = config.proxy(None);
+        }
+        let (origin, login) = match reference.registry.as_str() {
+            "docker.io" => ("https://registry-1.docker.io".to_owned(), "https://index.docker.io/v1/"),
+            name => (format!("{}://{name}", if reference.is_local() { "http" } else { "https" }), name),
+        };
+        let (agent, repository) = (config.build().into(), reference.repository.clone());
+        Self { agent, origin, repository, login: login.to_owned(), authorization: None }
+    }
+
+    /// A manifest and its digest, by tag or digest.
+    pub fn manifest(&mut self, version: &str) -> Result<Option<(Value, String)>> {
+        let Some(bytes) = self.get(&format!("manifests/{version}"), MAX_DOCUMENT_BYTES)? else { return Ok(None) };
+        let digest = sha256(&bytes);
+        ensure!(!version.contains(':') || version == digest, "the registry sent {digest} in place of {version}");
+        Ok(Some((serde_json::from_slice(&bytes).context("the registry sent a manifest that is not JSON")?, digest)))
+    }
+
+    /// The descriptors of the artifacts that refer to a manifest.
+    pub fn referrers(&mut self, digest: &str) -> Result<Vec<Value>> {
+        let index = match self.get(&format!("referrers/{digest}"), MAX_DOCUMENT_BYTES)? {
+            Some(bytes) => serde_json::from_slice(&bytes).ok(),
+            // Where a registry lacks that API, clients keep the index under a tag.
+            None => self.manifest(&digest.replace(':', "-"))?.map(|(index, _)| index),
+        };
+        Ok(index.unwrap_or_default()["manifests"].items().to_vec())
+    }
+
+    pub fn blob(&mut self, descriptor: &Value, max_bytes: u64) -> Result<Vec<u8>> {
+        let digest = descriptor["digest"].text();
+        ensure!(is_digest(digest), "its manifest has a layer without a SHA-256 digest");
+        let size = descriptor["size"].as_u64().filter(|size| *size <= max_bytes);
+        let size = size.with_context(|| format!("it is larger than {} MiB", max_bytes >> 20))?;
+        let blob =
+            self.get(&format!("blobs/{digest}"), size)?.with_context(|| format!("the registry lacks {digest}"))?;
+        ensure!(sha256(&blob) == digest, "what the registry sent for {digest} has another digest");
+        Ok(blob)
+    }
+
+    /// Returns the blob's descriptor.
+    pub fn put_blob(&mut self, media_type: &str, content: &[u8]) -> Result<Value> {
+        let digest = sha256(content);
+        let started = accepted(self.send(Method::POST, &self.url("blobs/uploads/"), (ACCEPT, "*/*"), &[])?)?;
+        let place = header(&started, LOCATION);
+        let origin = if place.starts_with('/') { self.origin.as_str() } else { "" };
+        let url = format!("{origin}{place}{}digest={digest}", if place.contains('?') { '&' } else { '?' });
+        accepted(self.send(Method::PUT, &url, (CONTENT_TYPE, "application/octet-stream"), content)?)?;
+        Ok(json!({"mediaType": media_type, "digest": digest, "size": content.len()}))
+    }
+
+    /// Returns the manifest's digest.
+    pub fn put_manifest(&mut self, tag: &str, manifest: &Value) -> Result<String> {
+        let (url, text) = (self.url(&format!("manifests/{tag}")), manifest.to_string());
+        accepted(self.send(Method::PUT, &url, (CONTENT_TYPE, IMAGE_MANIFEST), text.as_bytes())?)?;
+        Ok(sha256(text.as_bytes()))
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}/v2/{}/{path}", self.origin, self.repository)
+    }
+
+    fn get(&mut self, path: &str, max_bytes: u64) -> Result<Option<Vec<u8>>> {
+        let response = self.send(Method::GET, &self.url(path), (ACCEPT, MANIFEST_TYPES), &[])?;
+        (response.status() != StatusCode::NOT_FOUND).then(|| body(accepted(response)?, max_bytes)).transpose()
+    }
+
+    /// Sends a request, and once more with credentials if the registry asks for them.
+    fn send(&mut self, method: Method, url: &str, extra: (HeaderName, &str), content: &[u8]) -> Result<Response<Body>> {
+        let is_the_registry = url.starts_with(&format!("{}/", self.origin));
+        let attempt = |this: &Self| {
+            let mut request = Request::builder().method(&method).uri(url).header(&extra.0, extra.1);
+            if let Some(authorization) = this.authorization.as_ref().filter(|_| is_the_registry) {
+                request = request.header(AUTHORIZATION, authorization);
+            }
+            match method {
+                Method::GET => this.agent.run(request.body(())?),
+                _ => this.agent.run(request.body(content)?),
+            }
+            .map_err(unavailable)
+        };
+        let response = attempt(self)?;
+        if response.status() != StatusCode::UNAUTHORIZED || !is_the_registry {
+            return Ok(response);
+        }
+        self.authorization = self.answer(header(&response, WWW_AUTHENTICATE))?;
+        attempt(self)
+    }
+
+    /// The `Authorization` that meets a challenge.
+    fn answer(&self, challenge: &str) -> Result<Option<String>> {
+        let credential = match docker_credential::get_credential(&self.login) {
+            Err(error @ CredentialRetrievalError::CredentialDecodingError) => bail!("Docker's config.json: {error}"),
+            // Helpers fail for a registry that they do not know, and it may well be public.
+            found => found.ok(),
+        };
+        let basic = match &credential {
+            Some(DockerCredential::UsernamePassword(user, password)) => {
+                Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
+            }
+            _ => None,
+        };
+        if !challenge.to_ascii_lowercase().starts_with("bearer") {
+            return Ok(basic);
+        }
+
+        let realm =
+            parameter(challenge, "realm").context("the registry asks for a token and does not say from where")?;
+        let wanted = ["service", "scope"].into_iter().filter_map(|key| Some((key, parameter(challenge, key)?)));
+        let response = match (&credential, basic) {
+            (Some(DockerCredential::IdentityToken(token)), _) => {
+                let grant = [("grant_type", "refresh_token"), ("client_id", "podferry"), ("refresh_token", token)];
+                self.agent.post(realm).send_form(wanted.chain(grant))
+            }
+            (_, Some(basic)) => self.agent.get(realm).query_pairs(wanted).header(AUTHORIZATION, basic).call(),
+            (_, None) => self.agent.get(realm).query_pairs(wanted).call(),
+        };
+        let granted = body(accepted(response.map_err(unavailable)?)?, MAX_DOCUMENT_BYTES)?;
+        let granted: Value = serde_json::from_slice(&granted).unwrap_or_default();
+        let token = granted["token"].as_str().or(granted["access_token"].as_str());
+        Ok(Some(format!("Bearer {}", token.with_context(|| format!("{realm} gave no token"))?)))
+    }
+}
+
+fn parameter<'a>(challenge: &'a str, key: &str) -> Option<&'a str> {
+    challenge.split_once(&format!("{key}=\""))?.1.split('"').next()
+}
+
+fn header(response: &Response<Body>, name: HeaderName) -> &str {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+fn unavailable(error: ureq::Error) -> anyhow::Error {
+    Unavailable(error.to_string()).into()
+}
+
+fn body(response: Response<Body>, max_bytes: u64) -> Result<Vec<u8>> {
+    response.into_body().into_with_config().limit(max_bytes + 1).read_to_vec().map_err(|error| match error {
+        ureq::Error::BodyExceedsLimit(_) => anyhow!("the registry sent more than {max_bytes} bytes"),
+        error => unavailable(error),
+    })
+}
+
+fn accepted(response: Response<Body>) -> Result<Response<Body>> {
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+            Err(Unavailable(status.to_string()).into())
+        }
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+            bail!("the registry answers {status}; use docker login, or point DOCKER_CONFIG at the credentials")
+        }
+        status => {
+            let said: Value = serde_json::from_slice(&body(response, MAX_DOCUMENT_BYTES)?).unwrap_or_default();
+            bail!("the registry answers {status} {:.200}", said["errors"][0]["message"].text())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// A registry that gives these answers in turn, with its own address for `SELF`, and returns what it was asked.
+    fn scripted(answers: &'static [(&str, &str)]) -> (Registry, std::thread::JoinHandle<Vec<String>>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let registry = Registry::new(&format!("oci://{address}/a").parse().unwrap());
+        let serve = move |(head, body): &(&str, &str)| {
+            let (mut stream, _) = listener.accept().unwrap();
+            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+            let asked: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            write!(stream, "HTTP/1.1 {}\r\nconnection: close\r\n\r\n{body}", head.replace("SELF", &address)).unwrap();
+            asked.join("\n")
+        };
+        (registry, std::thread::spawn(|| answers.iter().map(serve).collect()))
+    }
+
+    #[test]
+    fn a_bearer_challenge_is_met_with_a_token_for_its_scope() {
+        let (mut registry, asked) = scripted(&[
+            ("401 No\r\nwww-authenticate: Bearer realm=\"http://SELF/token\",service=\"s\",scope=\"pull\"", ""),
+            ("200 OK", r#"{"token": "granted"}"#),
+            ("200 OK", "{}"),
+        ]);
+        assert!(registry.manifest("1.0").unwrap().is_some());
+        let asked = asked.join().unwrap();
+        assert!(asked[1].starts_with("GET /token?service=s&scope=pull "), "{asked:?}");
+        assert!(asked[2].contains("Bearer granted"), "{asked:?}");
+    }
+
+    #[test]
+    fn content_that_does_not_match_its_digest_is_refused() {
+        let (mut registry, _) = scripted(&[("200 OK", "{}"), ("200 OK", "{}")]);
+        let digest = sha256(b"[]");
+        assert!(registry.manifest(&digest).unwrap_err().to_string().contains("in place of"));
+        let error = registry.blob(&json!({"digest": digest, "size": 2}), 2).unwrap_err();
+        assert!(error.to_string().contains("another digest"));
+    }
+}
