@@ -5,8 +5,7 @@
 mod authoring;
 mod cli;
 mod control_plane;
-mod daemon;
-mod k3k;
+mod modes;
 mod operations;
 #[cfg(test)]
 mod properties;

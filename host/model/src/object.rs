@@ -15,6 +15,10 @@ pub enum Side {
     Host,
 }
 
+impl Side {
+    pub const BOTH: [Self; 2] = [Self::Tenant, Self::Host];
+}
+
 impl fmt::Display for Side {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -7,7 +7,7 @@ use podferry_engine::environment::Environment;
 
 use super::run::{on_signal, raise_file_limit};
 use super::{Exit, LogFormat, block_on, start_log};
-use crate::k3k::{COMMAND, Launch, Process};
+use crate::modes::k3k::{COMMAND, Launch, Process};
 
 /// Its arguments, if the program was started as this command or under its name.
 pub fn arguments() -> Option<Vec<OsString>> {

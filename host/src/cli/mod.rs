@@ -1,5 +1,6 @@
 //! The command line. Results go to standard output, and all else to standard error.
 
+mod clusters;
 mod editors;
 mod k3k;
 mod operations;
@@ -15,15 +16,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-use podferry_engine::client::{self, Cluster};
-use podferry_engine::environment::Environment;
-use podferry_engine::sync::Tenant;
-use podferry_model::Side;
-use podferry_pipeline::config::{Config, NodeMode, Overrides, TenantConfig};
+use podferry_pipeline::config::{Config, NodeMode, Overrides};
 use podferry_pipeline::policy::Runtime;
 use tracing_subscriber::EnvFilter;
 
-use crate::daemon::{Plan, Roster, preflight};
+use self::clusters::TargetFlags;
 
 /// Runs a tenant Kubernetes cluster's pods on a host cluster, through WebAssembly policies.
 #[derive(Parser)]
@@ -60,7 +57,7 @@ enum Command {
     /// Show both sides of a tenant or of one object, and why something is not on the host
     Status(operations::Status),
     /// Check rights, reachability, address ranges and policies
-    Check(ClusterFlags),
+    Check(TargetFlags),
     /// Get a kubeconfig for a tenant that the chart runs, through a port-forward
     Connect(operations::Connect),
     /// Accept a restored or rebuilt tenant, and give it back its claims
@@ -107,63 +104,6 @@ impl TenantFlags {
         };
         Config::load(self.config.as_deref(), &overrides).map_err(Exit::Usage)
     }
-}
-
-/// The flags of a command that works with live clusters.
-#[derive(Args)]
-struct ClusterFlags {
-    /// The tenant's kubeconfig, with the rights of a cluster admin
-    #[arg(long, value_name = "FILE", env = "PODFERRY_TENANT_KUBECONFIG")]
-    tenant_kubeconfig: Option<PathBuf>,
-    /// The host's kubeconfig [default: the pod's own service account]
-    #[arg(long, value_name = "FILE")]
-    host_kubeconfig: Option<PathBuf>,
-    #[command(flatten)]
-    tenant: TenantFlags,
-}
-
-impl ClusterFlags {
-    async fn load(&self) -> Result<(Arc<Config>, Cluster), Exit> {
-        let config = self.tenant.load(self.tenant_kubeconfig.clone())?;
-        Ok((
-            config,
-            client::connect(&Environment::system(), Side::Host, self.host_kubeconfig.as_deref())
-                .await
-                .map_err(Exit::Usage)?,
-        ))
-    }
-
-    /// The one tenant that the flags mean, and the host.
-    async fn one(&self) -> Result<(TenantConfig, Cluster), Exit> {
-        let (config, host) = self.load().await?;
-        Ok((only(tenants(&config, &host).await?)?, host))
-    }
-
-    /// That tenant as it is now. Nothing is written for it.
-    async fn observe(&self, runtime: &Runtime) -> Result<Arc<Tenant>, Exit> {
-        let (config, host) = self.one().await?;
-        let plan = Plan::load(runtime, config, &host).await.map_err(Exit::Usage)?;
-        plan.observe(host).await.map_err(Exit::Failed)
-    }
-}
-
-/// The tenants that the flags mean, a fleet's Secrets included. Never empty.
-async fn tenants(config: &Arc<Config>, host: &Cluster) -> Result<Vec<TenantConfig>, Exit> {
-    let known = if config.looks_in_secrets() {
-        preflight::version(host).await.map_err(Exit::Failed)?;
-        Roster::open(config, host).await.map_err(Exit::Failed)?.tenants().into_values().collect()
-    } else {
-        config.listed().map_err(Exit::Usage)?
-    };
-    config.choose(known).map_err(Exit::Usage)
-}
-
-/// For a command that deals with one tenant.
-fn only(tenants: Vec<TenantConfig>) -> Result<TenantConfig, Exit> {
-    <[_; 1]>::try_from(tenants).map(|[tenant]| tenant).map_err(|several| {
-        let names = several.iter().map(|config| config.name.as_str()).collect::<Vec<_>>().join(", ");
-        Exit::Usage(anyhow::anyhow!("the config lists several tenants; pick one with --tenant-name: {names}"))
-    })
 }
 
 fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {

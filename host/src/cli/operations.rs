@@ -1,6 +1,6 @@
 //! `podferry status`, `check`, `adopt`, `cleanup` and `connect`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -8,15 +8,18 @@ use std::path::PathBuf;
 use anyhow::Context;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use podferry_engine::client;
-use podferry_model::Names;
+use podferry_engine::sync::Syncer;
+use podferry_pipeline::config::PolicyEntry;
 
-use super::{ClusterFlags, Exit, block_on, print, say};
-use crate::daemon::reload::Reloader;
-use crate::daemon::{self, Plan};
-use crate::operations::check::{self, Grade};
+use super::clusters::{self, Chosen, Loaded, Observed, TargetFlags};
+use super::{Exit, block_on, print, say};
+use crate::modes::Target;
+use crate::operations::check::{self, Finding, Grade};
 use crate::operations::cleanup::Cleanup;
 use crate::operations::connect::Tunnel;
+use crate::operations::health::Health;
 use crate::operations::{adopt, status};
+use crate::sources;
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -27,39 +30,68 @@ pub struct Status {
     #[arg(short, long, value_name = "NS", default_value = "default")]
     namespace: String,
     #[command(flatten)]
-    clusters: ClusterFlags,
+    target: TargetFlags,
 }
 
 pub fn status(options: Status) -> Result<(), Exit> {
     block_on(async {
-        let tenant = options.clusters.observe(&super::runtime()?).await?;
-        let Some(object) = &options.object else { return print(&status::of_tenant(&tenant).await) };
-        let key = status::find(&tenant, object, &options.namespace).await.map_err(Exit::Failed)?;
-        print(&status::of_object(&tenant, &key).await)
+        let Observed { syncer, missing_rights, lease } = options.target.observe(&super::runtime()?).await?;
+        let Syncer { reader, translator, .. } = &syncer;
+        let Some(object) = &options.object else {
+            let health = Health::assess(reader, &missing_rights, &lease).await;
+            return print(&status::of_tenant(reader, translator, &health).await);
+        };
+        let key = status::find(reader, object, &options.namespace).await.map_err(Exit::Failed)?;
+        print(&status::of_object(reader, translator, &key).await)
     })
 }
 
-pub fn check(flags: ClusterFlags) -> Result<(), Exit> {
+pub fn check(flags: TargetFlags) -> Result<(), Exit> {
     block_on(async {
-        let ((config, host), runtime) = (flags.load().await?, super::runtime()?);
-        let mut outcome = Ok(());
-        for tenant in super::tenants(&config, &host).await? {
-            let plan = Plan::load(&runtime, tenant, &host).await.map_err(Exit::Usage)?;
-            print(&format!("Tenant {}\n", plan.config.name))?;
-            for (grade, text) in check::check(&plan, &host).await {
-                let label = match grade {
-                    Grade::Ok => "ok",
-                    Grade::Warning => "warn",
-                    Grade::Failure => "FAIL",
-                };
-                print(&format!("  {label:<5} {text}\n"))?;
-                if grade == Grade::Failure {
-                    outcome = Err(Exit::Refused);
-                }
-            }
+        let runtime = super::runtime()?;
+        let check = async |target: anyhow::Result<Target>| {
+            let Loaded { host, tenant, pipeline, lease } = clusters::load(&runtime, target?).await?;
+            anyhow::Ok(check::check(&host, tenant, pipeline, &lease).await)
+        };
+        if let Some(target) = flags.k3k().await? {
+            let name = target.names.tenant.clone();
+            return show(&name, &check(Ok(target)).await.map_err(Exit::Usage)?);
         }
-        outcome
+        let (config, host) = flags.clusters.load().await?;
+        let Chosen { configs, problems } = flags.clusters.choose(&config, &host).await?;
+        let mut entry_findings: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (name, problem) in problems {
+            entry_findings.entry(name).or_default().push(check::graded(problem));
+        }
+        let is_alone = configs.len() == 1 && entry_findings.is_empty();
+        let mut outcome = Ok(());
+        for config in configs {
+            let name = config.name.clone();
+            let mut findings = match check(Target::of(config, host.clone()).await).await {
+                Ok(findings) => findings,
+                Err(error) if is_alone => return Err(Exit::Usage(error)),
+                Err(error) => vec![(Grade::Failure, format!("{error:#}"))],
+            };
+            for finding in entry_findings.remove(&name).unwrap_or_default() {
+                findings.extend((!findings.contains(&finding)).then_some(finding));
+            }
+            outcome = show(&name, &findings).and(outcome);
+        }
+        entry_findings.iter().fold(outcome, |outcome, (name, findings)| show(name, findings).and(outcome))
     })
+}
+
+fn show(tenant: &str, findings: &[Finding]) -> Result<(), Exit> {
+    print(&format!("Tenant {tenant}\n"))?;
+    for (grade, text) in findings {
+        let label = match grade {
+            Grade::Ok => "ok",
+            Grade::Warning => "warn",
+            Grade::Failure => "FAIL",
+        };
+        print(&format!("  {label:<5} {}\n", text.replace(char::is_control, " ")))?;
+    }
+    if findings.iter().any(|(grade, _)| *grade == Grade::Failure) { Err(Exit::Refused) } else { Ok(()) }
 }
 
 #[derive(clap::Args)]
@@ -68,14 +100,17 @@ pub struct Adopt {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    clusters: ClusterFlags,
+    target: TargetFlags,
 }
 
 pub fn adopt(options: Adopt) -> Result<(), Exit> {
     block_on(async {
-        let tenant = options.clusters.observe(&super::runtime()?).await?;
+        let Observed { syncer, lease, .. } = options.target.observe(&super::runtime()?).await?;
         let report = |line: &str| drop(print(&format!("{line}\n")));
-        match adopt::adopt(&tenant, options.dry_run, &report).await.map_err(Exit::Failed)? {
+        match adopt::adopt(&syncer.reader, &syncer.host, &syncer.tenant, &lease, options.dry_run, &report)
+            .await
+            .map_err(Exit::Failed)?
+        {
             0 => say("note", "there is nothing to adopt"),
             _ if options.dry_run => say("note", "this was a dry run, and nothing has changed"),
             _ => {}
@@ -96,32 +131,31 @@ pub struct CleanupOptions {
     #[arg(long, value_name = "NAME")]
     release: Option<String>,
     #[command(flatten)]
-    clusters: ClusterFlags,
+    target: TargetFlags,
 }
 
 pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
-    let flags = &options.clusters;
     block_on(async {
-        let (config, host) = flags.one().await?;
-        let host_namespace = daemon::host_namespace(&config, &host).map_err(Exit::Usage)?;
-        // Only a config can name a policy that adds kinds.
-        let kinds = match flags.tenant.config {
-            Some(_) => Reloader::load(&super::runtime()?, &config, &host, &host_namespace)
-                .await
-                .map_err(Exit::Usage)?
-                .pipeline()
-                .kinds(),
-            None => BTreeSet::new(),
+        let Target { host, tenant, has_kubeconfig, config, names, lease } = options.target.target().await?;
+        // Only a config can name a policy that adds kinds. A k3k cluster may have lost its own already.
+        let kinds = match config {
+            Ok(config) if config.settings.policies.iter().any(|entry| entry.source != PolicyEntry::DEFAULTS) => {
+                sources::load(&super::runtime()?, &config, &host, &names).await.map_err(Exit::Usage)?.kinds()
+            }
+            Err(error) if options.target.clusters.tenant.config.is_some() => return Err(Exit::Usage(error)),
+            _ => BTreeSet::new(),
         };
-        let has_kubeconfig = config.kubeconfig.is_some() || config.secret.is_some();
-        let tenant =
-            if has_kubeconfig { Some(daemon::connect(host.env(), &config).await.map_err(Exit::Usage)?) } else { None };
+        let tenant = has_kubeconfig.then_some(tenant).transpose().map_err(Exit::Usage)?;
         let cleanup = Cleanup {
-            names: &Names::new(&config.name, &host_namespace),
+            names: &names,
+            lease: &lease,
             with_claims: options.claims,
             is_dry_run: options.dry_run,
             report: &|line| drop(print(&format!("{line}\n"))),
         };
+        if let Some(tenant) = &tenant {
+            cleanup.await_no_leader_in(tenant).await.map_err(Exit::Failed)?;
+        }
         cleanup.host(&host, &kinds).await.map_err(Exit::Failed)?;
         if let Some(release) = &options.release {
             cleanup.fence(&host, release).await.map_err(Exit::Failed)?;

@@ -4,14 +4,15 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use podferry_engine::sync::Syncer;
 use podferry_model::{Key, kind};
 use podferry_pipeline::preview::{Comparison, Effect, Explanation, Guard};
 use podferry_pipeline::translate::offline::Offline;
 use serde_json::json;
 
+use super::clusters::{self, TargetFlags};
 use super::paint::{Colour, change_lines, paint};
-use super::{ClusterFlags, Exit, block_on, print, translate};
-use crate::daemon::reload::Reloader;
+use super::{Exit, block_on, print, translate};
 use crate::operations::{preview, status};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -32,14 +33,14 @@ pub struct Explain {
     #[arg(short, long = "filename", value_name = "FILE", num_args = 1..)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    clusters: ClusterFlags,
+    target: TargetFlags,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub fn explain(options: Explain) -> Result<(), Exit> {
     let Some(object) = &options.object else {
-        let (pipeline, inputs) = translate::load(&options.files, &options.clusters.tenant)?;
+        let (pipeline, inputs) = translate::load(&options.files, &options.target.clusters.tenant)?;
         let (offline, synced) = (Offline::new(&pipeline, &inputs), pipeline.kinds());
         let mut explanations = Vec::new();
         for input in inputs.iter().filter(|input| input.key.kind != kind::NAMESPACE) {
@@ -52,9 +53,9 @@ pub fn explain(options: Explain) -> Result<(), Exit> {
         return show(&explanations, options.output);
     };
     block_on(async {
-        let tenant = options.clusters.observe(&super::runtime()?).await?;
-        let key = status::find(&tenant, object, &options.namespace).await.map_err(Exit::Failed)?;
-        show(&[preview::explain(&tenant, &key).await.map_err(Exit::Failed)?], options.output)
+        let Syncer { reader, translator, .. } = options.target.observe(&super::runtime()?).await?.syncer;
+        let key = status::find(&reader, object, &options.namespace).await.map_err(Exit::Failed)?;
+        show(&[preview::explain(&reader, &translator, &key).await.map_err(Exit::Failed)?], options.output)
     })
 }
 
@@ -115,26 +116,25 @@ pub struct Diff {
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
     #[command(flatten)]
-    clusters: ClusterFlags,
+    target: TargetFlags,
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub fn diff(mut options: Diff) -> Result<(), Exit> {
-    if options.clusters.tenant.config.is_none() {
+    if options.target.clusters.tenant.config.is_none() {
         return Err(Exit::Usage(anyhow!("name the new config with --config")));
     }
     block_on(async {
         let runtime = super::runtime()?;
-        let tenant = options.clusters.observe(&runtime).await?;
+        let Syncer { reader, translator, .. } = options.target.observe(&runtime).await?.syncer;
         let mut old = None;
         if let Some(file) = options.from {
-            options.clusters.tenant.config = Some(file);
-            let (config, _) = options.clusters.one().await?;
-            let loaded = Reloader::load(&runtime, &config, &tenant.host.cluster, &tenant.host_namespace).await;
-            old = Some(loaded.map_err(Exit::Usage)?.pipeline());
+            options.target.clusters.tenant.config = Some(file);
+            let loaded = clusters::load(&runtime, options.target.target().await?).await;
+            old = Some(loaded.map_err(Exit::Usage)?.pipeline);
         }
-        let (compared, differences) = preview::diff(&tenant, old).await.map_err(Exit::Failed)?;
+        let (compared, differences) = preview::diff(&reader, &translator, old).await.map_err(Exit::Failed)?;
         print(&match options.output {
             Format::Json => format!("{:#}\n", json!({"compared": compared, "objects": differences})),
             Format::Text => {

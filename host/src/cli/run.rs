@@ -8,9 +8,11 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{ClusterFlags, Exit, block_on};
+use super::clusters::ClusterFlags;
+use super::{Exit, block_on};
 use crate::control_plane::{self, Keeper, Step};
-use crate::daemon::{Fleet, Plan};
+use crate::modes::fleet::Fleet;
+use crate::modes::standalone::Standalone;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,7 +42,7 @@ pub fn run(options: Options) -> Result<(), Exit> {
         }
         let runtime = super::runtime()?;
         let ports = async {
-            let advertise = futures::future::OptionFuture::from(options.advertise.map(Advertise::resolve));
+            let advertise = futures::future::OptionFuture::from(options.advertise.clone().map(Advertise::resolve));
             stop.run_until_cancelled(advertise).await.map(|advertise| Ports::new(env, options.listen, advertise))
         };
         if config.is_fleet() {
@@ -48,10 +50,10 @@ pub fn run(options: Options) -> Result<(), Exit> {
             let Some(ports) = ports.await else { return Ok(()) };
             fleet.run(ports, stop).await.map_err(Exit::Failed)
         } else {
-            let tenant = super::only(super::tenants(&config, &host).await?)?;
-            let plan = Plan::load(&runtime, tenant, &host).await.map_err(Exit::Usage)?;
+            let tenant = options.clusters.choose(&config, &host).await?.only()?;
+            let standalone = Standalone::prepare(&runtime, tenant, host).await.map_err(Exit::Usage)?;
             let Some(ports) = ports.await else { return Ok(()) };
-            plan.run(host, ports, stop).await.map_err(Exit::Failed)
+            standalone.run(ports, stop).await.map_err(Exit::Failed)
         }
     })
 }

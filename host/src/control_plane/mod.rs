@@ -13,14 +13,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use http::Method;
 use serde_json::{Value, json};
 
 use self::credentials::{ADMIN_KUBECONFIG, Audience};
 use self::keys::{Entries, Keys};
 use self::store::Store;
 pub use self::store::text_data;
-use podferry_engine::client::{self, Cluster, Patch};
+use podferry_engine::client::{self, Patch, Writer};
 use podferry_engine::environment::Environment;
 use podferry_model::{Json, Key, Kind, Side, kind, manifests};
 
@@ -67,7 +66,7 @@ pub enum Step {
 
 pub struct Keeper {
     options: Options,
-    host: Cluster,
+    host: Writer,
     store: Store,
     keys: Entries,
     /// For whom the certificates were last made, and when.
@@ -81,7 +80,7 @@ impl Keeper {
     /// Returns once the control plane's programs have all that they need to start.
     pub async fn start(options: Options, step: Step) -> Result<Self> {
         let host = client::connect(&Environment::system(), Side::Host, None).await?;
-        let secret = Key::new(&kind::SECRET, &host.api.default_namespace, &format!("{}-keys", options.name));
+        let secret = Key::new(&kind::SECRET, host.default_namespace(), &format!("{}-keys", options.name));
         let store = Store { secret, volume: options.data_dir.clone() };
         let keys = store.settle(&host, step, options.service_range.as_deref()).await?;
         let mut keeper = Self { options, host, store, keys, issued: None, published: Value::Null, applied: Vec::new() };
@@ -143,8 +142,7 @@ impl Keeper {
             client::connect(self.host.env(), Side::Tenant, Some(&self.options.pki_dir.join(ADMIN_KUBECONFIG))).await?;
         for object in &objects {
             let key = Key::of(&Kind::of(object)?, object);
-            let path = tenant.api.object_path(&key, "").await? + "?fieldManager=podferry&force=true";
-            let applied = tenant.api.fetch(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await;
+            let applied = tenant.apply_manifest(&key, object).await;
             applied.with_context(|| format!("cannot apply {key}"))?;
         }
         tracing::info!(objects = objects.len(), "applied the chart's manifests");
@@ -153,7 +151,7 @@ impl Keeper {
     }
 
     fn chart_object(&self, kind: &Kind, suffix: &str) -> Key {
-        Key::new(kind, &self.host.api.default_namespace, &format!("{}-{suffix}", self.options.name))
+        Key::new(kind, self.host.default_namespace(), &format!("{}-{suffix}", self.options.name))
     }
 }
 

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use podferry_engine::client::{Cluster, Patch};
+use podferry_engine::client::{Patch, Writer};
 use podferry_model::{Json, Key};
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ pub struct Store {
 
 impl Store {
     /// The keys, once both places hold them. `service_range` overrides detection.
-    pub async fn settle(&self, host: &Cluster, step: Step, service_range: Option<&str>) -> Result<Entries> {
+    pub async fn settle(&self, host: &Writer, step: Step, service_range: Option<&str>) -> Result<Entries> {
         let secret = self.read_secret(host).await?;
         let (in_secret, on_volume) = (text_data(&secret), self.read_copy()?);
         let sources = match step {
@@ -66,7 +66,7 @@ impl Store {
     }
 
     /// Fills the Secret again if it was emptied. One that holds other keys is being restored, and is left alone.
-    pub async fn refill(&self, host: &Cluster, entries: &Entries) -> Result<()> {
+    pub async fn refill(&self, host: &Writer, entries: &Entries) -> Result<()> {
         let secret = self.read_secret(host).await?;
         if text_data(&secret).iter().all(|(name, text)| entries.get(name).is_none_or(|own| own == text)) {
             self.write_secret(host, &secret, entries, false).await?;
@@ -74,13 +74,13 @@ impl Store {
         Ok(())
     }
 
-    async fn read_secret(&self, host: &Cluster) -> Result<Value> {
+    async fn read_secret(&self, host: &Writer) -> Result<Value> {
         host.get(&self.secret)
             .await?
             .with_context(|| format!("the chart's {} is missing; apply the chart again", self.secret))
     }
 
-    async fn write_secret(&self, host: &Cluster, secret: &Value, entries: &Entries, is_replacing: bool) -> Result<()> {
+    async fn write_secret(&self, host: &Writer, secret: &Value, entries: &Entries, is_replacing: bool) -> Result<()> {
         let (held, copied) = (text_data(secret), self.volume.is_some().then_some("true"));
         if entries.iter().all(|(name, text)| held.get(name) == Some(text)) && secret.annotation(COPIED) == copied {
             return Ok(());
@@ -109,7 +109,7 @@ impl Store {
         self.volume.as_deref().map_or(Ok(false), look)
     }
 
-    async fn detect_range(&self, host: &Cluster) -> Result<String> {
+    async fn detect_range(&self, host: &Writer) -> Result<String> {
         let ranges = host.service_ranges(&self.secret.namespace).await?;
         ensure!(!ranges.is_empty(), "the host does not tell its Service range; set controlPlane.serviceCIDR");
         Ok(ranges.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))

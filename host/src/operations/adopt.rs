@@ -2,30 +2,36 @@
 
 use anyhow::{Result, bail};
 use podferry_engine::claims;
-use podferry_engine::client::{Entry, Patch};
-use podferry_engine::sync::Tenant;
-use podferry_model::{Json, Owner, Side, kind, markers};
+use podferry_engine::client::{Entry, Patch, Writer};
+use podferry_engine::supervisor::namesake;
+use podferry_engine::sync::Reader;
+use podferry_model::{Json, Key, Owner, Side, kind, markers};
 use serde_json::json;
 
-use crate::daemon::namesake;
-
 /// Returns how many host objects it changed, or would change. `report` gets a line for each.
-pub async fn adopt(tenant: &Tenant, is_dry_run: bool, report: &dyn Fn(&str)) -> Result<usize> {
-    if namesake::objects(tenant) > 0
-        && let Some(process) = namesake::live_process(tenant).await?
+pub async fn adopt(
+    reader: &Reader,
+    host: &Writer,
+    tenant: &Writer,
+    lease: &Key,
+    is_dry_run: bool,
+    report: &dyn Fn(&str),
+) -> Result<usize> {
+    if namesake::objects(reader) > 0
+        && let Some(process) = namesake::live_process(reader, lease).await?
     {
         bail!("nothing is adopted, as {}", namesake::conflict(&process));
     }
     let mut count = 0;
-    for entry in tenant.kinds().iter().flat_map(|kind| tenant.cache(Side::Host, kind).list("")) {
-        let Some(owner) = tenant.marked_by_name(&entry) else { continue };
-        let original = tenant.cached(Side::Tenant, &owner.key).filter(|original| !original.value().is_terminating());
+    for entry in reader.kinds().iter().flat_map(|kind| reader.cache(Side::Host, kind).list("")) {
+        let Some(owner) = reader.identity.marked_by_name(&entry) else { continue };
+        let original = reader.cached(Side::Tenant, &owner.key).filter(|original| !original.value().is_terminating());
         let heir = original.as_deref().filter(|original| original.key.kind == kind::CLAIM && original.uid != owner.uid);
-        if tenant.owner_of(&entry).is_some() && heir.is_none() {
+        if reader.identity.owner_of(&entry).is_some() && heir.is_none() {
             continue;
         }
 
-        let mut annotations = json!({markers::CLUSTER: tenant.id});
+        let mut annotations = json!({markers::CLUSTER: reader.identity.cluster_uid});
         if let Some(heir) = heir {
             annotations[markers::UID] = json!(heir.uid);
         }
@@ -34,7 +40,7 @@ pub async fn adopt(tenant: &Tenant, is_dry_run: bool, report: &dyn Fn(&str)) -> 
                 claims::set_finalizer(tenant, &heir.value(), true).await?;
             }
             let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-            match tenant.host.cluster.patch(&entry.key, &entry.uid, "", patch).await {
+            match host.patch(&entry.key, &entry.uid, "", patch).await {
                 Err(error) if !error.is_not_found() => return Err(error.into()),
                 _ => {}
             }

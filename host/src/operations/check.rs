@@ -1,12 +1,17 @@
 //! `podferry check`: whether `run` would work, and how well. It changes nothing.
 
-use anyhow::Result;
-use http::{Method, Request};
-use podferry_engine::client::Cluster;
-use podferry_model::{Json, Key, kind};
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use crate::daemon::{Plan, election, preflight};
+use anyhow::Result;
+use podferry_engine::client::{Cluster, DryRun, Writer};
+use podferry_engine::health::{Problem, Severity};
+use podferry_engine::supervisor::{start, uncovered_range};
+use podferry_engine::sync::{Host, Syncer};
+use podferry_model::{Json, Key, kind};
+use podferry_pipeline::translate::Pipeline;
+use serde_json::json;
+
+use super::health::Health;
 
 /// What the host need not grant, and what goes missing without it.
 const OPTIONAL_RIGHTS: &[(&str, &[&str], &str)] = &[
@@ -38,50 +43,60 @@ pub enum Grade {
 
 pub type Finding = (Grade, String);
 
-pub async fn check(plan: &Plan, host: &Cluster) -> Vec<Finding> {
-    let pipeline = plan.pipeline();
+pub fn graded(problem: Problem) -> Finding {
+    (if problem.severity == Severity::Failure { Grade::Failure } else { Grade::Warning }, problem.text)
+}
+
+pub async fn check(host: &Writer, tenant: Writer, pipeline: Arc<Pipeline>, lease: &Key) -> Vec<Finding> {
     let names: Vec<_> = pipeline.chain.links.iter().map(|link| link.policy.name()).collect();
     let mut findings = vec![(Grade::Ok, format!("the policies load and take their settings: {}", names.join(", ")))];
-    if let Err(error) = check_clusters(plan, host, &mut findings).await {
+    if let Err(error) = check_clusters(host, tenant, pipeline, lease, &mut findings).await {
         findings.push((Grade::Failure, format!("{error:#}")));
     }
     findings
 }
 
-async fn check_clusters(plan: &Plan, host: &Cluster, findings: &mut Vec<Finding>) -> Result<()> {
-    let (tenant, namespace) = (plan.connect().await?, &plan.pipeline().names.host_namespace);
+async fn check_clusters(
+    host: &Writer,
+    tenant: Writer,
+    pipeline: Arc<Pipeline>,
+    lease: &Key,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
     for cluster in [host, &tenant] {
-        let version = preflight::version(cluster).await?;
-        findings.push((Grade::Ok, format!("the {} answers at {} ({version})", cluster.api.side, cluster.api.url)));
+        let version = start::version(cluster).await?;
+        findings.push((Grade::Ok, format!("the {} answers at {} ({version})", cluster.side(), cluster.url())));
     }
-    preflight::identity(&tenant, host).await?;
-
-    let (kinds, left_out) = preflight::permitted_kinds(&plan.pipeline(), &tenant, host).await?;
+    let (Syncer { reader, .. }, missing_rights) = start::observe(&Host::new(host.clone()), tenant, pipeline).await?;
+    let (kinds, namespace) = (reader.kinds(), reader.identity.host_namespace());
     let synced: Vec<_> = kinds.iter().map(|kind| kind.name()).collect();
     findings.push((Grade::Ok, format!("the rights suffice for {}", synced.join(", "))));
-    findings.extend(left_out.into_iter().map(|warning| (Grade::Warning, warning)));
     for (resource, verbs, feature) in OPTIONAL_RIGHTS {
-        let missing = host.api.forbidden_verbs("", resource, namespace, verbs).await?.join(", ");
+        let missing = host.forbidden_verbs("", resource, namespace, verbs).await?.join(", ");
         if !missing.is_empty() {
             findings.push((Grade::Warning, format!("no {feature}: podferry may not {missing} {resource} on the host")));
         }
     }
 
     if kinds.contains(&kind::SERVICE) {
-        let ranges = host.service_ranges(namespace).await.unwrap_or_default();
-        findings.push(match preflight::uncovered_range(&tenant, &ranges).await {
+        let ranges = reader.host_facts().service_ranges.unwrap_or_default();
+        findings.push(match uncovered_range(&reader.tenant, &ranges).await {
             Some(problem) => (Grade::Failure, problem),
             None if ranges.is_empty() => (Grade::Warning, "the host does not tell its Service range".to_owned()),
             None => (Grade::Ok, "the tenant's Service range covers the host's".to_owned()),
         });
     }
 
-    findings.push(enforcement(&host.api.request(Method::GET, "/apis", None).await?));
+    findings.push(enforcement(&host.api_groups().await?));
 
-    let lease = host.get(&election::lease_key(&plan.pipeline().names)).await.ok().flatten().unwrap_or_default();
-    let leader = election::holder(&lease);
-    if !leader.is_empty() && plan.pipeline().settings.admission.enabled {
-        findings.push(if reaches_admission(&tenant).await? {
+    let Health { leader, problems } = Health::assess(&reader, &missing_rights, lease).await;
+    for problem in problems {
+        if findings.iter().all(|(_, text)| *text != problem.text) {
+            findings.push(graded(problem));
+        }
+    }
+    if let Some(leader) = leader.filter(|_| reader.pipeline().settings.admission.enabled) {
+        findings.push(if reaches_admission(&reader.tenant).await? {
             (Grade::Ok, format!("{leader} leads, and the tenant's API server reaches podferry"))
         } else {
             (
@@ -94,8 +109,8 @@ async fn check_clusters(plan: &Plan, host: &Cluster, findings: &mut Vec<Finding>
 }
 
 /// An API server stores NetworkPolicies whether or not anything obeys them, so its other groups have to tell.
-fn enforcement(groups: &Value) -> Finding {
-    match ENFORCERS.iter().find(|(group, _)| groups["groups"].find("name", group).is_some()) {
+fn enforcement(groups: &[String]) -> Finding {
+    match ENFORCERS.iter().find(|(group, _)| groups.iter().any(|served| served == group)) {
         Some((_, plugin)) => (Grade::Ok, format!("the host has {plugin}, which enforces NetworkPolicies")),
         None => {
             let problem = "the host shows no network plugin that enforces NetworkPolicies; \
@@ -110,11 +125,12 @@ async fn reaches_admission(tenant: &Cluster) -> Result<bool> {
     let mut pod = json!({"spec": {"containers": [{"name": "never-run", "image": "never-pulled.invalid/none"}]}});
     Key::new(&kind::POD, "kube-system", "podferry-check").write_to(&mut pod);
     pod.set(&["metadata", "labels", "podferry.io/check"], "");
-    let path = tenant.api.collection_path(&kind::POD, pod.namespace()).await? + "?dryRun=All";
-    let request =
-        Request::post(path).header("content-type", "application/json").body(pod.to_string().into_bytes().into())?;
-    let (head, body) = tenant.api.send(request).await?.into_parts();
-    let said = format!("{:?} {:?}", head.headers, body.collect_bytes().await?);
+    let DryRun { stored, mut warnings } = tenant.dry_run(&kind::POD, pod.namespace(), &pod).await;
+    match stored {
+        Err(error) if error.code().is_none() => return Err(error.into()),
+        stored => warnings.extend(stored.err().map(|refusal| refusal.to_string())),
+    }
+    let said = warnings.join(" ");
     Ok(said.contains("these keys are podferry's") || said.contains("admit.podferry.io"))
 }
 
@@ -124,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_host_enforces_policies_only_if_it_has_a_plugin_that_does() {
-        let grade = |group| enforcement(&json!({"groups": [{"name": "networking.k8s.io"}, {"name": group}]})).0;
+        let grade = |group| enforcement(&["networking.k8s.io", group].map(String::from)).0;
         assert!(grade("cilium.io") == Grade::Ok && grade("apps") == Grade::Warning);
     }
 }

@@ -3,35 +3,21 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use http::Method;
 use podferry_engine::claims;
-use podferry_engine::client::{ApiError, Cluster, Deletion, Patch};
+use podferry_engine::client::{ApiError, Deletion, Filter, Patch, Writer};
 use podferry_engine::serving::{admission, kubelet};
+use podferry_engine::supervisor::lease;
 use podferry_model::{Json, Key, Kind, Names, Owner, kind, markers};
 use serde_json::{Value, json};
 use tokio::time::{Duration, Instant, sleep};
-
-use crate::daemon::election;
-
-/// Users before what they use.
-static BUILT_IN: [&Kind; 10] = [
-    &kind::POD,
-    &kind::INGRESS,
-    &kind::DISRUPTION_BUDGET,
-    &kind::NETWORK_POLICY,
-    &kind::ENDPOINT_SLICE,
-    &kind::SERVICE,
-    &kind::CONFIG_MAP,
-    &kind::SECRET,
-    &kind::PRIORITY_CLASS,
-    &kind::CLAIM,
-];
 
 /// Well within the five minutes that Helm gives a hook.
 const PODS_GONE_WITHIN: Duration = Duration::from_secs(120);
 
 pub struct Cleanup<'a> {
     pub names: &'a Names,
+    /// The leader's. It is removed too, unless it is k3k's.
+    pub lease: &'a Key,
     pub with_claims: bool,
     pub is_dry_run: bool,
     /// Gets a line for each object.
@@ -39,10 +25,20 @@ pub struct Cleanup<'a> {
 }
 
 impl Cleanup<'_> {
+    /// For processes that may not use Leases on the host.
+    pub async fn await_no_leader_in(&self, tenant: &Writer) -> Result<()> {
+        match self.await_no_leader(tenant, &lease::fallback_key(self.names)).await {
+            // The host is cleaned up even if the tenant is gone.
+            Err(error) if error.is::<ApiError>() => Ok(()),
+            outcome => outcome.map(drop),
+        }
+    }
+
     /// `kinds` are looked for beside the built-in ones.
-    pub async fn host(&self, host: &Cluster, kinds: &BTreeSet<Kind>) -> Result<()> {
-        let lease = self.await_no_leader(host).await?;
-        for kind in kinds.iter().filter(|kind| !BUILT_IN.contains(kind)).chain(BUILT_IN) {
+    pub async fn host(&self, host: &Writer, kinds: &BTreeSet<Kind>) -> Result<()> {
+        let lease = self.await_no_leader(host, self.lease).await?;
+        let built_in = kind::rows().filter(|(_, row)| row.is_copied).map(|(kind, _)| kind);
+        for kind in kinds.iter().filter(|kind| !kind.row().is_copied).chain(built_in) {
             let objects = match self.list(host, kind, &self.names.host_namespace).await {
                 // What podferry may not list, it could not have made with these rights.
                 Err(error) if *kind != kind::POD && matches!(error.code(), Some(403 | 404)) => {
@@ -60,22 +56,24 @@ impl Cleanup<'_> {
                 }
             }
         }
-        if let Some(lease) = lease {
+        if let Some(lease) = lease.filter(|_| *self.lease == lease::key(self.names)) {
             self.delete(host, &kind::LEASE, &lease).await?;
         }
         Ok(())
     }
 
     /// Removes the NetworkPolicies that Helm has kept of a release, unless pods that they fence remain.
-    pub async fn fence(&self, host: &Cluster, release: &str) -> Result<()> {
+    pub async fn fence(&self, host: &Writer, release: &str) -> Result<()> {
         let namespace = &self.names.host_namespace;
-        let path = host.api.collection_path(&kind::NETWORK_POLICY, namespace).await?;
-        let mut fence = match host.api.request(Method::GET, &path, None).await {
+        let (labels, mut fence) = (format!("podferry.io/release={release}"), Vec::new());
+        match host
+            .list(&kind::NETWORK_POLICY, namespace, Filter::labels(&labels), |policy| fence.push(policy.fields))
+            .await
+        {
             // A release without this right had no fence.
-            Err(error) if error.code() == Some(403) => return Ok(()),
-            listed => listed?["items"].items().to_vec(),
-        };
-        fence.retain(|policy| policy.label("podferry.io/release") == Some(release));
+            Err(error) if error.is_forbidden() => return Ok(()),
+            listed => listed?,
+        }
         let deadline = Instant::now() + PODS_GONE_WITHIN;
         while !self.is_dry_run && !fence.is_empty() && !self.list(host, &kind::POD, namespace).await?.is_empty() {
             if Instant::now() > deadline {
@@ -91,18 +89,21 @@ impl Cleanup<'_> {
     }
 
     /// Takes away what would hold up a tenant that lives on without podferry.
-    pub async fn tenant(&self, tenant: &Cluster) -> Result<()> {
+    pub async fn tenant(&self, tenant: &Writer) -> Result<()> {
         if let Some(webhook) = tenant.get(&admission::registration_key()).await? {
             self.delete(tenant, &kind::WEBHOOKS, &webhook).await?;
         }
         if let Some(metrics) = kubelet::registered_metrics_api(tenant).await? {
             self.delete(tenant, &kind::API_SERVICE, &metrics).await?;
         }
+        if let Some(lease) = tenant.get(&lease::fallback_key(self.names)).await? {
+            self.delete(tenant, &kind::LEASE, &lease).await?;
+        }
         for node in self.list(tenant, &kind::NODE, "").await? {
             self.delete(tenant, &kind::NODE, &node).await?;
         }
         let mut claims = Vec::new();
-        tenant.api.list(&kind::CLAIM, "", "", |claim| claims.push(claim.fields)).await?;
+        tenant.list(&kind::CLAIM, "", Filter::default(), |claim| claims.push(claim.fields)).await?;
         for claim in &claims {
             let (key, finalizers) = (Key::of(&kind::CLAIM, claim), claim["metadata"]["finalizers"].items());
             let others: Vec<_> = finalizers.iter().filter(|finalizer| *finalizer != claims::FINALIZER).collect();
@@ -119,7 +120,7 @@ impl Cleanup<'_> {
     }
 
     /// The host's volume for one that the tenant made. It says `Retain`, so the data stays at its source.
-    async fn delete_source(&self, host: &Cluster, claim: &Value) -> Result<(), ApiError> {
+    async fn delete_source(&self, host: &Writer, claim: &Value) -> Result<(), ApiError> {
         match claims::source_of(host, self.names, claim).await? {
             Some(volume) => self.delete(host, &kind::VOLUME, &volume).await,
             None => Ok(()),
@@ -127,35 +128,31 @@ impl Cleanup<'_> {
     }
 
     /// A running podferry would put everything back, or fail the tenant's pods.
-    async fn await_no_leader(&self, host: &Cluster) -> Result<Option<Value>> {
-        let (key, start) = (election::lease_key(self.names), Instant::now());
-        let mut since = start;
-        let mut lease = match host.get(&key).await {
-            Err(error) if error.code() == Some(403) => None,
-            lease => lease?,
+    async fn await_no_leader(&self, cluster: &Writer, key: &Key) -> Result<Option<Value>> {
+        let start = Instant::now();
+        let mut unchanged_since = start;
+        let mut latest = match cluster.get(key).await {
+            Err(error) if error.is_forbidden() => None,
+            found => found?,
         };
-        while let Some(held) = lease.clone().filter(|lease| !self.is_dry_run && !election::holder(lease).is_empty()) {
-            if since.elapsed() > election::DURATION {
-                break;
-            }
+        while let Some(held) =
+            latest.clone().filter(|_| !self.is_dry_run && unchanged_since.elapsed() <= lease::DURATION)
+        {
+            let Some(holder) = lease::holder(&held) else { break };
             sleep(Duration::from_secs(1)).await;
-            lease = host.get(&key).await?;
-            if lease.as_ref() != Some(&held) {
-                since = Instant::now();
+            latest = cluster.get(key).await?;
+            if latest.as_ref() != Some(&held) {
+                unchanged_since = Instant::now();
                 // One that is just stopping may renew once more.
-                ensure!(
-                    start.elapsed() < election::DURATION / 2,
-                    "{} still serves this tenant; stop it first",
-                    election::holder(&held)
-                );
+                ensure!(start.elapsed() < lease::DURATION / 2, "{holder} still serves this tenant; stop it first");
             }
         }
-        Ok(lease)
+        Ok(latest)
     }
 
-    async fn list(&self, cluster: &Cluster, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
+    async fn list(&self, cluster: &Writer, kind: &Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
         let (selector, mut listed) = (format!("{}={}", markers::TENANT, self.names.tenant), Vec::new());
-        cluster.api.list(kind, namespace, &selector, |object| listed.extend(object.whole())).await?;
+        cluster.list(kind, namespace, Filter::labels(&selector), |object| listed.extend(object.whole())).await?;
         Ok(listed)
     }
 
@@ -164,12 +161,12 @@ impl Cleanup<'_> {
         Owner::read(kind, object).is_some_and(|owner| self.names.owns(&owner, &Key::of(kind, object), has_place_marker))
     }
 
-    async fn delete(&self, cluster: &Cluster, kind: &Kind, object: &Value) -> Result<(), ApiError> {
+    async fn delete(&self, cluster: &Writer, kind: &Kind, object: &Value) -> Result<(), ApiError> {
         let key = Key::of(kind, object);
         if !self.is_dry_run {
             cluster.delete(&key, Deletion::of(object.uid())).await?;
         }
-        (self.report)(&format!("{} the {}'s {key}", self.verb(), cluster.api.side));
+        (self.report)(&format!("{} the {}'s {key}", self.verb(), cluster.side()));
         Ok(())
     }
 

@@ -4,5 +4,6 @@ pub mod adopt;
 pub mod check;
 pub mod cleanup;
 pub mod connect;
+pub mod health;
 pub mod preview;
 pub mod status;

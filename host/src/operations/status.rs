@@ -4,27 +4,14 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http::Method;
 use podferry_engine::claims;
-use podferry_engine::client::{Entry, Tag};
-use podferry_engine::sync::{Tenant, kubernetes_service};
+use podferry_engine::client::{Entry, Filter, Tag};
+use podferry_engine::sync::{Reader, Translator, kubernetes_service};
 use podferry_model::{Json, Key, Kind, Owner, Side, kind, markers};
 use podferry_pipeline::translate::Halt;
 use serde_json::Value;
 
-use crate::daemon::election;
-
-/// The names by which kubectl knows kinds, beside the singular and the plural.
-static SHORT_NAMES: &[(&str, &Kind)] = &[
-    ("po", &kind::POD),
-    ("cm", &kind::CONFIG_MAP),
-    ("svc", &kind::SERVICE),
-    ("pvc", &kind::CLAIM),
-    ("ing", &kind::INGRESS),
-    ("pc", &kind::PRIORITY_CLASS),
-    ("netpol", &kind::NETWORK_POLICY),
-    ("pdb", &kind::DISRUPTION_BUDGET),
-];
+use super::health::Health;
 
 enum Standing {
     Synced,
@@ -34,14 +21,14 @@ enum Standing {
 }
 
 /// The tenant object that `KIND/NAME` means: by its own name in `namespace`, or by the name of a host object.
-pub async fn find(tenant: &Tenant, object: &str, namespace: &str) -> Result<Key> {
+pub async fn find(reader: &Reader, object: &str, namespace: &str) -> Result<Key> {
     let (word, name) =
         object.split_once('/').with_context(|| format!("write {object:?} as KIND/NAME, such as pod/web"))?;
     let word = word.split('.').next().unwrap_or_default().to_lowercase();
-    let (synced, mut found) = (tenant.kinds(), None);
+    let (synced, mut found) = (reader.kinds(), None);
     for kind in synced.iter() {
-        let Ok(resource) = tenant.cluster.api.resource(kind).await else { continue };
-        if word == kind.name().to_lowercase() || word == resource.plural || SHORT_NAMES.contains(&(&word, kind)) {
+        let Ok(resource) = reader.tenant.resource(kind).await else { continue };
+        if word == kind.name().to_lowercase() || word == resource.plural || kind.row().short_name == Some(&word) {
             found = Some((kind, resource.namespaced));
         }
     }
@@ -50,53 +37,58 @@ pub async fn find(tenant: &Tenant, object: &str, namespace: &str) -> Result<Key>
 
     let within = |namespace| Key::new(kind, if namespaced { namespace } else { "" }, name);
     let key = within(namespace);
-    if tenant.cached(Side::Tenant, &key).is_some() || tenant.copy_of(&key).is_some() {
+    if reader.cached(Side::Tenant, &key).is_some() || reader.copy_of(&key).is_some() {
         return Ok(key);
     }
-    let on_host = tenant.cached(Side::Host, &within(&tenant.host_namespace));
-    let owner = on_host.as_deref().and_then(|entry| tenant.owner_of(entry));
+    let on_host = reader.cached(Side::Host, &within(reader.identity.host_namespace()));
+    let owner = on_host.as_deref().and_then(|entry| reader.identity.owner_of(entry));
     owner.map(|owner| owner.key.clone()).with_context(|| format!("neither the tenant nor the host has {key}"))
 }
 
-pub async fn of_tenant(tenant: &Tenant) -> String {
-    let lease = tenant.host.cluster.get(&election::lease_key(&tenant.pipeline().names)).await.ok().flatten();
-    let leader = lease.as_ref().map(election::holder).filter(|holder| !holder.is_empty()).unwrap_or("none");
+pub async fn of_tenant(reader: &Reader, translator: &Translator, health: &Health) -> String {
+    let identity = &reader.identity;
+    let leader = health.leader.as_deref().unwrap_or("none");
     let mut text = format!(
         "Tenant:          {}\nHost namespace:  {}\nLeader:          {leader}\n",
-        tenant.name, tenant.host_namespace
+        identity.name,
+        identity.host_namespace()
     );
+    let _ = writeln!(text, "Health:          {}", health.summary());
+    for problem in &health.problems {
+        let _ = writeln!(text, "  {}: {}", problem.severity.name(), one_line(&problem.text));
+    }
     let _ = writeln!(text, "\n{:<24}{:>8}{:>8}{:>9}", "KIND", "TENANT", "HOST", "WAITING");
     let mut problems = Vec::new();
-    for kind in tenant.kinds().iter() {
-        let (originals, before) = (tenant.cache(Side::Tenant, kind).list(""), problems.len());
+    for kind in reader.kinds().iter() {
+        let (originals, before) = (reader.cache(Side::Tenant, kind).list(""), problems.len());
         for original in &originals {
-            if let Standing::Waits(why) = standing(tenant, original).await {
+            if let Standing::Waits(why) = standing(reader, translator, original).await {
                 problems.push(format!("{}: {why}", original.key));
             }
         }
         let waiting = problems.len() - before;
-        let mut copies = tenant.cache(Side::Host, kind).list("");
+        let mut copies = reader.cache(Side::Host, kind).list("");
         if *kind == kind::CLAIM {
-            let kept = copies.iter().filter(|held| is_kept(tenant, held));
-            problems.extend(kept.map(|held| claims::describe_kept(tenant, held)));
+            let kept = copies.iter().filter(|held| is_kept(reader, held));
+            problems.extend(kept.map(|held| claims::describe_kept(reader, held)));
         }
-        copies.retain(|copy| tenant.owner_of(copy).is_some_and(|owner| !owner.is_companion));
+        copies.retain(|copy| reader.identity.owner_of(copy).is_some_and(|owner| !owner.is_companion));
         let _ = writeln!(text, "{:<24}{:>8}{:>8}{waiting:>9}", kind.name(), originals.len(), copies.len());
-        let orphans = copies.iter().filter(|copy| *kind != kind::CLAIM && !has_original(tenant, copy));
+        let orphans = copies.iter().filter(|copy| *kind != kind::CLAIM && !has_original(reader, copy));
         problems.extend(orphans.map(|copy| format!("{} on the host has no tenant object", copy.key)));
     }
     problems.iter().fold(text, |text, problem| format!("{text}\n{}", one_line(problem))).trim_end().to_owned() + "\n"
 }
 
-pub async fn of_object(tenant: &Tenant, key: &Key) -> String {
-    let (original, mut copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
+pub async fn of_object(reader: &Reader, translator: &Translator, key: &Key) -> String {
+    let (original, mut copy) = (reader.cached(Side::Tenant, key), reader.copy_of(key));
     if key.kind == kind::VOLUME {
-        copy = tenant.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&tenant.name, key)).pop();
+        copy = reader.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&reader.identity.name, key)).pop();
     }
     let state = match (&original, &copy) {
-        (_, Some(held)) if is_kept(tenant, held) => claims::describe_kept(tenant, held),
-        (Some(original), _) => match standing(tenant, original).await {
-            Standing::Synced => last_warning(tenant, original)
+        (_, Some(held)) if is_kept(reader, held) => claims::describe_kept(reader, held),
+        (Some(original), _) => match standing(reader, translator, original).await {
+            Standing::Synced => last_warning(reader, original)
                 .await
                 .map_or("synced".to_owned(), |why| format!("synced; last warning: {why}")),
             Standing::Stays(why) => format!("stays in the tenant: {why}"),
@@ -116,36 +108,38 @@ fn describe(entry: Option<Arc<Entry>>) -> String {
 }
 
 /// Whether a host object is a claim that holds data for no claim of the tenant's.
-fn is_kept(tenant: &Tenant, held: &Entry) -> bool {
-    let is_unused = |owner: &Owner| owner.is_companion || !has_original(tenant, held);
-    held.key.kind == kind::CLAIM && tenant.owner_of(held).is_some_and(is_unused) && !held.value().is_terminating()
+fn is_kept(reader: &Reader, held: &Entry) -> bool {
+    let is_unused = |owner: &Owner| owner.is_companion || !has_original(reader, held);
+    held.key.kind == kind::CLAIM
+        && reader.identity.owner_of(held).is_some_and(is_unused)
+        && !held.value().is_terminating()
 }
 
-fn has_original(tenant: &Tenant, copy: &Entry) -> bool {
-    let owner = tenant.owner_of(copy);
-    owner.is_some_and(|owner| tenant.cached(Side::Tenant, &owner.key).is_some_and(|original| original.uid == owner.uid))
+fn has_original(reader: &Reader, copy: &Entry) -> bool {
+    let owner = reader.identity.owner_of(copy);
+    owner.is_some_and(|owner| reader.cached(Side::Tenant, &owner.key).is_some_and(|original| original.uid == owner.uid))
 }
 
-async fn standing(tenant: &Tenant, original: &Entry) -> Standing {
-    let (pipeline, key, object) = (tenant.pipeline(), &original.key, original.value());
+async fn standing(reader: &Reader, translator: &Translator, original: &Entry) -> Standing {
+    let (pipeline, key, object) = (reader.pipeline(), &original.key, original.value());
     let (sync, stays) = (&pipeline.settings.sync, |why: &str| Standing::Stays(why.to_owned()));
-    if tenant.copy_of(key).is_some_and(|copy| has_original(tenant, &copy)) {
+    if reader.copy_of(key).is_some_and(|copy| has_original(reader, &copy)) {
         return Standing::Synced;
     } else if *key == kubernetes_service() || markers::is_imported(&object) {
         return stays("it stands for something on the host");
     } else if !sync.selects(&key.kind, &object) {
         return stays("the selector of its kind does not match");
-    } else if sync.is_on_demand(&key.kind) && !tenant.is_needed(&pipeline.names.copy(key)) {
+    } else if sync.is_on_demand(&key.kind) && !reader.is_named(&pipeline.names.copy(key)) {
         return stays("nothing on the host names it");
     }
 
     let (kind, input) = (key.kind.clone(), object.clone());
-    match tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind, &input, around)).await.object {
+    match translator.preview(move |pipeline, around| pipeline.to_host(&kind, &input, around)).await.object {
         Err(Halt::Skip(why)) => Standing::Stays(why),
         Err(halt) => Standing::Waits(halt.to_string()),
         Ok(_) if key.kind == kind::POD && object.is_finished() => stays("it has ended"),
         Ok(_) => Standing::Waits(
-            last_warning(tenant, original).await.unwrap_or_else(|| silent_cause(key, &object).to_owned()),
+            last_warning(reader, original).await.unwrap_or_else(|| silent_cause(key, &object).to_owned()),
         ),
     }
 }
@@ -161,10 +155,12 @@ fn silent_cause(key: &Key, object: &Value) -> &'static str {
     }
 }
 
-async fn last_warning(tenant: &Tenant, original: &Entry) -> Option<String> {
-    let path = format!("/api/v1/events?fieldSelector=type%3DWarning,involvedObject.uid%3D{}", original.uid);
-    let events = tenant.cluster.api.request(Method::GET, &path, None).await.ok()?;
-    let obstacles = events["items"].items().iter().filter(|event| event["reason"] != "PolicyWarning");
+async fn last_warning(reader: &Reader, original: &Entry) -> Option<String> {
+    let fields = format!("type=Warning,involvedObject.uid={}", original.uid);
+    let mut events = Vec::new();
+    let filter = Filter { fields: Some(&fields), ..Filter::default() };
+    reader.tenant.list(&kind::EVENT, "", filter, |event| events.push(event.fields)).await.ok()?;
+    let obstacles = events.iter().filter(|event| event["reason"] != "PolicyWarning");
     obstacles.max_by_key(|event| event["lastTimestamp"].text()).map(|event| event["message"].text().to_owned())
 }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use podferry_engine::client::Cluster;
-use podferry_model::{Json, Key, kind, markers};
+use podferry_model::{Json, Key, Names, kind, markers};
 use podferry_pipeline::config::{PolicyEntry, TenantConfig};
 use podferry_pipeline::policy::{Modules, Runtime, builtin_modules};
 use podferry_pipeline::translate::Pipeline;
@@ -37,17 +37,18 @@ pub fn load_offline(runtime: &Runtime, config: &TenantConfig, host_namespace: &s
 }
 
 /// Tenants take turns only at compiling, so that a slow registry holds up none but those that name it.
-pub async fn load(runtime: &Runtime, config: &TenantConfig, host: &Cluster, host_namespace: &str) -> Result<Pipeline> {
+pub async fn load(runtime: &Runtime, config: &TenantConfig, host: &Cluster, names: &Names) -> Result<Pipeline> {
     let mut modules = Vec::new();
     for (index, entry) in config.entries() {
-        let fetched = fetch(runtime, entry, &config.base_dir, host, host_namespace).await;
+        let fetched = fetch(runtime, entry, &config.base_dir, host, &names.host_namespace).await;
         modules.push(fetched.with_context(|| entry.describe(index))?);
     }
-    let (runtime, config, host_namespace) = (runtime.clone(), config.clone(), host_namespace.to_owned());
+    let (runtime, config, names) = (runtime.clone(), config.clone(), names.clone());
     let turn = host.env().loading.clone().lock_owned().await;
     let compile = move || {
         let _turn = turn;
-        Pipeline::new(&runtime, &config, &host_namespace, modules)
+        let pipeline = Pipeline::new(&runtime, &config, &names.host_namespace, modules)?;
+        Ok(Pipeline { names, ..pipeline })
     };
     host.env().compute(compile).await?
 }
@@ -112,6 +113,11 @@ impl<'a> Source<'a> {
             ensure!(!text.is_empty() && !text.contains("://"), "write a path, builtin:, configmap:// or oci://");
             Self::Path(base_dir.join(text))
         })
+    }
+
+    /// Whether it takes another server's answer.
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::ConfigMap { .. } | Self::Oci(_))
     }
 
     /// The files that it is read from.

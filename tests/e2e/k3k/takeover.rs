@@ -19,7 +19,7 @@ fn assert_untouched(k3k: &K3k, before: &[Value]) {
 }
 
 fn leader(cluster: &Cluster) -> String {
-    text(&cluster.get("lease/c1")["spec"]["holderIdentity"]).trim_end_matches("_podferry").to_owned()
+    text(&cluster.get("lease/c1")["spec"]["holderIdentity"]).split("_podferry").next().unwrap().to_owned()
 }
 
 #[test]

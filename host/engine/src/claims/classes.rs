@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use http::Method;
 use podferry_model::{Json, Key, Side, kind, markers};
 use podferry_pipeline::translate::volumes;
 use serde_json::{Value, json};
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 use crate::client::Tag;
 use crate::from_host::imports::{hide, show};
 use crate::from_host::shown::{is_shown, repeat};
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Reader, Syncer};
 
 /// The forerunner of `spec.storageClassName`, which it still overrides.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
@@ -25,37 +24,36 @@ pub(super) fn binds_late(class: &Value) -> bool {
     class["volumeBindingMode"] == "WaitForFirstConsumer"
 }
 
-fn are_known(tenant: &Tenant) -> bool {
-    tenant.pipeline().settings.sync.is_enabled(&kind::STORAGE_CLASS)
-        && tenant.cache(Side::Host, &kind::STORAGE_CLASS).is_ready()
+fn are_known(reader: &Reader) -> bool {
+    reader.pipeline().settings.sync.is_enabled(&kind::STORAGE_CLASS)
+        && reader.cache(Side::Host, &kind::STORAGE_CLASS).is_ready()
 }
 
-fn find(tenant: &Tenant, side: Side, name: Option<&str>) -> Option<Value> {
-    let name = name.filter(|_| side == Side::Tenant || are_known(tenant))?;
-    tenant.cached(side, &Key::global(&kind::STORAGE_CLASS, name)).map(|class| class.value())
+fn find(reader: &Reader, side: Side, name: Option<&str>) -> Option<Value> {
+    let name = name.filter(|_| side == Side::Tenant || are_known(reader))?;
+    reader.cached(side, &Key::global(&kind::STORAGE_CLASS, name)).map(|class| class.value())
 }
 
 /// The tenant's class of this name and the class of the copy, each null if unknown.
-pub(super) fn behind(tenant: &Tenant, name: Option<&str>, copy: &Value) -> [Value; 2] {
-    [find(tenant, Side::Tenant, name), find(tenant, Side::Host, of(copy))].map(Option::unwrap_or_default)
+pub(super) fn behind(syncer: &Syncer, name: Option<&str>, copy: &Value) -> [Value; 2] {
+    [find(&syncer.reader, Side::Tenant, name), find(&syncer.reader, Side::Host, of(copy))]
+        .map(Option::unwrap_or_default)
 }
 
 /// On a host without a default class, a claim without a class would bind any volume that has none. So its copy selects
 /// those that the host's admin has labelled for this tenant.
-pub(super) async fn confine_if_classless(tenant: &Tenant, claim: &Value, copy: &mut Value) -> Result<(), Failure> {
-    let open = tenant.pipeline().settings.guard.allow_in(Some(claim.namespace())).storage_classes;
+pub(super) async fn confine_if_classless(syncer: &Syncer, claim: &Value, copy: &mut Value) -> Result<(), Failure> {
+    let open = syncer.reader.pipeline().settings.guard.allow_in(Some(claim.namespace())).storage_classes;
     if of(copy).is_some() || open.iter().any(String::is_empty) {
         return Ok(());
     }
     // A dry run tells the default without the right to read classes.
-    let api = &tenant.host.cluster.api;
-    let path = api.collection_path(&kind::CLAIM, &tenant.host_namespace).await? + "?dryRun=All";
-    let stored = match api.request(Method::POST, &path, Some(copy)).await {
+    let stored = match syncer.host.dry_run(&kind::CLAIM, syncer.identity.host_namespace(), copy).await.stored {
         Err(error) if error.is_already_exists() => Value::Null,
         stored => stored?,
     };
     if of(&stored).is_none() {
-        copy.set(&["spec", "selector", "matchLabels", markers::TENANT], tenant.name.as_str());
+        copy.set(&["spec", "selector", "matchLabels", markers::TENANT], syncer.identity.name.as_str());
     }
     Ok(())
 }
@@ -67,25 +65,29 @@ pub(super) fn is_confined_in_vain(copy: &Value) -> bool {
 }
 
 /// Tells a claim that waits for a class which the host lacks.
-pub(super) async fn check(tenant: &Tenant, claim: &Value, copy: &Value) {
+pub(super) async fn check(syncer: &Syncer, claim: &Value, copy: &Value) {
     let message = match of(copy) {
         _ if copy["spec"]["volumeName"].is_string() => return,
         None => "the host has no default storage class; name one of its classes".to_owned(),
-        Some(class) if !class.is_empty() && are_known(tenant) && find(tenant, Side::Host, Some(class)).is_none() => {
-            format!("the host has no storage class {class:?}{}", hint(tenant, claim))
+        Some(class)
+            if !class.is_empty()
+                && are_known(&syncer.reader)
+                && find(&syncer.reader, Side::Host, Some(class)).is_none() =>
+        {
+            format!("the host has no storage class {class:?}{}", hint(&syncer.reader, claim))
         }
         Some(_) => return,
     };
-    tenant.warn(claim, "UnknownClass", &message).await;
+    syncer.events.warn(claim, "UnknownClass", &message).await;
 }
 
 /// The host's word on a claim that it cannot provision, which alone would seem to be about the tenant's classes.
-pub fn explain(tenant: &Tenant, claim: &Value, message: &str) -> String {
-    format!("on the host: {message}{}", hint(tenant, claim))
+pub fn explain(reader: &Reader, claim: &Value, message: &str) -> String {
+    format!("on the host: {message}{}", hint(reader, claim))
 }
 
-fn hint(tenant: &Tenant, claim: &Value) -> &'static str {
-    if find(tenant, Side::Tenant, of(claim)).is_some_and(|class| !markers::is_imported(&class)) {
+fn hint(reader: &Reader, claim: &Value) -> &'static str {
+    if find(reader, Side::Tenant, of(claim)).is_some_and(|class| !markers::is_imported(&class)) {
         "; a class that was made in this cluster is only a name, which the host's admin can map with the setting \
          classes of the policy claims"
     } else {
@@ -95,16 +97,16 @@ fn hint(tenant: &Tenant, claim: &Value) -> &'static str {
 
 /// The tenant's API server lets a claim grow only if its class exists there and allows it. So the class of a bound
 /// claim gets a placeholder where the tenant has none. Runs for ever.
-pub(super) async fn keep(tenant: &Tenant) {
-    let classes = tenant.cache(Side::Tenant, &kind::STORAGE_CLASS);
-    let mut caches = vec![classes.clone(), tenant.cache(Side::Tenant, &kind::CLAIM)];
+pub(super) async fn keep(syncer: &Syncer) {
+    let classes = syncer.reader.cache(Side::Tenant, &kind::STORAGE_CLASS);
+    let mut caches = vec![classes.clone(), syncer.reader.cache(Side::Tenant, &kind::CLAIM)];
     // So that the class is there before the tenant sees its claim bound.
-    caches.extend(tenant.syncs(&kind::CLAIM).then(|| tenant.cache(Side::Host, &kind::CLAIM)));
+    caches.extend(syncer.reader.is_configured(&kind::CLAIM).then(|| syncer.reader.cache(Side::Host, &kind::CLAIM)));
     repeat(&caches, || async {
-        if !tenant.syncs(&kind::CLAIM) || !classes.is_ready() {
+        if !syncer.reader.syncs(&kind::CLAIM) || !classes.is_ready() {
             return Vec::new();
         }
-        let (wanted, mut failures) = (placeholders(tenant), Vec::new());
+        let (wanted, mut failures) = (placeholders(syncer), Vec::new());
         for (key, class) in &wanted {
             let present = classes.get(key).map(|present| present.value());
             let is_outdated = |present: Value| {
@@ -112,27 +114,27 @@ pub(super) async fn keep(tenant: &Tenant) {
                     && present["allowVolumeExpansion"] != class["allowVolumeExpansion"]
             };
             if present.is_none_or(is_outdated) {
-                failures.extend(show(tenant, key, class.clone()).await.err());
+                failures.extend(show(&syncer.tenant, key, class.clone()).await.err());
             }
         }
         for unused in classes.find(&Tag::ImportedFor(FOR_CLAIMS)).iter().filter(|it| !wanted.contains_key(&it.key)) {
-            failures.extend(hide(tenant, unused).await.err());
+            failures.extend(hide(&syncer.tenant, unused).await.err());
         }
         failures
     })
     .await;
 }
 
-fn placeholders(tenant: &Tenant) -> BTreeMap<Key, Value> {
-    let claims = tenant.cache(Side::Tenant, &kind::CLAIM).list("");
+fn placeholders(syncer: &Syncer) -> BTreeMap<Key, Value> {
+    let claims = syncer.reader.cache(Side::Tenant, &kind::CLAIM).list("");
     let placeholders = claims.iter().filter_map(|entry| {
-        let (claim, copy) = (entry.value(), tenant.copy_of(&entry.key)?.value());
+        let (claim, copy) = (entry.value(), syncer.reader.copy_of(&entry.key)?.value());
         let hosts = of(&copy).filter(|hosts| !hosts.is_empty() && copy["status"]["phase"] == "Bound")?;
         let name = Some(of(&claim).unwrap_or(hosts)).filter(|name| !name.is_empty())?;
-        let can_grow = match find(tenant, Side::Host, Some(hosts)) {
+        let can_grow = match find(&syncer.reader, Side::Host, Some(hosts)) {
             // Then the host answers each request to grow for itself.
-            None if !are_known(tenant) => true,
-            Some(class) if hosts != name || !is_shown(&tenant.pipeline().settings, &kind::STORAGE_CLASS, &class) => class["allowVolumeExpansion"] == true,
+            None if !are_known(&syncer.reader) => true,
+            Some(class) if hosts != name || !is_shown(&syncer.reader.pipeline().settings, &kind::STORAGE_CLASS, &class) => class["allowVolumeExpansion"] == true,
             _ => return None,
         };
         let key = Key::global(&kind::STORAGE_CLASS, name);

@@ -7,21 +7,21 @@ use serde_json::Value;
 use super::decide::Binding;
 use super::{classes, delete_copy, named_volume};
 use crate::client::{ApiError, Cluster, Deletion};
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 /// Of an existing claim's spec only these can change.
 const MUTABLE: [&str; 2] = ["resources", "volumeAttributesClassName"];
 
 /// `source` is the host's volume for one that the tenant made.
 pub async fn apply(
-    tenant: &Tenant,
+    syncer: &Syncer,
     claim: &Value,
     mut desired: Value,
     source: Option<Value>,
     needs: Vec<(Kind, String)>,
 ) -> Result<Value, Failure> {
-    let (seen, volume) = (tenant.copy_of(&Key::of(&kind::CLAIM, claim)), named_volume(tenant, claim));
-    let is_kept = volume.as_ref().is_some_and(|volume| tenant.kept_for(volume).is_some());
+    let (seen, volume) = (syncer.reader.copy_of(&Key::of(&kind::CLAIM, claim)), named_volume(syncer, claim));
+    let is_kept = volume.as_ref().is_some_and(|volume| syncer.reader.kept_for(volume).is_some());
     let (binding, existing) = (Binding::of(claim, volume.as_ref(), is_kept), seen.as_ref().map(|seen| seen.value()));
     // Things have changed since `decide` saw them, and the claim must not get an empty volume.
     let is_outdated = match &existing {
@@ -34,30 +34,30 @@ pub async fn apply(
         return Err(Failure::stale());
     }
     match seen.as_deref().zip(existing.as_ref()) {
-        None => classes::confine_if_classless(tenant, claim, &mut desired).await?,
+        None => classes::confine_if_classless(syncer, claim, &mut desired).await?,
         Some((seen, existing)) if binding == Binding::Open && classes::is_confined_in_vain(existing) => {
-            return delete_copy(tenant, seen).await.and(Err(Failure::stale()));
+            return delete_copy(syncer, seen).await.and(Err(Failure::stale()));
         }
         Some((_, existing)) => keep_what_is_fixed(&mut desired, existing),
     }
-    let copy = tenant.apply_over(seen, &kind::CLAIM, &desired, needs).await?;
+    let copy = syncer.host.apply_over(seen, &kind::CLAIM, &desired, needs).await?;
 
     match source {
-        Some(source) if copy["status"]["phase"] != "Bound" => create_source(tenant, source, &copy).await?,
+        Some(source) if copy["status"]["phase"] != "Bound" => create_source(syncer, source, &copy).await?,
         Some(source) => {
-            let made = source_of(&tenant.host.cluster, &tenant.pipeline().names, &copy).await?;
+            let made = source_of(&syncer.host, &syncer.identity.names, &copy).await?;
             if made.is_some_and(|made| ["nfs", "csi"].iter().any(|it| made["spec"][it] != source["spec"][it])) {
                 let message = "its volume names other storage than it did, and its pods still see the earlier data";
-                tenant.warn(claim, "VolumeIgnored", message).await;
+                syncer.events.warn(claim, "VolumeIgnored", message).await;
             }
         }
         None if matches!(binding, Binding::Own | Binding::Kept) && copy.annotation(markers::SOURCE).is_none() => {
             let name = claim["spec"]["volumeName"].text();
             let message =
                 format!("the host had bound this claim already, so its pods do not see the data of the volume {name}");
-            tenant.warn(claim, "VolumeIgnored", &message).await;
+            syncer.events.warn(claim, "VolumeIgnored", &message).await;
         }
-        None => classes::check(tenant, claim, &copy).await,
+        None => classes::check(syncer, claim, &copy).await,
     }
     Ok(copy)
 }
@@ -82,20 +82,20 @@ fn keep_what_is_fixed(desired: &mut Value, existing: &Value) {
 }
 
 /// After the claim, which names it, so that no crash leaves a volume that nothing leads to.
-async fn create_source(tenant: &Tenant, mut source: Value, copy: &Value) -> Result<(), Failure> {
+async fn create_source(syncer: &Syncer, mut source: Value, copy: &Value) -> Result<(), Failure> {
     source.set(&["spec", "claimRef", "uid"], copy.uid());
-    let error = match tenant.host.cluster.create(&kind::VOLUME, &source).await {
+    let error = match syncer.host.create(&kind::VOLUME, &source).await {
         Err(error) if error.is_already_exists() => error,
-        Err(error) if error.code() == Some(403) => {
+        Err(error) if error.is_forbidden() => {
             return Err(Failure::Failed(format!("{error}; podferry must get, create and delete persistentvolumes")));
         }
         created => return Ok(created.map(drop)?),
     };
-    match source_of(&tenant.host.cluster, &tenant.pipeline().names, copy).await? {
+    match source_of(&syncer.host, &syncer.identity.names, copy).await? {
         Some(made) if made["spec"]["claimRef"]["uid"] == copy.uid() => Ok(()),
         // It is that of an earlier copy, which was deleted on the host.
         Some(made) => {
-            tenant.host.cluster.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(made.uid())).await?;
+            syncer.host.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(made.uid())).await?;
             Err(Failure::stale())
         }
         None => Err(error.into()),
@@ -103,9 +103,9 @@ async fn create_source(tenant: &Tenant, mut source: Value, copy: &Value) -> Resu
 }
 
 /// The volume says `Retain`, so the data stays at its source.
-pub(super) async fn delete_source(tenant: &Tenant, copy: &Value) -> Result<(), Failure> {
-    match source_of(&tenant.host.cluster, &tenant.pipeline().names, copy).await? {
-        Some(made) => Ok(tenant.host.cluster.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(made.uid())).await?),
+pub(super) async fn delete_source(syncer: &Syncer, copy: &Value) -> Result<(), Failure> {
+    match source_of(&syncer.host, &syncer.identity.names, copy).await? {
+        Some(made) => Ok(syncer.host.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(made.uid())).await?),
         None => Ok(()),
     }
 }
@@ -115,7 +115,7 @@ pub async fn source_of(host: &Cluster, names: &Names, copy: &Value) -> Result<Op
     let Some(name) = copy.annotation(markers::SOURCE).and(copy["spec"]["volumeName"].as_str()) else { return Ok(None) };
     let volume = match host.get(&Key::global(&kind::VOLUME, name)).await {
         // A right that was never given, or has been taken away, must not hold up the claim's deletion.
-        Err(error) if error.code() == Some(403) => {
+        Err(error) if error.is_forbidden() => {
             tracing::warn!("the host's volume {name} may be left behind: {error}");
             None
         }

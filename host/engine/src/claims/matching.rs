@@ -10,52 +10,54 @@ use serde_json::{Value, json};
 
 use super::{classes, delete_copy, has_volume, stand_in};
 use crate::client::{Entry, Tag};
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 /// Whether the host is to give a claim its volume. If one of the tenant's is meant for it, sees to that instead.
-pub(super) async fn leaves_to_host(tenant: &Tenant, claim: &Value, copy: Option<&Entry>) -> Result<bool, Failure> {
+pub(super) async fn leaves_to_host(syncer: &Syncer, claim: &Value, copy: Option<&Entry>) -> Result<bool, Failure> {
     if claim["spec"]["volumeName"].is_string() || copy.is_some_and(has_volume) {
         return Ok(true);
     }
-    let cache = tenant.cache(Side::Tenant, &kind::VOLUME);
+    let cache = syncer.reader.cache(Side::Tenant, &kind::VOLUME);
     let candidates = |tag| {
-        let has_data = |volume: &Value| volumes::names_storage(volume) || tenant.kept_for(volume).is_some();
+        let has_data = |volume: &Value| volumes::names_storage(volume) || syncer.reader.kept_for(volume).is_some();
         cache.find(&tag).iter().map(|volume| volume.value()).filter(has_data).collect::<Vec<_>>()
     };
     let mut volumes = candidates(Tag::ClaimedBy(claim.namespace(), claim.name()));
     // Once the copy has a user, the host is provisioning, and a volume that turns up now is too late.
-    let is_underway = copy.is_some_and(|copy| tenant.is_named(&kind::CLAIM, &copy.key.name));
+    let is_underway = copy.is_some_and(|copy| syncer.reader.is_named(&copy.key));
     if !is_underway && claim.annotation(stand_in::SELECTED_NODE).is_none() {
         volumes.extend(candidates(Tag::Unclaimed));
     }
     let Some(volume) = choose(claim, &volumes) else { return Ok(true) };
 
-    tenant.read(&(Key::of(&kind::CLAIM, claim), Hook::ToHost), Side::Tenant, &Key::of(&kind::VOLUME, volume));
+    syncer.read(&(Key::of(&kind::CLAIM, claim), Hook::ToHost), Side::Tenant, &Key::of(&kind::VOLUME, volume));
     if let Some(copy) = copy {
-        delete_copy(tenant, copy).await?;
+        delete_copy(syncer, copy).await?;
         return Ok(false);
     }
-    check_would_pass(tenant, claim, volume).await?;
+    check_would_pass(syncer, claim, volume).await?;
     // A scheduler knows better which of several volumes the pod can reach.
-    if volume["spec"]["claimRef"].is_null() && tenant.pipeline().settings.nodes.mode != NodeMode::Mirror {
-        reserve(tenant, volume, claim).await?;
+    if volume["spec"]["claimRef"].is_null() && syncer.reader.pipeline().settings.nodes.mode != NodeMode::Mirror {
+        reserve(syncer, volume, claim).await?;
     }
     Ok(false)
 }
 
 /// For a claim that names a volume which is not bound to it.
-pub(super) async fn await_named(tenant: &Tenant, claim: &Value, volume: Option<Value>) -> Result<(), Failure> {
+pub(super) async fn await_named(syncer: &Syncer, claim: &Value, volume: Option<Value>) -> Result<(), Failure> {
     let name = claim["spec"]["volumeName"].text();
     let why = match volume {
         None => "was not found",
         Some(volume) if volume["status"]["phase"] == "Released" => "is Released; remove its spec.claimRef to use it",
         Some(volume) if volume["spec"]["claimRef"].is_object() => "is not bound to this claim",
         // The first claim got this class as the host's default, which the tenant may not know to fill in.
-        Some(volume) if classes::of(claim).is_none() && tenant.kept_for(&volume).is_some() && fits(&volume, claim) => {
-            return reserve(tenant, &volume, claim).await;
+        Some(volume)
+            if classes::of(claim).is_none() && syncer.reader.kept_for(&volume).is_some() && fits(&volume, claim) =>
+        {
+            return reserve(syncer, &volume, claim).await;
         }
         Some(volume) => {
-            check_would_pass(tenant, claim, &volume).await?;
+            check_would_pass(syncer, claim, &volume).await?;
             "is not bound to this claim"
         }
     };
@@ -63,20 +65,21 @@ pub(super) async fn await_named(tenant: &Tenant, claim: &Value, volume: Option<V
 }
 
 /// Admission refuses the binding itself, and only the tenant's controller would hear why.
-async fn check_would_pass(tenant: &Tenant, claim: &Value, volume: &Value) -> Result<(), Failure> {
+async fn check_would_pass(syncer: &Syncer, claim: &Value, volume: &Value) -> Result<(), Failure> {
     let mut bound = claim.clone();
     bound.set(&["spec", "volumeName"], volume.name());
-    match tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::CLAIM, &bound, around)).await.object {
+    match syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind::CLAIM, &bound, around)).await.object
+    {
         Err(refusal @ Halt::Deny(_)) => Err(refusal.into()),
         _ => Ok(()),
     }
 }
 
 /// As a scheduler does it. The tenant's controller completes the binding, or undoes it if the claim got another.
-async fn reserve(tenant: &Tenant, volume: &Value, claim: &Value) -> Result<(), Failure> {
+async fn reserve(syncer: &Syncer, volume: &Value, claim: &Value) -> Result<(), Failure> {
     let named = json!({"kind": "PersistentVolumeClaim", "namespace": claim.namespace(), "name": claim.name(), "uid": claim.uid()});
     let patch = json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}, "spec": {"claimRef": named}});
-    tenant.patch_unchanged(&kind::VOLUME, volume, patch).await.map(drop)
+    Ok(syncer.tenant.patch_unchanged(&kind::VOLUME, volume, patch).await.map(drop)?)
 }
 
 /// Kubernetes' own choice: the volume that is reserved for the claim, or else the smallest free one of its class.

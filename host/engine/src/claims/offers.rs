@@ -10,17 +10,18 @@ use podferry_pipeline::translate::volumes;
 use serde_json::Value;
 
 use super::{classes, stand_in};
-use crate::client::{Deletion, State, Tag};
+use crate::client::{CacheState, Deletion, Tag};
 use crate::from_host::shown::repeat;
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 /// Runs for ever.
-pub(super) async fn keep(tenant: &Tenant) {
-    let is_mirror = tenant.pipeline().settings.nodes.mode == NodeMode::Mirror;
-    let mut caches = Vec::from([&kind::VOLUME, &kind::STORAGE_CLASS].map(|kind| tenant.cache(Side::Tenant, kind)));
+pub(super) async fn keep(syncer: &Syncer) {
+    let is_mirror = syncer.reader.pipeline().settings.nodes.mode == NodeMode::Mirror;
+    let mut caches =
+        Vec::from([&kind::VOLUME, &kind::STORAGE_CLASS].map(|kind| syncer.reader.cache(Side::Tenant, kind)));
     if is_mirror {
-        let hosts = tenant.cache(Side::Host, &kind::VOLUME);
-        if let State::Unavailable(why) = hosts.settled().await {
+        let hosts = syncer.reader.cache(Side::Host, &kind::VOLUME);
+        if let CacheState::Unavailable(why) = hosts.settled().await {
             tracing::warn!("the host's free volumes are not offered, so a local one draws no pod to its node: {why}");
         }
         caches.push(hosts);
@@ -30,28 +31,28 @@ pub(super) async fn keep(tenant: &Tenant) {
         if !caches.iter().all(|cache| cache.is_ready()) {
             return Vec::new();
         }
-        refresh(tenant, if is_mirror { free_on_host(tenant) } else { BTreeMap::new() }).await
+        refresh(syncer, if is_mirror { free_on_host(syncer) } else { BTreeMap::new() }).await
     })
     .await;
 }
 
 /// By name, those of a class that the tenant is shown.
-fn free_on_host(tenant: &Tenant) -> BTreeMap<String, Value> {
+fn free_on_host(syncer: &Syncer) -> BTreeMap<String, Value> {
     let is_open = |volume: &Value| {
         let class = Key::global(&kind::STORAGE_CLASS, classes::of(volume).unwrap_or_default());
-        let class = tenant.cached(Side::Tenant, &class).map(|class| class.value()).unwrap_or_default();
+        let class = syncer.reader.cached(Side::Tenant, &class).map(|class| class.value()).unwrap_or_default();
         let is_hosts = markers::is_imported(&class) && class["provisioner"] != volumes::DRIVER;
         is_hosts && classes::binds_late(&class) && volume["status"]["phase"] == "Available" && !volume.is_terminating()
     };
-    let free = tenant.cache(Side::Host, &kind::VOLUME).find(&Tag::Unclaimed);
+    let free = syncer.reader.cache(Side::Host, &kind::VOLUME).find(&Tag::Unclaimed);
     free.iter().map(|volume| volume.value()).filter(is_open).map(|volume| (volume.name().to_owned(), volume)).collect()
 }
 
-async fn refresh(tenant: &Tenant, mut free: BTreeMap<String, Value>) -> Vec<Failure> {
-    let (present, mut failures) = (tenant.cache(Side::Tenant, &kind::VOLUME), Vec::new());
+async fn refresh(syncer: &Syncer, mut free: BTreeMap<String, Value>) -> Vec<Failure> {
+    let (present, mut failures) = (syncer.reader.cache(Side::Tenant, &kind::VOLUME), Vec::new());
     for entry in present.list("").iter().filter(|entry| entry.mentions(stand_in::OFFERS)) {
         let offer = entry.value();
-        if !stand_in::is_offer(&offer) || offer.is_terminating() || tenant.kept_for(&offer).is_some() {
+        if !stand_in::is_offer(&offer) || offer.is_terminating() || syncer.reader.kept_for(&offer).is_some() {
             continue;
         }
         let is_spent = match offer["status"]["phase"].text() {
@@ -63,16 +64,17 @@ async fn refresh(tenant: &Tenant, mut free: BTreeMap<String, Value>) -> Vec<Fail
         };
         if is_spent {
             let deletion = Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) };
-            failures.extend(tenant.cluster.delete(&entry.key, deletion).await.err().map(Failure::from));
+            failures.extend(syncer.tenant.delete(&entry.key, deletion).await.err().map(Failure::from));
         }
     }
     for real in free.values() {
         // An earlier offer of it is a stand-in by now if the host bound another volume on that node.
-        let mut offers = (0..).map(|number| offer(&tenant.name, real, number));
-        let is_unused =
-            |offer: &Value| present.get(&Key::of(&kind::VOLUME, offer)).is_none() && tenant.kept_for(offer).is_none();
+        let mut offers = (0..).map(|number| offer(&syncer.identity.name, real, number));
+        let is_unused = |offer: &Value| {
+            present.get(&Key::of(&kind::VOLUME, offer)).is_none() && syncer.reader.kept_for(offer).is_none()
+        };
         if let Some(offer) = offers.find(is_unused) {
-            failures.extend(tenant.cluster.create(&kind::VOLUME, &offer).await.err().map(Failure::from));
+            failures.extend(syncer.tenant.create(&kind::VOLUME, &offer).await.err().map(Failure::from));
         }
     }
     failures

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::decide::is_bound_to;
 use super::{classes, named_volume};
 use crate::client::Patch;
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 pub(super) const PREFIX: &str = "pvc-";
 /// On a stand-in: the host volume that it stands for.
@@ -43,21 +43,21 @@ pub(super) fn stands_for(volume: &Value, copy: &Value) -> bool {
 
 /// The status is the tenant's controller's alone while the claim has its stand-in ahead of the host's volume, or has
 /// lost its volume in the tenant.
-pub fn hides_host_status(tenant: &Tenant, claim: &Value, copy: &Value) -> bool {
-    let has_volume = || named_volume(tenant, claim).is_some_and(|volume| is_bound_to(&volume, claim));
+pub fn hides_host_status(syncer: &Syncer, claim: &Value, copy: &Value) -> bool {
+    let has_volume = || named_volume(syncer, claim).is_some_and(|volume| is_bound_to(&volume, claim));
     claim["spec"]["volumeName"].is_string() && (copy["status"]["phase"] == "Pending" || !has_volume())
 }
 
 /// Gives the tenant's claim a stand-in volume once it needs one. Returns the tenant's claim.
-pub async fn follow_host(tenant: &Tenant, claim: Value, copy: &Value) -> Result<Value, Failure> {
+pub async fn follow_host(syncer: &Syncer, claim: Value, copy: &Value) -> Result<Value, Failure> {
     let key = key(&claim);
-    let is_mirror = tenant.pipeline().settings.nodes.mode == NodeMode::Mirror;
-    let is_due = copy["status"]["phase"] == "Bound" || (is_mirror && scheduler_waits(tenant, &claim));
+    let is_mirror = syncer.reader.pipeline().settings.nodes.mode == NodeMode::Mirror;
+    let is_due = copy["status"]["phase"] == "Bound" || (is_mirror && scheduler_waits(syncer, &claim));
     if !is_due || copy.annotation(markers::SOURCE).is_some() {
         return Ok(claim);
     }
-    let existing = tenant.cluster.get(&key).await?;
-    let is_its = |volume: &Value| stands_in(volume, &claim) && tenant.kept_for(volume).is_none();
+    let existing = syncer.tenant.get(&key).await?;
+    let is_its = |volume: &Value| stands_in(volume, &claim) && syncer.reader.kept_for(volume).is_none();
     // A claim that was restored from a backup has a new UID, and still names the stand-in of its old one.
     if !existing.as_ref().map_or(key.name.starts_with(PREFIX), is_its) {
         return Ok(claim);
@@ -72,7 +72,7 @@ pub async fn follow_host(tenant: &Tenant, claim: Value, copy: &Value) -> Result<
         && existing.as_ref().is_none_or(|old| old.annotation(HOST_VOLUME).is_none())
     {
         desired.set(&["metadata", "annotations"], json!({HOST_VOLUME: name, OFFERS: null}));
-        real = host_volume(tenant, name).await?;
+        real = host_volume(syncer, name).await?;
         // The tenant's scheduler must know where the data is.
         if is_mirror && existing.as_ref().is_none_or(|old| old["spec"]["nodeAffinity"].is_null()) {
             desired.set(&["spec", "nodeAffinity"], real["spec"]["nodeAffinity"].clone());
@@ -80,34 +80,35 @@ pub async fn follow_host(tenant: &Tenant, claim: Value, copy: &Value) -> Result<
     }
     match existing {
         None => {
-            let policy = first_policy(&claim, &real, &classes::behind(tenant, class, copy));
-            let mut volume = blank(&tenant.name, &key.name, &claim["spec"], policy);
+            let policy = first_policy(&claim, &real, &classes::behind(syncer, class, copy));
+            let mut volume = blank(&syncer.identity.name, &key.name, &claim["spec"], policy);
             json_patch::merge(&mut volume, &desired);
-            tenant.cluster.create(&kind::VOLUME, &volume).await?;
+            syncer.tenant.create(&kind::VOLUME, &volume).await?;
         }
         Some(old) if covers(&old, &desired) => {}
-        Some(old) => drop(tenant.cluster.patch(&key, old.uid(), "", Patch::Merge(desired)).await?),
+        Some(old) => drop(syncer.tenant.patch(&key, old.uid(), "", Patch::Merge(desired)).await?),
     }
     if claim["spec"]["volumeName"].is_null() || default_class.is_some() {
         let mut patch = json!({"spec": {"volumeName": key.name}});
         default_class.iter().for_each(|class| patch.set(&["spec", "storageClassName"], *class));
-        return tenant.patch_unchanged(&kind::CLAIM, &claim, patch).await;
+        return Ok(syncer.tenant.patch_unchanged(&kind::CLAIM, &claim, patch).await?);
     }
     Ok(claim)
 }
 
 /// Null if podferry lacks the right to read it.
-async fn host_volume(tenant: &Tenant, name: &str) -> Result<Value, Failure> {
-    match tenant.host.cluster.get(&Key::global(&kind::VOLUME, name)).await {
-        Err(error) if error.code() == Some(403) => Ok(Value::Null),
+async fn host_volume(syncer: &Syncer, name: &str) -> Result<Value, Failure> {
+    match syncer.host.get(&Key::global(&kind::VOLUME, name)).await {
+        Err(error) if error.is_forbidden() => Ok(Value::Null),
         found => Ok(found?.unwrap_or_default()),
     }
 }
 
 /// The host may bind a claim only once it has the pod, and the tenant's scheduler binds a pod only once its
 /// claims are bound. So the stand-in comes first: when the scheduler has chosen a node, or will choose none before.
-fn scheduler_waits(tenant: &Tenant, claim: &Value) -> bool {
-    let class = tenant.cached(Side::Tenant, &Key::global(&kind::STORAGE_CLASS, classes::of(claim).unwrap_or_default()));
+fn scheduler_waits(syncer: &Syncer, claim: &Value) -> bool {
+    let class =
+        syncer.reader.cached(Side::Tenant, &Key::global(&kind::STORAGE_CLASS, classes::of(claim).unwrap_or_default()));
     let is_own_and_immediate = |class: Value| !markers::is_imported(&class) && !classes::binds_late(&class);
     claim.annotation(SELECTED_NODE).is_some() || class.map(|class| class.value()).is_none_or(is_own_and_immediate)
 }

@@ -3,13 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use podferry_guard as guard;
 use podferry_model::{Json, Key, Kind, Received, Side};
 use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 
-use super::{Budget, Entry, Tag};
+use super::{ApiError, Budget, Entry, Tag};
+use crate::panic;
+
+const FIRST_ATTEMPT: Duration = Duration::from_secs(5);
 
 /// What one watch covers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,16 +43,25 @@ impl Scope {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum CacheState {
     Loading,
     /// The cache has listed. It stays so through an outage, holding what it last saw.
     Ready,
     /// The kind is not served or may not be read. The watch keeps trying.
-    Unavailable(String),
+    Unavailable(ApiError),
+    /// No list has succeeded yet, for a cause that says nothing of what there is. The watch keeps trying.
+    Failing(ApiError),
+}
+
+impl CacheState {
+    /// Whether there may be objects that the cache will show later.
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Loading | Self::Failing(_))
+    }
 }
 
 pub enum Change<'a> {
-    /// The first list is complete; its objects are not announced one by one.
+    /// The first list is complete, or has been refused. Its objects are not announced one by one.
     Listed,
     /// For a deletion, `old` is the object's last state.
     Object { old: Option<&'a Arc<Entry>>, new: Option<&'a Arc<Entry>> },
@@ -64,9 +78,11 @@ pub struct Cache {
     pub(super) hasher: RandomState,
     pub(super) budget: Option<Arc<Budget>>,
     content: RwLock<Content>,
-    state: Mutex<State>,
+    state: Mutex<CacheState>,
+    /// Since when the watch has failed, and its last error.
+    outage: Mutex<Option<(Instant, ApiError)>>,
     /// Not a `watch` channel, which wakes its receivers in a random order.
-    has_settled: Notify,
+    state_changed: Notify,
     listeners: Mutex<Vec<WeakListener>>,
 }
 
@@ -83,25 +99,70 @@ struct Content {
 
 impl Cache {
     pub(super) fn new(side: Side, scope: Scope, budget: Option<Arc<Budget>>) -> Self {
-        let (hasher, content, has_settled, listeners) = Default::default();
-        Self { side, scope, hasher, budget, content, state: Mutex::new(State::Loading), has_settled, listeners }
+        Self {
+            side,
+            scope,
+            budget,
+            hasher: RandomState::new(),
+            content: RwLock::default(),
+            state: Mutex::new(CacheState::Loading),
+            outage: Mutex::default(),
+            state_changed: Notify::new(),
+            listeners: Mutex::default(),
+        }
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> CacheState {
         self.state.lock().clone()
     }
 
     pub fn is_ready(&self) -> bool {
-        *self.state.lock() == State::Ready
+        *self.state.lock() == CacheState::Ready
     }
 
-    /// Waits until the cache is ready or known to be unavailable.
-    pub async fn settled(&self) -> State {
-        let has_settled = self.has_settled.notified();
-        if self.state() == State::Loading {
-            has_settled.await;
+    /// Why it cannot be read.
+    pub fn check(&self) -> Result<(), String> {
+        match self.state() {
+            CacheState::Ready => Ok(()),
+            CacheState::Loading => Err(format!("{} is being listed in the {}", self.scope.kind, self.side)),
+            CacheState::Unavailable(error) | CacheState::Failing(error) => Err(error.to_string()),
         }
-        self.state()
+    }
+
+    /// The last error of a watch that has had nothing but errors for this long.
+    pub fn outage(&self, at_least: Duration) -> Option<ApiError> {
+        let (since, error) = self.outage.lock().clone()?;
+        (since.elapsed() >= at_least).then_some(error)
+    }
+
+    /// Waits, through any outage, until the cache is ready or known to be unavailable.
+    pub async fn settled(&self) -> CacheState {
+        self.until(|state| !state.is_pending()).await
+    }
+
+    /// Waits until the first list has succeeded or failed.
+    pub async fn answered(&self) -> CacheState {
+        self.until(|state| *state != CacheState::Loading).await
+    }
+
+    /// The same, but only briefly, so that a kind that cannot be listed holds nothing else up.
+    pub async fn first_attempt(&self) -> CacheState {
+        timeout(FIRST_ATTEMPT, self.answered()).await.unwrap_or(CacheState::Loading)
+    }
+
+    pub async fn ready(&self) {
+        self.until(|state| *state == CacheState::Ready).await;
+    }
+
+    async fn until(&self, is_wanted: impl Fn(&CacheState) -> bool) -> CacheState {
+        loop {
+            let changed = self.state_changed.notified();
+            let state = self.state();
+            if is_wanted(&state) {
+                return state;
+            }
+            changed.await;
+        }
     }
 
     /// The listener is called for as long as the returned handle lives.
@@ -112,6 +173,13 @@ impl Cache {
         listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Arc::downgrade(&listener));
         listener
+    }
+
+    /// Wakes `changed` at each change, for as long as the returned handle lives.
+    #[must_use]
+    pub fn notify(&self, changed: &Arc<Notify>) -> Listener {
+        let changed = changed.clone();
+        self.listen(move |_| changed.notify_one())
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<Entry>> {
@@ -202,8 +270,9 @@ impl Cache {
             changes.push((old, new));
         }
         drop(content);
+        *self.outage.lock() = None;
 
-        if self.settle(State::Ready) == State::Ready {
+        if self.settle(CacheState::Ready) == CacheState::Ready {
             changes
                 .iter()
                 .for_each(|(old, new)| self.announce(&Change::Object { old: old.as_ref(), new: new.as_ref() }));
@@ -213,16 +282,26 @@ impl Cache {
     }
 
     /// A cache that has listed keeps its content: losing a right does not mean that the objects are gone.
-    pub(super) fn set_unavailable(&self, why: String) {
-        if !self.is_ready() {
-            self.settle(State::Unavailable(why));
+    pub(super) fn note_error(&self, error: ApiError) {
+        let mut outage = self.outage.lock();
+        let since = outage.take().map_or_else(Instant::now, |(since, _)| since);
+        *outage = Some((since, error.clone()));
+        drop(outage);
+        if self.is_ready() {
+            return;
+        }
+        let is_definite = error.is_forbidden() || error.is_not_found();
+        let earlier =
+            self.settle(if is_definite { CacheState::Unavailable(error) } else { CacheState::Failing(error) });
+        if is_definite && earlier.is_pending() {
+            self.announce(&Change::Listed);
         }
     }
 
     /// Returns the earlier state.
-    fn settle(&self, state: State) -> State {
+    fn settle(&self, state: CacheState) -> CacheState {
         let earlier = std::mem::replace(&mut *self.state.lock(), state);
-        self.has_settled.notify_waiters();
+        self.state_changed.notify_waiters();
         earlier
     }
 
@@ -235,7 +314,12 @@ impl Cache {
 
     fn announce(&self, change: &Change) {
         let listeners: Vec<Listener> = self.listeners.lock().iter().filter_map(Weak::upgrade).collect();
-        listeners.iter().for_each(|listener| listener(change));
+        for listener in listeners {
+            // Tenants share the host's caches.
+            if let Err(panic) = panic::catch_now(|| listener(change)) {
+                tracing::error!(kind = %self.scope.kind, "a change was missed: {panic}");
+            }
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Credentials for an API server, which are read again when they change or stop working.
+//! The connection to an API server, whose credentials are read again when they change or stop working.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -11,16 +11,19 @@ use parking_lot::Mutex;
 use podferry_model::{Side, digest};
 use tokio::time::Instant;
 
-use super::{Api, Cluster};
+use super::transport::Transport;
+use super::{Cluster, Writer};
 use crate::environment::Environment;
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
 
-pub(super) struct Credentials {
+pub(super) struct Connection {
     /// The kubeconfig. None in a pod, where kube renews the service account's token itself, and for one given as text.
     pub file: Option<PathBuf>,
+    pub url: http::Uri,
+    pub default_namespace: String,
+    pub env: Arc<Environment>,
     current: Mutex<Current>,
-    env: Arc<Environment>,
 }
 
 struct Current {
@@ -40,7 +43,7 @@ impl Current {
     }
 }
 
-impl Credentials {
+impl Connection {
     pub async fn client(&self) -> kube::Client {
         if let Some((path, digest)) = self.changed() {
             match from_file(path).await.and_then(|config| Current::new(&self.env, config, digest)) {
@@ -88,7 +91,7 @@ fn digest_of(path: &Path) -> Option<String> {
 }
 
 /// Reads a kubeconfig, or without one takes the pod's own service account. Sends no request.
-pub async fn connect(env: &Arc<Environment>, side: Side, kubeconfig: Option<&Path>) -> Result<Cluster> {
+pub async fn connect(env: &Arc<Environment>, side: Side, kubeconfig: Option<&Path>) -> Result<Writer> {
     let digest = kubeconfig.and_then(digest_of);
     let open = async {
         let config = match kubeconfig {
@@ -103,14 +106,14 @@ pub async fn connect(env: &Arc<Environment>, side: Side, kubeconfig: Option<&Pat
 }
 
 /// The same for a kubeconfig that may come from elsewhere, and so must not reach into this machine.
-pub async fn connect_inline(env: &Arc<Environment>, side: Side, text: &str) -> Result<Cluster> {
+pub async fn connect_inline(env: &Arc<Environment>, side: Side, text: &str) -> Result<Writer> {
     from_text(text)
         .await
         .and_then(|config| connect_with(env, side, config))
         .with_context(|| format!("{side} kubeconfig"))
 }
 
-pub fn connect_with(env: &Arc<Environment>, side: Side, config: kube::Config) -> Result<Cluster> {
+pub fn connect_with(env: &Arc<Environment>, side: Side, config: kube::Config) -> Result<Writer> {
     cluster(env, side, config, None, None)
 }
 
@@ -146,11 +149,15 @@ fn cluster(
     config: kube::Config,
     file: Option<&Path>,
     digest: Option<String>,
-) -> Result<Cluster> {
-    let (url, namespace) = (config.cluster_url.clone(), config.default_namespace.clone());
-    let current = Mutex::new(Current::new(env, config, digest)?);
-    let credentials = Credentials { file: file.map(Path::to_owned), current, env: env.clone() };
-    Ok(Cluster::new(Api::new(env.clone(), side, url, namespace, credentials), None))
+) -> Result<Writer> {
+    let connection = Connection {
+        file: file.map(Path::to_owned),
+        url: config.cluster_url.clone(),
+        default_namespace: config.default_namespace.clone(),
+        env: env.clone(),
+        current: Mutex::new(Current::new(env, config, digest)?),
+    };
+    Ok(Writer::new(Cluster::new(Transport::new(side, connection), None)))
 }
 
 pub async fn from_file(path: &Path) -> Result<kube::Config> {

@@ -4,17 +4,17 @@ use std::io;
 
 use bytes::{Buf, BytesMut};
 use futures::{StreamExt, TryStreamExt};
-use http::Method;
 use http_body_util::BodyExt;
 use kube::client::Body;
+use kube::core::params::ListParams;
 use podferry_model::{Kind, Lexer, Received};
 use serde::Deserialize;
 use tokio::time::timeout;
 use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
-use super::api::{MAX_OBJECT_BYTES, REQUEST_TIMEOUT, escape};
-use super::{Api, ApiError, JSON};
+use super::transport::{MAX_OBJECT_BYTES, REQUEST_TIMEOUT, Transport};
+use super::{ApiError, Cluster};
 
 const PAGE_SIZE: u32 = 250;
 
@@ -30,25 +30,56 @@ struct PageMetadata {
     r#continue: String,
 }
 
-impl Api {
-    /// Calls `each` for the objects that a label selector matches. Returns the resource version of the list.
+/// Which objects to list. The default is all.
+#[derive(Clone, Copy, Default)]
+pub struct Filter<'a> {
+    pub labels: Option<&'a str>,
+    pub fields: Option<&'a str>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn labels(selector: &'a str) -> Self {
+        Self { labels: Some(selector), fields: None }
+    }
+}
+
+impl Cluster {
+    /// Asks the API server itself, and calls `each` for every object. With an empty namespace: those of all.
     pub async fn list(
         &self,
         kind: &Kind,
         namespace: &str,
-        selector: &str,
+        filter: Filter<'_>,
+        each: impl FnMut(Received),
+    ) -> Result<(), ApiError> {
+        self.transport.list(kind, namespace, filter, each).await.map(drop)
+    }
+}
+
+impl Transport {
+    /// Returns the resource version of the list.
+    pub async fn list(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        filter: Filter<'_>,
         mut each: impl FnMut(Received),
     ) -> Result<u64, ApiError> {
-        let path = self.collection_path(kind, namespace).await?;
-        let (selector, mut token) = (escape(selector), String::new());
+        let collection = kube::core::Request::new(self.collection_path(kind, namespace).await?);
+        let mut params = ListParams {
+            label_selector: filter.labels.map(str::to_owned),
+            field_selector: filter.fields.map(str::to_owned),
+            limit: Some(PAGE_SIZE),
+            ..ListParams::default()
+        };
         loop {
-            let path = format!("{path}?limit={PAGE_SIZE}&labelSelector={selector}&continue={token}");
-            let body = self.within(REQUEST_TIMEOUT, self.open(Method::GET, &path, JSON, None)).await?;
-            let PageMetadata { resource_version, r#continue } = self.read_page(body, &mut each).await?;
-            if r#continue.is_empty() {
-                return Ok(resource_version.parse().unwrap_or_default());
+            let request = collection.list(&params).map_err(|error| self.unreachable(&error))?;
+            let open = async { self.successful(self.send(request.map(Body::from)).await?).await };
+            let page = self.read_page(self.within(REQUEST_TIMEOUT, open).await?, &mut each).await?;
+            if page.r#continue.is_empty() {
+                return Ok(page.resource_version.parse().unwrap_or_default());
             }
-            token = escape(&r#continue);
+            params.continue_token = Some(page.r#continue);
         }
     }
 

@@ -1,97 +1,100 @@
 //! One API server: requests to it, and caches that follow it.
+//!
+//! A [`Cluster`] changes nothing that is stored. That takes a [`Writer`].
 
-mod api;
 mod budget;
 mod cache;
 mod connect;
 mod entry;
+mod error;
 mod list;
+mod queries;
 mod ranges;
 mod throttle;
+mod transport;
 mod watch;
+mod writer;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
 use http::Method;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
+use podferry_model::kind::Resource;
+use podferry_model::{Json, Key, Kind, Received, Side};
+use serde_json::Value;
 
-pub use api::{Api, ApiError, Patch};
 pub use budget::{Budget, OverBudget};
-pub use cache::{Cache, Change, Listener, Scope, State};
+pub use cache::{Cache, CacheState, Change, Listener, Scope};
 pub use connect::{brief, connect, connect_inline, connect_with, from_file as config_at, from_text as config_in};
 pub use entry::{Entry, Tag};
+pub use error::ApiError;
+pub use list::Filter;
+pub use queries::{DryRun, Review};
+pub use writer::{Deletion, Patch, Writer};
 
-use podferry_model::{Json, Key, Kind, Received, kind};
-use podferry_pipeline::config::RateLimit;
-
-use self::throttle::Throttle;
+use self::transport::Transport;
+use self::watch::{Watched, Watches};
 use crate::environment::Environment;
 
 const JSON: &str = "application/json";
 
 /// Whatever a request returns is put in the caches at once, so they are never older than podferry's own writes.
+#[derive(Clone)]
 pub struct Cluster {
-    pub api: Arc<Api>,
-    throttle: Option<Throttle>,
-    caches: Mutex<BTreeMap<Scope, Arc<Watched>>>,
+    transport: Arc<Transport>,
+    /// Those that this handle and its clones have used. A watch ends with its last user.
+    caches: Arc<Mutex<BTreeMap<Scope, Arc<Watched>>>>,
     watches: Arc<Watches>,
 }
 
-/// The watches of all views of a cluster. Each lasts as long as a view that has used it.
-struct Watches {
-    api: Arc<Api>,
-    budget: Option<Arc<Budget>>,
-    running: Mutex<BTreeMap<Scope, Weak<Watched>>>,
-}
-
-struct Watched {
-    cache: Arc<Cache>,
-    _watch: AbortOnDropHandle<()>,
-}
-
-/// How to delete an object. There is no way to leave out the UID.
-pub struct Deletion<'a> {
-    pub uid: &'a str,
-    /// Only if the object is still at this resource version.
-    pub version: Option<u64>,
-    pub grace_seconds: Option<i64>,
-}
-
-impl<'a> Deletion<'a> {
-    pub fn of(uid: &'a str) -> Self {
-        Self { uid, version: None, grace_seconds: None }
-    }
-}
-
 impl Cluster {
-    fn new(api: Api, budget: Option<Arc<Budget>>) -> Self {
-        let api = Arc::new(api);
-        let watches = Arc::new(Watches { api: api.clone(), budget, running: Mutex::default() });
-        Self { api, throttle: None, caches: Mutex::default(), watches }
+    fn new(transport: Transport, budget: Option<Arc<Budget>>) -> Self {
+        let transport = Arc::new(transport);
+        Self { watches: Arc::new(Watches::new(transport.clone(), budget)), caches: Arc::default(), transport }
+    }
+
+    /// The same connections and watches, with the requests counted as a tenant's, or as nobody's.
+    pub fn view(&self, tenant: Option<&str>) -> Self {
+        let transport = Arc::new(self.transport.on_behalf_of(tenant));
+        Self { transport, caches: Arc::default(), watches: self.watches.clone() }
     }
 
     pub fn env(&self) -> &Arc<Environment> {
-        &self.api.env
+        self.transport.env()
     }
 
-    /// A cluster that is one tenant's alone: the metrics count its watches as that tenant's too.
-    pub fn owned_by(self, tenant: &str) -> Self {
-        Self::new(self.api.on_behalf_of(tenant), None)
+    pub fn side(&self) -> Side {
+        self.transport.side
     }
 
-    /// A cluster whose caches count against a budget.
-    pub fn with_budget(self, budget: Arc<Budget>) -> Self {
-        Self::new(Api::clone(&self.api), Some(budget))
+    pub fn url(&self) -> &http::Uri {
+        &self.transport.connection.url
     }
 
-    /// The same connections and watches, with a tenant's own metrics and limit on writes.
-    pub fn view(&self, tenant: &str, limit: Option<RateLimit>) -> Self {
-        let (api, watches) = (Arc::new(self.api.on_behalf_of(tenant)), self.watches.clone());
-        Self { api, throttle: limit.map(Throttle::new), caches: Mutex::default(), watches }
+    /// That of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        &self.transport.connection.default_namespace
+    }
+
+    /// The namespace of the pod that podferry runs in, if it uses that pod's service account.
+    pub fn own_namespace(&self) -> Option<String> {
+        self.transport.connection.file.is_none().then(|| self.default_namespace().to_owned())
+    }
+
+    /// Gives up on requests to this server that take longer, as on a server that cannot be reached.
+    pub async fn within<T, E: From<ApiError>>(
+        &self,
+        limit: Duration,
+        requests: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        self.transport.within(limit, requests).await
+    }
+
+    /// Fails as "not found" for a kind that this API server does not serve.
+    pub async fn resource(&self, kind: &Kind) -> Result<Resource, ApiError> {
+        self.transport.resource(kind).await
     }
 
     /// The cache of a scope. The first call starts its watch, which all later callers share.
@@ -101,8 +104,8 @@ impl Cluster {
 
     /// Asks the API server itself.
     pub async fn get(&self, key: &Key) -> Result<Option<Value>, ApiError> {
-        let path = self.api.object_path(key, "").await?;
-        match self.api.fetch(Method::GET, &path, JSON, None).await {
+        let path = self.transport.object_path(key, "").await?;
+        match self.transport.fetch(Method::GET, &path, JSON, None).await {
             Ok(answer) => self.remember(&key.kind, &answer).map(Some),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
@@ -111,11 +114,12 @@ impl Cluster {
 
     /// The same for an object's UID alone, which even an unreadable one has.
     pub async fn uid_of(&self, key: &Key) -> Result<Option<String>, ApiError> {
-        let answer = match self.api.fetch(Method::GET, &self.api.object_path(key, "").await?, JSON, None).await {
-            Err(error) if error.is_not_found() => return Ok(None),
-            answer => answer?,
-        };
-        let object = self.api.receive(&answer)?;
+        let answer =
+            match self.transport.fetch(Method::GET, &self.transport.object_path(key, "").await?, JSON, None).await {
+                Err(error) if error.is_not_found() => return Ok(None),
+                answer => answer?,
+            };
+        let object = self.transport.receive(&answer)?;
         self.put_ahead(&key.kind, &object);
         Ok(Some(object.fields.uid().to_owned()))
     }
@@ -125,72 +129,10 @@ impl Cluster {
         if entry.is_redacted { self.get(&entry.key).await } else { Ok(Some(entry.value())) }
     }
 
-    pub async fn create(&self, kind: &Kind, object: &Value) -> Result<Value, ApiError> {
-        let path = self.api.collection_path(kind, object.namespace()).await?;
-        self.remember(kind, &self.write(Method::POST, &path, JSON, object).await?)
-    }
-
-    /// Writes an object or a subresource of it, if its resource version is still the latest.
-    pub async fn replace(&self, kind: &Kind, subresource: &str, object: &Value) -> Result<Value, ApiError> {
-        let path = self.api.object_path(&Key::of(kind, object), subresource).await?;
-        self.remember(kind, &self.write(Method::PUT, &path, JSON, object).await?)
-    }
-
-    /// The same for a pod's status. The API server keeps the spec that it has, so none is sent, and none returned.
-    pub async fn replace_pod_status(&self, mut pod: Value) -> Result<Value, ApiError> {
-        pod.unset(&["spec"]);
-        let path = self.api.object_path(&Key::of(&kind::POD, &pod), "status").await?;
-        let answer = self.write(Method::PUT, &path, JSON, &pod).await?;
-        let stored = self.api.receive(&answer)?;
-        self.put_ahead(&kind::POD, &stored);
-        Ok(stored.fields)
-    }
-
-    /// Patches the object with this UID, and no successor of it.
-    pub async fn patch(&self, key: &Key, uid: &str, subresource: &str, patch: Patch) -> Result<Value, ApiError> {
-        let (content_type, Patch::Merge(mut body) | Patch::Strategic(mut body)) = (patch.content_type(), patch);
-        body.set(&["metadata", "uid"], uid);
-        let path = self.api.object_path(key, subresource).await?;
-        self.remember(&key.kind, &self.write(Method::PATCH, &path, content_type, &body).await?)
-    }
-
-    /// Posts to a subresource that acts and stores nothing of its own, such as `binding` or `token`.
-    pub async fn post(&self, key: &Key, subresource: &str, body: &Value) -> Result<Value, ApiError> {
-        self.api.request(Method::POST, &self.api.object_path(key, subresource).await?, Some(body)).await
-    }
-
-    /// An object that is already gone is a success.
-    pub async fn delete(&self, key: &Key, deletion: Deletion<'_>) -> Result<(), ApiError> {
-        let version = deletion.version.map(|version| version.to_string());
-        let options = json!({
-            "preconditions": {"uid": deletion.uid, "resourceVersion": version},
-            "gracePeriodSeconds": deletion.grace_seconds,
-        });
-        match self.write(Method::DELETE, &self.api.object_path(key, "").await?, JSON, &options).await {
-            // A graceful deletion answers with the object, and the others with a Status or its last state.
-            Ok(answer) if deletion.grace_seconds != Some(0) => {
-                let object = self.api.receive(&answer)?;
-                if object.fields.is_terminating() {
-                    self.put_ahead(&key.kind, &object);
-                }
-                Ok(())
-            }
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
-        }
-    }
-
-    async fn write(&self, method: Method, path: &str, content_type: &str, body: &Value) -> Result<Bytes, ApiError> {
-        if let Some(throttle) = &self.throttle {
-            throttle.turn().await;
-        }
-        self.api.fetch(method, path, content_type, Some(body)).await
-    }
-
     fn remember(&self, kind: &Kind, answer: &[u8]) -> Result<Value, ApiError> {
-        let object = self.api.receive(answer)?;
+        let object = self.transport.receive(answer)?;
         self.put_ahead(kind, &object);
-        self.api.whole(object)
+        self.transport.whole(object)
     }
 
     fn put_ahead(&self, kind: &Kind, object: &Received) {
@@ -201,19 +143,5 @@ impl Cluster {
         let caches: Vec<_> =
             self.caches.lock().iter().filter(|(scope, _)| covers(scope)).map(|(_, to)| to.cache.clone()).collect();
         caches.iter().for_each(|cache| cache.put_ahead(object.clone()));
-    }
-}
-
-impl Watches {
-    fn join(&self, scope: &Scope) -> Arc<Watched> {
-        let mut running = self.running.lock();
-        running.get(scope).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let cache = Arc::new(Cache::new(self.api.side, scope.clone(), self.budget.clone()));
-            let watch = AbortOnDropHandle::new(tokio::spawn(watch::follow(self.api.clone(), cache.clone())));
-            let watched = Arc::new(Watched { cache, _watch: watch });
-            running.retain(|_, watched| watched.strong_count() > 0);
-            running.insert(scope.clone(), Arc::downgrade(&watched));
-            watched
-        })
     }
 }

@@ -1,31 +1,32 @@
 //! Finds a cluster's Service ranges, if need be with no right beyond one namespace.
 
-use http::Method;
 use ipnet::IpNet;
 use podferry_model::{Json, kind};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
+use super::{ApiError, Cluster, Filter};
 
 impl Cluster {
     /// The primary family's first.
     pub async fn service_ranges(&self, namespace: &str) -> Result<Vec<IpNet>, ApiError> {
-        match self.api.request(Method::GET, "/apis/networking.k8s.io/v1/servicecidrs", None).await {
-            Ok(listed) => {
-                let ranges = listed["items"].items().iter().flat_map(|range| range["spec"]["cidrs"].items());
-                Ok(ranges.filter_map(|range| range.text().parse().ok()).collect())
-            }
-            Err(_) => self.probe_service_ranges(namespace).await,
+        let mut ranges = Vec::new();
+        let listed = self.list(&kind::SERVICE_CIDR, "", Filter::default(), |range| {
+            let range = range.whole().unwrap_or_default();
+            ranges.extend(range["spec"]["cidrs"].items().iter().filter_map(|range| range.text().parse::<IpNet>().ok()));
+        });
+        match listed.await {
+            Ok(()) => Ok(ranges),
+            Err(error) if error.is_forbidden() || error.is_not_found() => self.probe_service_ranges(namespace).await,
+            Err(error) => Err(error),
         }
     }
 
     /// An API server names its range when it refuses an address outside it.
     async fn probe_service_ranges(&self, namespace: &str) -> Result<Vec<IpNet>, ApiError> {
-        let path = self.api.collection_path(&kind::SERVICE, namespace).await? + "?dryRun=All";
-        let probe = async |mut spec: serde_json::Value| {
+        let probe = async |mut spec: Value| {
             spec["ports"] = json!([{"port": 1}]);
             let service = json!({"metadata": {"generateName": "podferry-probe-"}, "spec": spec});
-            self.api.request(Method::POST, &path, Some(&service)).await
+            self.dry_run(&kind::SERVICE, namespace, &service).await.stored
         };
         let mut ranges = Vec::new();
         // Addresses that are set aside for documentation, and so in nobody's range.

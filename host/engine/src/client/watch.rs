@@ -3,25 +3,34 @@
 //! kube's `watcher` is not used because it hides the resource version of a list, which the cache
 //! needs to order a list against podferry's own writes.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use http::Method;
 use http_body_util::BodyExt;
+use kube::client::Body;
+use kube::core::Request;
+use kube::core::params::WatchParams;
+use parking_lot::Mutex;
 use podferry_model::{Json, kind};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::api::MAX_OBJECT_BYTES;
-use super::{Api, ApiError, Cache, JSON, Scope};
+use super::transport::{MAX_OBJECT_BYTES, Transport};
+use super::{ApiError, Budget, Cache, Filter, Scope};
+use crate::panic;
 
 /// An API server sends a bookmark every minute, so a longer silence means a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
+/// kube takes no longer ones.
+const WATCH_SECONDS: Range<u32> = 240..295;
 const MIN_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
@@ -32,62 +41,122 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
-/// Runs for ever. After any error it lists again, which is right even if the cluster was restored meanwhile.
-pub(super) async fn follow(api: Arc<Api>, cache: Arc<Cache>) {
+/// The watches of all views of a cluster. Each lasts as long as a view that has used it.
+pub(super) struct Watches {
+    transport: Arc<Transport>,
+    budget: Option<Arc<Budget>>,
+    running: Mutex<BTreeMap<Scope, Weak<Watched>>>,
+}
+
+pub(super) struct Watched {
+    pub cache: Arc<Cache>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+/// How one connection ended without an error.
+#[derive(PartialEq)]
+enum End {
+    /// At the time that was asked for.
+    OnTime,
+    Early,
+    Silent,
+}
+
+impl Watches {
+    pub fn new(transport: Arc<Transport>, budget: Option<Arc<Budget>>) -> Self {
+        Self { transport, budget, running: Mutex::default() }
+    }
+
+    pub fn join(&self, scope: &Scope) -> Arc<Watched> {
+        let mut running = self.running.lock();
+        if let Some(watched) = running.get(scope).and_then(Weak::upgrade) {
+            return watched;
+        }
+        let cache = Arc::new(Cache::new(self.transport.side, scope.clone(), self.budget.clone()));
+        let watch = AbortOnDropHandle::new(tokio::spawn(follow(self.transport.clone(), cache.clone())));
+        let watched = Arc::new(Watched { cache, _watch: watch });
+        running.retain(|_, watched| watched.strong_count() > 0);
+        running.insert(scope.clone(), Arc::downgrade(&watched));
+        watched
+    }
+}
+
+/// Runs for ever.
+async fn follow(transport: Arc<Transport>, cache: Arc<Cache>) {
     let mut pause = MIN_PAUSE;
     loop {
         let started = Instant::now();
-        let Err(error) = list_and_watch(&api, &cache).await;
+        let outcome = panic::catch(list_and_watch(&transport, &cache)).await;
         if started.elapsed() > MAX_PAUSE {
             pause = MIN_PAUSE;
         }
-        let kind = &cache.scope.kind;
-        match error.code() {
-            Some(403 | 404) if !cache.is_ready() => cache.set_unavailable(error.to_string()),
-            Some(410) => tracing::debug!(%kind, "the watch fell behind: {error}"),
-            // Not for a hiccup, and for an outage once, which every kind would otherwise report.
-            _ if pause == MIN_PAUSE * 8 && (*kind == kind::POD || !error.is_outage()) => {
-                tracing::warn!(%kind, "cannot watch: {error}")
-            }
-            _ => tracing::debug!(%kind, "cannot watch: {error}"),
+        let mut delay = pause.mul_f64(1.0 + transport.env().random().f64() / 4.0);
+        if let Err(error) = outcome.unwrap_or_else(|panic| Err(transport.unreachable(&panic))) {
+            log(&cache, &error, pause);
+            delay = delay.max(error.retry_after().unwrap_or_default());
+            cache.note_error(error);
         }
-        sleep(error.retry_after().unwrap_or_default().max(pause.mul_f64(1.0 + api.env.random().f64() / 4.0))).await;
+        sleep(delay).await;
         pause = MAX_PAUSE.min(pause * 2);
     }
 }
 
-async fn list_and_watch(api: &Api, cache: &Cache) -> Result<std::convert::Infallible, ApiError> {
-    let path = api.collection_path(&cache.scope.kind, &cache.scope.namespace).await?;
-    let mut version = list(api, cache).await?;
-    loop {
-        let not_before = Instant::now() + MIN_PAUSE;
-        watch(api, cache, &path, &mut version).await?;
-        sleep_until(not_before).await;
+fn log(cache: &Cache, error: &ApiError, pause: Duration) {
+    let kind = &cache.scope.kind;
+    match error.code() {
+        Some(403 | 404) if !cache.is_ready() => {}
+        Some(410) => tracing::debug!(%kind, "the watch fell behind: {error}"),
+        // Not for a hiccup, and for an outage once, which every kind would otherwise report.
+        _ if pause == MIN_PAUSE * 8 && (*kind == kind::POD || !error.is_outage()) => {
+            tracing::warn!(%kind, "cannot watch: {error}")
+        }
+        _ => tracing::debug!(%kind, "cannot watch: {error}"),
     }
 }
 
-async fn list(api: &Api, cache: &Cache) -> Result<u64, ApiError> {
+/// Returns when the cache must be listed again: after anything but a watch that ran its course. The cluster may have
+/// been restored meanwhile, and a server does not refuse a watch from a revision that it has yet to reach.
+async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiError> {
+    let Scope { kind, namespace, .. } = &cache.scope;
+    let collection = Request::new(transport.collection_path(kind, namespace).await?);
+    let mut entries = Vec::new();
     cache.begin_list();
-    let (Scope { kind, namespace, .. }, mut entries) = (&cache.scope, Vec::new());
-    let version = api.list(kind, namespace, "", |object| entries.extend(cache.entry(object))).await?;
+    let mut version =
+        transport.list(kind, namespace, Filter::default(), |object| entries.extend(cache.entry(object))).await?;
     cache.finish_list(entries, version);
-    Ok(version)
+    loop {
+        match watch(transport, cache, &collection, &mut version).await? {
+            End::OnTime => {}
+            // Events get no bookmarks, so their silence means nothing.
+            End::Silent if *kind == kind::EVENT => {}
+            End::Early | End::Silent => return Ok(()),
+        }
+    }
 }
 
-/// Follows one connection until it ends or goes silent.
-async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<(), ApiError> {
-    let seconds = api.env.random().u32(300..600);
-    let path = format!("{path}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={since}");
-    let Ok(body) = timeout(SILENCE, api.open(Method::GET, &path, JSON, None)).await else { return Ok(()) };
+/// Follows one connection.
+async fn watch(transport: &Transport, cache: &Cache, collection: &Request, since: &mut u64) -> Result<End, ApiError> {
+    let seconds = transport.env().random().u32(WATCH_SECONDS);
+    // The server's clock is not quite this one.
+    let due = Instant::now() + Duration::from_secs(seconds.into()) - Duration::from_secs(1);
+    let request = collection.watch(&WatchParams::default().timeout(seconds), &since.to_string());
+    let request = request.map_err(|error| transport.unreachable(&error))?;
+    let open = async { transport.successful(transport.send(request.map(Body::from)).await?).await };
+    let Ok(body) = timeout(SILENCE, open).await else { return Ok(End::Silent) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));
     let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES), 1024);
-    while let Ok(Some(line)) = timeout(SILENCE, lines.next()).await {
-        let line = line.map_err(|error| api.unreachable(&error))?;
-        let Event { verb, object } = api.decode(line.as_bytes())?;
-        let object = api.receive(object.get().as_bytes())?;
+    loop {
+        let line = match timeout(SILENCE, lines.next()).await {
+            Ok(Some(line)) => line.map_err(|error| transport.unreachable(&error))?,
+            Ok(None) if Instant::now() >= due => return Ok(End::OnTime),
+            Ok(None) => return Ok(End::Early),
+            Err(_) => return Ok(End::Silent),
+        };
+        let Event { verb, object } = transport.decode(line.as_bytes())?;
+        let object = transport.receive(object.get().as_bytes())?;
         if verb == "ERROR" {
             let code = object.fields["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-            return Err(ApiError::from_status(api.side, code, &object.fields, None));
+            return Err(transport.refused(code, object.fields, None));
         }
         *since = object.fields.version().unwrap_or_default();
         match verb {
@@ -96,5 +165,4 @@ async fn watch(api: &Api, cache: &Cache, path: &str, since: &mut u64) -> Result<
             _ => {}
         }
     }
-    Ok(())
 }

@@ -9,7 +9,7 @@ use podferry_model::{Key, Side, kind};
 use tokio::sync::Notify;
 
 use crate::client::{Change, Listener};
-use crate::sync::{Tenant, api_endpoints, kubernetes_service};
+use crate::sync::{Reader, api_endpoints, kubernetes_service};
 
 /// More than any control plane has.
 const MAX_ADDRESSES: usize = 16;
@@ -27,9 +27,9 @@ fn slice_key() -> Key {
     Key { kind: kind::ENDPOINT_SLICE.clone(), ..kubernetes_service() }
 }
 
-pub fn listen(tenant: &Tenant, changed: &Arc<Notify>) -> Listener {
+pub fn listen(reader: &Reader, changed: &Arc<Notify>) -> Listener {
     let (changed, key) = (changed.clone(), slice_key());
-    tenant.cache(Side::Tenant, &kind::ENDPOINT_SLICE).listen(move |change| {
+    reader.cache(Side::Tenant, &kind::ENDPOINT_SLICE).listen(move |change| {
         if matches!(change, Change::Object { new: Some(slice), .. } if slice.key == key) {
             changed.notify_one();
         }
@@ -37,20 +37,20 @@ pub fn listen(tenant: &Tenant, changed: &Arc<Notify>) -> Listener {
 }
 
 impl ApiServer {
-    pub async fn addresses(&mut self, tenant: &Tenant) -> Vec<SocketAddr> {
+    pub async fn addresses(&mut self, reader: &Reader) -> Vec<SocketAddr> {
         // While the API server publishes no address, the last ones are the best there are.
-        let slice = tenant.cached(Side::Tenant, &slice_key());
+        let slice = reader.cached(Side::Tenant, &slice_key());
         if let Some((addresses, port)) = slice.and_then(|slice| api_endpoints(&slice.value())) {
             let published = addresses.into_iter().take(MAX_ADDRESSES).map(|address| SocketAddr::new(address, port));
             let prove = async |address| {
-                (self.proven.contains(&address) || tenant.cluster.api.answers_at(address).await).then_some(address)
+                (self.proven.contains(&address) || reader.tenant.answers_at(address).await).then_some(address)
             };
             let proofs = join_all(published.map(prove)).await;
             self.has_unproven = proofs.contains(&None);
             self.proven = proofs.into_iter().flatten().collect();
         }
 
-        let config = &tenant.pipeline().settings.api_server;
+        let config = &reader.pipeline().settings.api_server;
         match &config.host {
             None => self.configured.clear(),
             Some(host) => {

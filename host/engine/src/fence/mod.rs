@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use podferry_guard as guard;
-use podferry_model::{Json, Key, Kind, Owner, Side, digest_json, kind};
+use podferry_model::{Json, Key, Kind, Side, digest_json, kind};
 use podferry_pipeline::config;
 use podferry_sdk::selector;
 use serde_json::{Value, json};
@@ -26,8 +26,8 @@ use tokio::sync::Notify;
 use self::api_server::ApiServer;
 use self::grants::{Grant, Shown};
 use self::plan::{MAX_POLICIES, Situation};
-use crate::client::{Cache, Entry, Listener, Scope, State, Tag};
-use crate::sync::{Failure, Tenant, kubernetes_service};
+use crate::client::{Cache, CacheState, Entry, Listener, Scope, Tag};
+use crate::sync::{Failure, HostWriter, Identity, Reader, kubernetes_service};
 
 /// Pods, shown Services and the config are not followed.
 const POLL: Duration = Duration::from_secs(30);
@@ -35,28 +35,28 @@ const RETRY: Duration = Duration::from_secs(5);
 const SETTLE: Duration = Duration::from_millis(200);
 
 /// Runs for ever.
-pub async fn keep(tenant: &Tenant) {
-    let (changed, mut api_server, mut told) = (Arc::new(Notify::new()), ApiServer::default(), None);
+pub async fn keep(reader: &Reader, host: &HostWriter) {
+    let (changed, mut api_server, mut logged) = (Arc::new(Notify::new()), ApiServer::default(), None);
     loop {
-        let policies = tenant.cache(Side::Host, &kind::NETWORK_POLICY);
-        let mut listeners = vec![listen(tenant, Side::Host, &kind::NETWORK_POLICY, &changed)];
+        let policies = reader.cache(Side::Host, &kind::NETWORK_POLICY);
+        let mut listeners = vec![listen(reader, Side::Host, &kind::NETWORK_POLICY, &changed)];
         let mut pause = POLL;
-        if matches!(policies.settled().await, State::Ready) {
-            let fence = fence_in(&policies, &tenant.name);
+        if matches!(policies.settled().await, CacheState::Ready) {
+            let fence = fence_in(&policies, &reader.identity.name);
             if !fence.is_empty() {
-                listeners.extend(publishing_kinds(tenant).map(|kind| listen(tenant, Side::Host, &kind, &changed)));
-                listeners.push(api_server::listen(tenant, &changed));
+                listeners.extend(publishing_kinds(reader).map(|kind| listen(reader, Side::Host, &kind, &changed)));
+                listeners.push(api_server::listen(reader, &changed));
             }
-            if !fence.is_empty() && tenant.syncs(&kind::NETWORK_POLICY) {
-                listeners.push(listen(tenant, Side::Tenant, &kind::NETWORK_POLICY, &changed));
+            if !fence.is_empty() && reader.syncs(&kind::NETWORK_POLICY) {
+                listeners.push(listen(reader, Side::Tenant, &kind::NETWORK_POLICY, &changed));
             }
-            let outcome = refresh(tenant, fence, &mut api_server).await;
+            let outcome = refresh(reader, host, fence, &mut api_server).await;
             pause = *outcome.as_ref().unwrap_or(&RETRY);
             let failure = outcome.err().filter(|failure| !failure.is_fleeting()).map(|failure| failure.to_string());
-            if let Some(why) = failure.as_ref().filter(|_| failure != told) {
+            if let Some(why) = failure.as_ref().filter(|_| failure != logged) {
                 tracing::warn!("the network fence is closed to some of what it should allow: {why}");
             }
-            told = failure;
+            logged = failure;
         }
         let _ = tokio::time::timeout(pause, changed.notified()).await;
         tokio::time::sleep(SETTLE).await;
@@ -74,25 +74,34 @@ fn fence_in(policies: &Cache, tenant: &str) -> Vec<Grant> {
     admins.flat_map(|policy| grants::of_admin(tenant, &policy.value())).collect()
 }
 
-fn listen(tenant: &Tenant, side: Side, kind: &Kind, changed: &Arc<Notify>) -> Listener {
-    let changed = changed.clone();
-    tenant.cache(side, kind).listen(move |_| changed.notify_one())
+fn listen(reader: &Reader, side: Side, kind: &Kind, changed: &Arc<Notify>) -> Listener {
+    reader.cache(side, kind).notify(changed)
 }
 
 /// Services, Ingresses and routes.
-fn publishing_kinds(tenant: &Tenant) -> impl Iterator<Item = Kind> {
+fn publishing_kinds(reader: &Reader) -> impl Iterator<Item = Kind> {
     let publishes = |kind: &&Kind| [&kind::SERVICE, &kind::INGRESS].contains(kind) || guard::is_route(kind.as_str());
-    tenant.kinds().iter().filter(publishes).cloned().collect::<Vec<_>>().into_iter()
+    reader.kinds().iter().filter(publishes).cloned().collect::<Vec<_>>().into_iter()
 }
 
 /// Returns how long the result is good for.
-async fn refresh(tenant: &Tenant, fence: Vec<Grant>, api_server: &mut ApiServer) -> Result<Duration, Failure> {
+async fn refresh(
+    reader: &Reader,
+    host: &HostWriter,
+    fence: Vec<Grant>,
+    api_server: &mut ApiServer,
+) -> Result<Duration, Failure> {
     if fence.is_empty() {
-        return write(tenant, &[]).await.map(|()| POLL);
+        return write(reader, host, &[], true).await.map(|()| POLL);
     }
-    let situation = observe(tenant, fence, api_server).await;
+    // Without a list, what has been opened would be closed.
+    let is_awaited = |kind: &&Kind| reader.expects(kind) && !reader.syncs(kind);
+    if let Some(kind) = [&kind::SERVICE, &kind::NETWORK_POLICY].into_iter().find(is_awaited) {
+        return Err(Failure::Waiting(format!("waiting for {kind} to be listed")));
+    }
+    let situation = observe(reader, fence, api_server).await;
     let (wanted, awaits_pods) = {
-        let (pods, awaits_pods) = (LazyCell::new(|| tenant.cache(Side::Host, &kind::POD).list("")), Cell::new(false));
+        let (pods, awaits_pods) = (LazyCell::new(|| reader.cache(Side::Host, &kind::POD).list("")), Cell::new(false));
         let port_named = |pods_of: &Value, name: &str| {
             let mut selected = pods.iter().filter(|pod| selector::matches(pods_of, &pod.outline()));
             let number = selected.find_map(|pod| container_port(&pod.value(), name));
@@ -101,7 +110,9 @@ async fn refresh(tenant: &Tenant, fence: Vec<Grant>, api_server: &mut ApiServer)
         };
         (plan::policies(&situation, &port_named), awaits_pods.get())
     };
-    write(tenant, &wanted).await?;
+    // The ports behind routes that cannot be listed stay open, and nothing else is held up for them.
+    let knows_routes = publishing_kinds(reader).all(|kind| !reader.cache(Side::Host, &kind).state().is_pending());
+    write(reader, host, &wanted, knows_routes).await?;
     if wanted.len() == MAX_POLICIES {
         return Err(Failure::Failed(format!("it would take more than {MAX_POLICIES} NetworkPolicies")));
     }
@@ -115,28 +126,33 @@ fn container_port(pod: &Value, name: &str) -> Option<i64> {
         .find_map(|port| port["containerPort"].as_i64())
 }
 
-async fn observe(tenant: &Tenant, fence: Vec<Grant>, api_server: &mut ApiServer) -> Situation {
-    let pipeline = tenant.pipeline();
+async fn observe(reader: &Reader, fence: Vec<Grant>, api_server: &mut ApiServer) -> Situation {
+    let pipeline = reader.pipeline();
     let mut shown = Vec::new();
     for entry in pipeline.settings.show.iter().filter(|shown| shown.kind == kind::SERVICE) {
-        shown.extend(shown_service(tenant, entry).await);
+        shown.extend(shown_service(reader, entry).await);
     }
     let own = |kind: &Kind| -> Vec<Arc<Entry>> {
-        tenant.cache(Side::Host, kind).list("").into_iter().filter(|copy| tenant.owner_of(copy).is_some()).collect()
+        reader
+            .cache(Side::Host, kind)
+            .list("")
+            .into_iter()
+            .filter(|copy| reader.identity.owner_of(copy).is_some())
+            .collect()
     };
     let (services, routes): (Vec<_>, Vec<_>) =
-        publishing_kinds(tenant).flat_map(|kind| own(&kind)).partition(|copy| copy.key.kind == kind::SERVICE);
+        publishing_kinds(reader).flat_map(|kind| own(&kind)).partition(|copy| copy.key.kind == kind::SERVICE);
     let with_original = |copy: &Arc<Entry>| {
         let owner = copy.owner.as_ref().filter(|owner| !owner.is_companion)?;
-        let original = tenant.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?;
+        let original = reader.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?;
         Some((original.value(), copy.value()))
     };
     let (namespace, name) = pipeline.settings.dns.service.split_once('/').unwrap_or_default();
-    let dns = tenant.syncs(&kind::SERVICE).then(|| tenant.copy_of(&Key::new(&kind::SERVICE, namespace, name)));
+    let dns = reader.syncs(&kind::SERVICE).then(|| reader.copy_of(&Key::new(&kind::SERVICE, namespace, name)));
     Situation {
-        tenant: tenant.name.clone(),
+        tenant: reader.identity.name.clone(),
         fence,
-        api_server: api_server.addresses(tenant).await,
+        api_server: api_server.addresses(reader).await,
         shown,
         services: services.iter().map(|copy| copy.value()).collect(),
         routes: routes.iter().map(|copy| copy.value()).collect(),
@@ -145,11 +161,11 @@ async fn observe(tenant: &Tenant, fence: Vec<Grant>, api_server: &mut ApiServer)
     }
 }
 
-async fn shown_service(tenant: &Tenant, shown: &config::Shown) -> Option<Shown> {
-    let namespace = shown.namespace.as_deref().unwrap_or(&tenant.host_namespace);
+async fn shown_service(reader: &Reader, shown: &config::Shown) -> Option<Shown> {
+    let namespace = shown.namespace.as_deref().unwrap_or(reader.identity.host_namespace());
     let settled = async |kind: &Kind| {
-        let cache = tenant.host.cluster.cache(Scope::new(kind, namespace));
-        cache.settled().await;
+        let cache = reader.host.cache(Scope::new(kind, namespace));
+        cache.first_attempt().await;
         cache
     };
     let service = settled(&kind::SERVICE).await.get(&Key::new(&kind::SERVICE, namespace, &shown.name))?.value();
@@ -162,20 +178,20 @@ async fn shown_service(tenant: &Tenant, shown: &config::Shown) -> Option<Shown> 
 }
 
 /// Makes the host hold policies with these specs. They count as companions of the tenant's `kubernetes` Service.
-async fn write(tenant: &Tenant, specs: &[Value]) -> Result<(), Failure> {
-    let (names, key, id) = (&tenant.pipeline().names, kubernetes_service(), &tenant.id);
-    let owner = Owner { tenant: tenant.name.clone(), cluster: id.clone(), key, uid: id.clone(), is_companion: true };
+async fn write(reader: &Reader, host: &HostWriter, specs: &[Value], removes_others: bool) -> Result<(), Failure> {
+    let Identity { names, cluster_uid: id, .. } = &*reader.identity;
+    let owner = reader.identity.companion_owner(kubernetes_service(), id);
     let (mut places, mut outcome) = (Vec::new(), Ok(()));
     for spec in specs {
         let purpose = format!("fence-{}", digest_json(&(&spec["podSelector"], &spec["policyTypes"])));
         let place = names.companion(&owner.key, id, &kind::NETWORK_POLICY, &purpose);
         let policy = owner.stamp(json!({"spec": spec}), &place);
-        outcome = outcome.and(tenant.apply(&place.kind, &policy, Vec::new()).await.map(drop));
+        outcome = outcome.and(host.apply(&place.kind, &policy, Vec::new()).await.map(drop));
         places.push(place);
     }
-    let held = tenant.cache(Side::Host, &kind::NETWORK_POLICY).find(&Tag::OwnedBy(&tenant.name, &owner.key));
-    for policy in held.iter().filter(|policy| !places.contains(&policy.key)) {
-        outcome = outcome.and(tenant.remove(policy).await);
+    let held = reader.cache(Side::Host, &kind::NETWORK_POLICY).find(&Tag::OwnedBy(&reader.identity.name, &owner.key));
+    for policy in held.iter().filter(|policy| removes_others && !places.contains(&policy.key)) {
+        outcome = outcome.and(host.remove(policy).await);
     }
     outcome
 }

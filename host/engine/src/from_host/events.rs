@@ -11,8 +11,8 @@ use podferry_pipeline::config::NodeMode;
 use podferry_pipeline::translate::in_tenant_names;
 use serde_json::{Value, json};
 
-use crate::client::{ApiError, Cache, Change, Patch, Scope, State};
-use crate::sync::{Lane, Queue, Tenant};
+use crate::client::{ApiError, Cache, CacheState, Change, Filter, Scope, Writer};
+use crate::sync::{Lane, Queue, Reader, event_on};
 
 /// One write at a time, this far apart: events never crowd out pods, and a busy one is copied once for many repeats.
 const PACE: Duration = Duration::from_millis(25);
@@ -20,13 +20,13 @@ const RETRY: Duration = Duration::from_secs(5);
 const MAX_TRIES: u32 = 5;
 
 /// Runs for ever.
-pub async fn copy(tenant: &Tenant) {
-    if !tenant.pipeline().settings.sync.is_enabled(&kind::EVENT) {
-        return std::future::pending().await;
+pub async fn copy(reader: &Reader, tenant: &Writer) {
+    if !reader.pipeline().settings.sync.is_enabled(&kind::EVENT) {
+        return;
     }
     let (events, queue) =
-        (tenant.host.cluster.cache(Scope::new(&kind::EVENT, &tenant.host_namespace)), Arc::new(Queue::default()));
-    if let State::Unavailable(why) = events.settled().await {
+        (reader.host.cache(Scope::new(&kind::EVENT, reader.identity.host_namespace())), Arc::new(Queue::default()));
+    if let CacheState::Unavailable(why) = events.settled().await {
         tracing::warn!("the host's events are not shown: {why}");
     }
     let (to_do, cache) = (queue.clone(), events.clone());
@@ -37,11 +37,11 @@ pub async fn copy(tenant: &Tenant) {
     let _listener = events.listen(add.clone());
     add(&Change::Listed);
 
-    let mut counts = copied_counts(tenant, &events).await.unwrap_or_default();
+    let mut counts = copied_counts(reader, &events).await.unwrap_or_default();
     loop {
         let key = queue.next().await;
         let outcome = match events.get(&key) {
-            Some(event) => copy_one(tenant, &event.value(), &mut counts).await,
+            Some(event) => copy_one(reader, tenant, &event.value(), &mut counts).await,
             None => {
                 counts.remove(&key.name);
                 Ok(())
@@ -58,47 +58,57 @@ pub async fn copy(tenant: &Tenant) {
 }
 
 /// The count that each copy has reached, by the name of its host event. A tenant can label any event as a copy.
-async fn copied_counts(tenant: &Tenant, events: &Cache) -> Result<HashMap<String, i64>, ApiError> {
-    let (selector, mut counts) = (format!("{}={}", markers::TENANT, tenant.name), HashMap::new());
+async fn copied_counts(reader: &Reader, events: &Cache) -> Result<HashMap<String, i64>, ApiError> {
+    let (selector, mut counts) = (format!("{}={}", markers::TENANT, reader.identity.name), HashMap::new());
     let counted = |copy: &Value| {
-        let source = events.get(&Key::new(&kind::EVENT, &tenant.host_namespace, copy.annotation(markers::NAME)?))?;
+        let source =
+            events.get(&Key::new(&kind::EVENT, reader.identity.host_namespace(), copy.annotation(markers::NAME)?))?;
         Some((source.key.name.clone(), copy["count"].as_i64()?))
     };
-    tenant.cluster.api.list(&kind::EVENT, "", &selector, |copy| counts.extend(counted(&copy.fields))).await?;
+    reader
+        .tenant
+        .list(&kind::EVENT, "", Filter::labels(&selector), |copy| counts.extend(counted(&copy.fields)))
+        .await?;
     Ok(counts)
 }
 
-async fn copy_one(tenant: &Tenant, event: &Value, counts: &mut HashMap<String, i64>) -> Result<(), ApiError> {
+async fn copy_one(
+    reader: &Reader,
+    tenant: &Writer,
+    event: &Value,
+    counts: &mut HashMap<String, i64>,
+) -> Result<(), ApiError> {
     let count = event["series"]["count"].as_i64().or(event["count"].as_i64()).unwrap_or(1);
     let copied = counts.get(event.name()).copied();
-    let Some(mut copy) = translate(tenant, event).filter(|_| copied != Some(count)) else { return Ok(()) };
+    let Some(mut copy) = translate(reader, event).filter(|_| copied != Some(count)) else { return Ok(()) };
     copy["count"] = json!(count);
     tokio::time::sleep(PACE).await;
 
-    let api = &tenant.cluster.api;
-    let path = api.object_path(&Key::of(&kind::EVENT, &copy), "").await?;
-    let update = Patch::Merge(
-        ["count", "lastTimestamp", "message"].into_iter().map(|field| (field, copy[field].clone())).collect(),
-    );
-    if copied.is_none() || api.patch(&path, &update).await.is_err_and(|error| error.is_not_found()) {
-        match tenant.cluster.create(&kind::EVENT, &copy).await {
-            Err(error) if error.is_already_exists() => api.patch(&path, &update).await?,
-            created => created?,
-        };
+    let key = Key::of(&kind::EVENT, &copy);
+    let update = ["count", "lastTimestamp", "message"].into_iter().map(|field| (field, copy[field].clone())).collect();
+    let is_missing = match copied {
+        Some(_) => tenant.patch_by_name(&key, &update).await.is_err_and(|error| error.is_not_found()),
+        None => true,
+    };
+    if is_missing {
+        match tenant.create(&kind::EVENT, &copy).await {
+            Err(error) if error.is_already_exists() => tenant.patch_by_name(&key, &update).await?,
+            created => drop(created?),
+        }
     }
     counts.insert(event.name().to_owned(), count);
     Ok(())
 }
 
 /// The event as the tenant should see it, if it is about the present copy of one of its objects.
-fn translate(tenant: &Tenant, event: &Value) -> Option<Value> {
+fn translate(reader: &Reader, event: &Value) -> Option<Value> {
     let subject = &event["involvedObject"];
-    let kind = Kind::of(subject).ok().filter(|kind| tenant.syncs(kind))?;
-    let copy = tenant.cached(Side::Host, &Key::new(&kind, subject["namespace"].text(), subject["name"].text()))?;
-    let owner = tenant.owner_of(&copy).filter(|owner| subject["uid"] == copy.uid && !owner.is_companion)?;
-    let object = tenant.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?.value();
+    let kind = Kind::of(subject).ok().filter(|kind| reader.syncs(kind))?;
+    let copy = reader.cached(Side::Host, &Key::new(&kind, subject["namespace"].text(), subject["name"].text()))?;
+    let owner = reader.identity.owner_of(&copy).filter(|owner| subject["uid"] == copy.uid && !owner.is_companion)?;
+    let object = reader.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?.value();
 
-    let pipeline = tenant.pipeline();
+    let pipeline = reader.pipeline();
     let (nodes, node) = (&pipeline.settings.nodes, object["spec"]["nodeName"].text());
     let mut message = in_tenant_names(&pipeline.names, &owner.key, &object, event["message"].text());
     if kind == kind::POD
@@ -115,16 +125,16 @@ fn translate(tenant: &Tenant, event: &Value) -> Option<Value> {
         // One that took over kept data has the host name of another.
         message = message.replace(&copy.key.name, object.name());
         if event["reason"] == "ProvisioningFailed" {
-            message = crate::claims::explain(tenant, &object, &message);
+            message = crate::claims::explain(reader, &object, &message);
         }
     }
 
     let first_of = |fields: [&Value; 3]| fields.into_iter().find(|field| field.is_string()).cloned();
     let created = &event["metadata"]["creationTimestamp"];
     let component = first_of([&event["source"]["component"], &event["reportingComponent"], &json!("podferry")]);
-    let mut copy = Tenant::event_on(&object, &digest([event.uid()]));
+    let mut copy = event_on(&object, &digest([event.uid()]));
     let content = json!({
-        "metadata": {"labels": {markers::TENANT: tenant.name}, "annotations": {markers::NAME: event.name()}},
+        "metadata": {"labels": {markers::TENANT: reader.identity.name}, "annotations": {markers::NAME: event.name()}},
         "involvedObject": {"fieldPath": subject["fieldPath"]},
         "type": event["type"], "reason": event["reason"], "message": message,
         "firstTimestamp": first_of([&event["firstTimestamp"], &event["eventTime"], created]),

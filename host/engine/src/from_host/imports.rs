@@ -6,26 +6,28 @@ use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::Import;
 use serde_json::{Value, json};
 
-use crate::client::{Deletion, Entry, Tag};
-use crate::sync::{Failure, Tenant};
+use crate::client::{Deletion, Entry, Tag, Writer};
+use crate::sync::{Failure, Syncer};
 
 /// Shows what the chain asked to import for one object, and nothing else.
 pub(crate) async fn sync(
-    tenant: &Tenant,
+    syncer: &Syncer,
     key: &Key,
     object: &Value,
     copy: &Value,
     imports: &[Import],
 ) -> Result<(), Failure> {
-    let (pipeline, reader) = (tenant.pipeline(), (key.clone(), Hook::ToTenant));
+    let (pipeline, id) = (syncer.reader.pipeline(), (key.clone(), Hook::ToTenant));
     let mut shown = Vec::new();
     for Import { host, tenant: target } in imports {
-        for side in [Side::Tenant, Side::Host] {
-            tenant.cache(side, &host.kind).settled().await;
+        for side in Side::BOTH {
+            if syncer.reader.cache(side, &host.kind).first_attempt().await.is_pending() {
+                return Err(Failure::Waiting(format!("waiting for the {side} to list {}", host.kind)));
+            }
         }
-        tenant.read(&reader, Side::Tenant, target);
-        let Some(entry) = tenant.read(&reader, Side::Host, host) else { continue };
-        let Some(source) = tenant.host.cluster.load(&entry).await? else { continue };
+        syncer.read(&id, Side::Tenant, target);
+        let Some(entry) = syncer.read(&id, Side::Host, host) else { continue };
+        let Some(source) = syncer.host.load(&entry).await? else { continue };
         // Either proves that the object was made for this tenant, whatever the policy says.
         let is_owned = source["metadata"]["ownerReferences"].find("uid", copy.uid()).is_some();
         if !is_owned && *host != pipeline.names.copy(target) {
@@ -35,14 +37,14 @@ pub(crate) async fn sync(
         let owner =
             json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": key.name, "uid": object.uid()});
         desired.set(&["metadata", "ownerReferences"], [owner]);
-        show(tenant, target, desired).await?;
+        show(&syncer.tenant, target, desired).await?;
         shown.push(target);
     }
-    for kind in tenant.imports(&key.kind) {
-        for entry in tenant.cache(Side::Tenant, &kind).find(&Tag::ImportedFor(object.uid())) {
+    for kind in syncer.reader.imports(&key.kind) {
+        for entry in syncer.reader.cache(Side::Tenant, &kind).find(&Tag::ImportedFor(object.uid())) {
             // The annotation is the tenant's to write, so it is believed only in the importer's own namespace.
             if entry.key.namespace == key.namespace && !shown.contains(&&entry.key) {
-                hide(tenant, &entry).await?;
+                hide(&syncer.tenant, &entry).await?;
             }
         }
     }
@@ -66,14 +68,14 @@ pub(crate) fn mirror_of(source: &Value, target: &Key, imported_for: &str) -> Val
 }
 
 /// Makes the tenant hold `desired`, undoing whatever was changed there.
-pub(crate) async fn show(tenant: &Tenant, target: &Key, mut desired: Value) -> Result<(), Failure> {
+pub(crate) async fn show(tenant: &Writer, target: &Key, mut desired: Value) -> Result<(), Failure> {
     // So that a field which the host object has lost is noticed. Data is compared as a whole instead.
     let content: Vec<_> = desired.fields().filter(|(field, _)| *field != "data").collect();
     let digest = digest_json(&content);
     desired.set(&["metadata", "annotations", markers::APPLIED], digest);
 
-    let Some(existing) = tenant.cluster.get(target).await? else {
-        return Ok(tenant.cluster.create(&target.kind, &desired).await.map(drop)?);
+    let Some(existing) = tenant.get(target).await? else {
+        return Ok(tenant.create(&target.kind, &desired).await.map(drop)?);
     };
     if !markers::is_imported(&existing) {
         return Err(Failure::Failed(format!("cannot show the host's object as {target}: the tenant has its own")));
@@ -83,16 +85,16 @@ pub(crate) async fn show(tenant: &Tenant, target: &Key, mut desired: Value) -> R
     }
     let mut update = desired.clone();
     update.set(&["metadata", "resourceVersion"], existing["metadata"]["resourceVersion"].clone());
-    match tenant.cluster.replace(&target.kind, "", &update).await {
+    match tenant.replace(&target.kind, "", &update).await {
         // Deleting a definition would delete the tenant's objects with it.
         Err(error) if error.is_invalid() && target.kind != podferry_model::kind::DEFINITION => {
-            tenant.cluster.delete(target, Deletion::of(existing.uid())).await?;
-            Ok(tenant.cluster.create(&target.kind, &desired).await.map(drop)?)
+            tenant.delete(target, Deletion::of(existing.uid())).await?;
+            Ok(tenant.create(&target.kind, &desired).await.map(drop)?)
         }
         replaced => Ok(replaced.map(drop)?),
     }
 }
 
-pub(crate) async fn hide(tenant: &Tenant, entry: &Entry) -> Result<(), Failure> {
-    Ok(tenant.cluster.delete(&entry.key, Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) }).await?)
+pub(crate) async fn hide(tenant: &Writer, entry: &Entry) -> Result<(), Failure> {
+    Ok(tenant.delete(&entry.key, Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) }).await?)
 }

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::imports::{hide, mirror_of, show};
-use crate::client::{Cache, Change, Scope, State, Tag};
-use crate::sync::{Failure, Tenant};
+use crate::client::{Cache, CacheState, Change, Scope, Tag, Writer};
+use crate::sync::{Failure, Reader};
 
 const FOR_CONFIG: &str = "config";
 /// Definitions are large and many, so they are not watched.
@@ -24,12 +24,12 @@ static CLASSES: [&Kind; 3] = [&kind::STORAGE_CLASS, &kind::RUNTIME_CLASS, &kind:
 static NAMED: [&Kind; 3] = [&kind::CONFIG_MAP, &kind::SECRET, &kind::SERVICE];
 
 /// Runs for ever.
-pub async fn keep(tenant: &Tenant) {
-    futures::join!(keep_objects(tenant), keep_definitions(tenant));
+pub async fn keep(reader: &Reader, tenant: &Writer) {
+    futures::join!(keep_objects(reader, tenant), keep_definitions(reader, tenant));
 }
 
-async fn keep_objects(tenant: &Tenant) {
-    let (pipeline, changed) = (tenant.pipeline(), Arc::new(Notify::new()));
+async fn keep_objects(reader: &Reader, tenant: &Writer) {
+    let (pipeline, changed) = (reader.pipeline(), Arc::new(Notify::new()));
     let settings = &pipeline.settings;
     let listen = |cache: Arc<Cache>, matters: Box<dyn Fn(&crate::client::Entry) -> bool + Send + Sync>| {
         let changed = changed.clone();
@@ -40,33 +40,29 @@ async fn keep_objects(tenant: &Tenant) {
     };
     let mut listeners = Vec::new();
     for kind in CLASSES.into_iter().filter(|kind| has_classes(settings, kind)) {
-        let classes = tenant.cache(Side::Host, kind);
-        if let State::Unavailable(why) = classes.settled().await {
+        let classes = reader.cache(Side::Host, kind);
+        if let CacheState::Unavailable(why) = classes.first_attempt().await {
             tracing::warn!("the host's {} objects are not shown: {why}", kind.name());
         }
         listeners.push(listen(classes, Box::new(|_| true)));
     }
     for shown in &settings.show {
-        let (source, cache) = source_of(tenant, shown);
+        let (source, cache) = source_of(reader, shown);
         listeners.push(listen(cache, Box::new(move |entry| entry.key == source)));
     }
     for kind in CLASSES.into_iter().chain(NAMED) {
-        tenant.cache(Side::Tenant, kind).settled().await;
+        reader.cache(Side::Tenant, kind).first_attempt().await;
         listeners
-            .push(listen(tenant.cache(Side::Tenant, kind), Box::new(|entry| entry.mentions(markers::IMPORTED_FOR))));
+            .push(listen(reader.cache(Side::Tenant, kind), Box::new(|entry| entry.mentions(markers::IMPORTED_FOR))));
     }
 
-    on_each_change(&changed, || refresh(tenant, settings)).await;
+    on_each_change(&changed, || refresh(reader, tenant, settings)).await;
 }
 
 /// Runs a pass now and after each change in these caches, for ever.
 pub(crate) async fn repeat<F: Future<Output = Vec<Failure>>>(caches: &[Arc<Cache>], pass: impl Fn() -> F) {
     let changed = Arc::new(Notify::new());
-    let listen = |cache: &Arc<Cache>| {
-        let changed = changed.clone();
-        cache.listen(move |_| changed.notify_one())
-    };
-    let _listeners: Vec<_> = caches.iter().map(listen).collect();
+    let _listeners: Vec<_> = caches.iter().map(|cache| cache.notify(&changed)).collect();
     let is_news = |failure: &&Failure| !failure.is_fleeting();
     on_each_change(&changed, || {
         pass().map(|failures| failures.iter().filter(is_news).map(Failure::to_string).collect())
@@ -76,12 +72,12 @@ pub(crate) async fn repeat<F: Future<Output = Vec<Failure>>>(caches: &[Arc<Cache
 
 /// A pass returns what went wrong, which is logged once and tried again.
 async fn on_each_change<F: Future<Output = BTreeSet<String>>>(changed: &Notify, pass: impl Fn() -> F) {
-    let mut told = BTreeSet::new();
+    let mut logged = BTreeSet::new();
     loop {
         let failures = pass().await;
-        failures.difference(&told).for_each(|failure| tracing::warn!("{failure}"));
-        told = failures;
-        if told.is_empty() {
+        failures.difference(&logged).for_each(|failure| tracing::warn!("{failure}"));
+        logged = failures;
+        if logged.is_empty() {
             changed.notified().await;
         } else {
             let _ = tokio::time::timeout(RETRY, changed.notified()).await;
@@ -99,20 +95,20 @@ pub(crate) fn is_shown(settings: &Settings, kind: &Kind, class: &Value) -> bool 
     settings.sync.selects(kind, class) && settings.guard.allow_anywhere().has_class(kind.as_str(), Some(class.name()))
 }
 
-fn source_of(tenant: &Tenant, shown: &Shown) -> (Key, Arc<Cache>) {
-    let namespace = shown.namespace.as_deref().unwrap_or(&tenant.host_namespace);
-    (Key::new(&shown.kind, namespace, &shown.name), tenant.host.cluster.cache(Scope::new(&shown.kind, namespace)))
+fn source_of(reader: &Reader, shown: &Shown) -> (Key, Arc<Cache>) {
+    let namespace = shown.namespace.as_deref().unwrap_or(reader.identity.host_namespace());
+    (Key::new(&shown.kind, namespace, &shown.name), reader.host.cache(Scope::new(&shown.kind, namespace)))
 }
 
 /// Returns what went wrong.
-async fn refresh(tenant: &Tenant, settings: &Settings) -> BTreeSet<String> {
+async fn refresh(reader: &Reader, tenant: &Writer, settings: &Settings) -> BTreeSet<String> {
     // No value means that the host's word is not to be had now, and that what is shown stays.
     let mut wanted: BTreeMap<Key, Option<Value>> = BTreeMap::new();
     let mut failures = BTreeSet::new();
     for kind in CLASSES.into_iter().filter(|kind| has_classes(settings, kind)) {
-        let classes = tenant.cache(Side::Host, kind);
+        let classes = reader.cache(Side::Host, kind);
         if !classes.is_ready() {
-            wanted.extend(tenant.cache(Side::Tenant, kind).list("").iter().map(|entry| (entry.key.clone(), None)));
+            wanted.extend(reader.cache(Side::Tenant, kind).list("").iter().map(|entry| (entry.key.clone(), None)));
         }
         for (key, mut class) in classes.list("").iter().map(|entry| (entry.key.clone(), entry.value())) {
             if is_shown(settings, kind, &class) {
@@ -130,7 +126,7 @@ async fn refresh(tenant: &Tenant, settings: &Settings) -> BTreeSet<String> {
     for shown in &settings.show {
         let (namespace, name) = shown.target.split_once('/').unwrap_or_default();
         let target = Key::new(&shown.kind, namespace, name);
-        match named(tenant, shown).await {
+        match named(reader, shown).await {
             Ok(None) => {}
             Ok(source) => drop(wanted.insert(target, source)),
             Err(failure) => {
@@ -146,7 +142,7 @@ async fn refresh(tenant: &Tenant, settings: &Settings) -> BTreeSet<String> {
         }
     }
     for kind in CLASSES.into_iter().chain(NAMED) {
-        let shown = tenant.cache(Side::Tenant, kind).find(&Tag::ImportedFor(FOR_CONFIG));
+        let shown = reader.cache(Side::Tenant, kind).find(&Tag::ImportedFor(FOR_CONFIG));
         for entry in shown.iter().filter(|entry| !wanted.contains_key(&entry.key)) {
             failures.extend(
                 hide(tenant, entry).await.err().map(|failure| format!("cannot remove {}: {failure}", entry.key)),
@@ -156,13 +152,12 @@ async fn refresh(tenant: &Tenant, settings: &Settings) -> BTreeSet<String> {
     failures
 }
 
-async fn named(tenant: &Tenant, shown: &Shown) -> Result<Option<Value>, Failure> {
-    let (key, cache) = source_of(tenant, shown);
-    if let State::Unavailable(why) = cache.settled().await {
-        return Err(Failure::Failed(why));
-    }
+async fn named(reader: &Reader, shown: &Shown) -> Result<Option<Value>, Failure> {
+    let (key, cache) = source_of(reader, shown);
+    cache.first_attempt().await;
+    cache.check().map_err(Failure::Failed)?;
     let Some(entry) = cache.get(&key) else { return Ok(None) };
-    let Some(mut source) = tenant.host.cluster.load(&entry).await? else { return Ok(None) };
+    let Some(mut source) = reader.host.load(&entry).await? else { return Ok(None) };
     if key.kind == kind::SERVICE {
         source["spec"] = reachable_spec(&source["spec"])?;
     }
@@ -181,28 +176,28 @@ fn reachable_spec(spec: &Value) -> Result<Value, Failure> {
     Ok(json!({"clusterIP": spec["clusterIP"], "ports": spec["ports"].items().iter().map(port).collect::<Vec<_>>()}))
 }
 
-async fn keep_definitions(tenant: &Tenant) {
-    let mut told = BTreeMap::new();
+async fn keep_definitions(reader: &Reader, tenant: &Writer) {
+    let mut logged = BTreeMap::new();
     loop {
-        for kind in tenant.kinds().iter().filter(|kind| kind.known_resource().is_none()) {
-            let failure = copy_definition(tenant, kind).await.err().map(|failure| failure.to_string());
-            if let Some(why) = failure.as_ref().filter(|_| told.get(kind) != Some(&failure)) {
+        for kind in reader.kinds().iter().filter(|kind| kind.known_resource().is_none()) {
+            let failure = copy_definition(reader, tenant, kind).await.err().map(|failure| failure.to_string());
+            if let Some(why) = failure.as_ref().filter(|_| logged.get(kind) != Some(&failure)) {
                 tracing::warn!("cannot copy the definition of {kind} to the tenant: {why}");
             }
-            told.insert(kind.clone(), failure);
+            logged.insert(kind.clone(), failure);
         }
-        let is_missing = |kind: &Kind| !tenant.cache(Side::Tenant, kind).is_ready();
-        tokio::time::sleep(if tenant.kinds().iter().any(is_missing) { RETRY } else { DEFINITION_POLL }).await;
+        let is_missing = |kind: &Kind| !reader.cache(Side::Tenant, kind).is_ready();
+        tokio::time::sleep(if reader.kinds().iter().any(is_missing) { RETRY } else { DEFINITION_POLL }).await;
     }
 }
 
-async fn copy_definition(tenant: &Tenant, kind: &Kind) -> Result<(), Failure> {
-    let resource = tenant.host.cluster.api.resource(kind).await?;
+async fn copy_definition(reader: &Reader, tenant: &Writer, kind: &Kind) -> Result<(), Failure> {
+    let resource = reader.host.resource(kind).await?;
     let key = Key::global(&kind::DEFINITION, &format!("{}.{}", resource.plural, kind.group()));
-    if tenant.cluster.get(&key).await?.is_some_and(|own| !markers::is_imported(&own)) {
+    if reader.tenant.get(&key).await?.is_some_and(|own| !markers::is_imported(&own)) {
         return Ok(());
     }
-    let Some(mut definition) = tenant.host.cluster.get(&key).await? else { return Ok(()) };
+    let Some(mut definition) = reader.host.get(&key).await? else { return Ok(()) };
     // One version alone, since the host's conversion webhook is not the tenant's to call.
     let mut version = definition["spec"]["versions"].find("name", kind.version()).cloned().unwrap_or_default();
     version.set(&["storage"], true);

@@ -15,17 +15,20 @@ use super::lease::{self, RENEWAL};
 use super::lifetime::{self, Fate, Use};
 use super::{Nodes, Slot, changes, shape};
 use crate::client::{Change, Deletion, Listener, Patch, Tag};
+use crate::health::{Problem, Subject};
 use crate::serving::kubelet::NodePort;
 use crate::sync::{Failure, Lane};
 
-const PARALLEL_PASSES: usize = 16;
+const PARALLEL_PASSES: usize = 12;
+/// How many Nodes get their ports back on the tenant's word alone. It can label any, and a fleet shares the ports.
+const MAX_SPARE_NODES: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(1);
 /// An edit is answered a little later, so that a disagreement with a tenant's controller cannot spin.
 const SETTLE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct State {
+pub struct NodeState {
     port: Option<NodePort>,
     /// The port that the Node showed when this process began to serve it.
     restored_from: Option<u16>,
@@ -37,7 +40,7 @@ pub struct State {
     tally: Tally,
 }
 
-impl State {
+impl NodeState {
     pub fn is_serving(&self) -> bool {
         self.port.is_some()
     }
@@ -46,10 +49,11 @@ impl State {
 impl Nodes {
     /// Registers the Nodes and keeps them alive, for ever.
     pub async fn run(&self) {
-        let mirrors = self.tenant.pipeline().settings.nodes.mode == NodeMode::Mirror;
+        self.queue.clear();
+        let mirrors = self.reader.pipeline().settings.nodes.mode == NodeMode::Mirror;
         let _listeners = (self.follow(Side::Tenant), mirrors.then(|| self.follow(Side::Host)));
         let in_tenant =
-            self.tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|node| node.key.name.clone());
+            self.reader.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|node| node.key.name.clone());
         for name in in_tenant.chain(self.host.candidates()) {
             self.queue.add(&Key::global(&kind::NODE, &name), Lane::Fresh);
         }
@@ -65,9 +69,11 @@ impl Nodes {
 
     /// While another process leads: serves each Node on the port that the leader gave it, for ever.
     pub async fn stand_by(&self) {
+        let names: Vec<_> = self.slots.lock().keys().cloned().collect();
+        names.iter().for_each(|name| self.report(name, None));
         let changed = Arc::new(tokio::sync::Notify::new());
-        let notify = changed.clone();
-        let _listener = self.tenant.cache(Side::Tenant, &kind::NODE).listen(move |_| notify.notify_one());
+
+        let _listener = self.reader.cache(Side::Tenant, &kind::NODE).notify(&changed);
         loop {
             if let Err(error) = self.restore_ports().await {
                 tracing::warn!("cannot serve a node: {error:#}");
@@ -77,8 +83,11 @@ impl Nodes {
     }
 
     pub(super) async fn restore_ports(&self) -> anyhow::Result<()> {
-        let nodes = self.tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
+        let nodes = self.reader.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
         let mut ours: Vec<_> = nodes.filter(|node| self.is_ours(node)).collect();
+        let (needed, mut spare): (Vec<_>, Vec<_>) = ours.into_iter().partition(|node| self.is_hosts(node.name()));
+        spare.truncate(MAX_SPARE_NODES);
+        ours = [needed, spare].concat();
         let stale = |name: &String, slot: &mut Arc<Slot>| {
             let wanted = ours.iter().find(|node| node.name() == name).map(port_of);
             slot.state.try_lock().is_ok_and(|state| wanted != Some(state.restored_from))
@@ -93,14 +102,14 @@ impl Nodes {
         for node in ours {
             let port = self.kubelet.open(node.name(), port_of(&node)).await?;
             *self.slot(node.name()).state.lock().await =
-                State { port: Some(port), restored_from: port_of(&node), ..State::default() };
+                NodeState { port: Some(port), restored_from: port_of(&node), ..NodeState::default() };
         }
         Ok(())
     }
 
     fn follow(&self, side: Side) -> Listener {
         let queue = self.queue.clone();
-        self.tenant.cache(side, &kind::NODE).listen(move |change| match change {
+        self.reader.cache(side, &kind::NODE).listen(move |change| match change {
             Change::Object { old: Some(_), new: Some(node) } => queue.add_after(&node.key, SETTLE),
             Change::Object { old, new } => old.or(*new).into_iter().for_each(|node| queue.add(&node.key, Lane::Fresh)),
             Change::Listed => {}
@@ -118,7 +127,7 @@ impl Nodes {
                 let mut slots = self.slots.lock();
                 // Any owner but the map and this pass is a bind that waits for its turn.
                 if Arc::strong_count(&slot) == 2
-                    && (state.removed.is_none() || self.tenant.cached(Side::Tenant, &key).is_none())
+                    && (state.removed.is_none() || self.reader.cached(Side::Tenant, &key).is_none())
                 {
                     slots.remove(&key.name);
                 }
@@ -132,31 +141,45 @@ impl Nodes {
         self.queue.finish(&key);
     }
 
-    fn note_health(&self, name: &str, failure: Option<&Failure>, state: &mut State) {
+    fn note_health(&self, name: &str, failure: Option<&Failure>, state: &mut NodeState) {
         state.failing_since = failure.map(|_| state.failing_since.unwrap_or_else(Instant::now));
         let lasting = failure.filter(|_| state.failing_since.is_some_and(|since| since.elapsed() > PATIENCE));
         let problem = lasting.map(|failure| format!("the node {name} has not been ready for over a minute: {failure}"));
         problem.iter().for_each(|problem| tracing::error!("{problem}"));
-        self.tenant.env.telemetry.readiness(&self.tenant.name, name, problem);
+        self.report(name, problem);
+    }
+
+    fn report(&self, node: &str, problem: Option<String>) {
+        let subject = Subject::Node(node.to_owned());
+        self.reader.env().telemetry.report(&self.reader.identity.name, subject, problem.map(Problem::failure));
     }
 
     /// Brings one node up to date, and returns when to look again if it is to exist.
-    pub(super) async fn pass(&self, name: &str, is_held: bool, state: &mut State) -> Result<Option<Duration>, Failure> {
+    pub(super) async fn pass(
+        &self,
+        name: &str,
+        is_held: bool,
+        state: &mut NodeState,
+    ) -> Result<Option<Duration>, Failure> {
         let (existing, on_host) = (self.existing(name, state), self.host.node(name));
         let is_needed = is_held || self.host.runs_pods(name);
-        let has_pods = self.tenant.cache(Side::Tenant, &kind::POD).has(&Tag::OnNode(name));
+        let has_pods = self.reader.cache(Side::Tenant, &kind::POD).has(&Tag::OnNode(name));
         if is_needed || has_pods {
             state.last_used = None;
         }
         let idle_for =
             if is_needed || has_pods { None } else { Some(state.last_used.get_or_insert_with(Instant::now).elapsed()) };
         let exists = existing.as_ref().is_some_and(|node| self.is_ours(node));
-        let settings = &self.tenant.pipeline().settings.nodes;
+        let settings = &self.reader.pipeline().settings.nodes;
 
-        match (lifetime::fate(settings, name, on_host.as_ref(), &Use { exists, is_needed, idle_for }), existing) {
+        let may_stay = exists && (state.is_serving() || self.is_hosts(name));
+        match (
+            lifetime::fate(settings, name, on_host.as_ref(), &Use { exists: may_stay, is_needed, idle_for }),
+            existing,
+        ) {
             (Fate::Absent, existing) => {
                 if let Some(node) = existing.filter(|_| exists) {
-                    self.tenant.cluster.delete(&Key::global(&kind::NODE, name), Deletion::of(node.uid())).await?;
+                    self.tenant.delete(&Key::global(&kind::NODE, name), Deletion::of(node.uid())).await?;
                     tracing::info!(node = name, "removed the node");
                     state.removed = Some(node.uid().to_owned());
                 }
@@ -168,7 +191,7 @@ impl Nodes {
             }
             (fate, existing) => {
                 let keep = self.keep(name, fate, existing, on_host.as_ref(), state);
-                self.tenant.cluster.api.within(lease::TRY, keep).await.map(Some)
+                self.tenant.within(lease::TRY, keep).await.map(Some)
             }
         }
     }
@@ -179,7 +202,7 @@ impl Nodes {
         fate: Fate,
         existing: Option<Value>,
         on_host: Option<&Value>,
-        state: &mut State,
+        state: &mut NodeState,
     ) -> Result<Duration, Failure> {
         let port = match state.port.take() {
             Some(port) => port,
@@ -188,9 +211,9 @@ impl Nodes {
         let address = state.port.insert(port).address;
         let mut desired = self.host.describe(name, on_host, &mut state.tally);
         desired.cordoned |= fate == Fate::Cordoned;
-        shape::claim(&mut desired, &self.tenant.name, self.tenant.pipeline().settings.nodes.mode, address);
+        shape::claim(&mut desired, &self.reader.identity.name, self.reader.pipeline().settings.nodes.mode, address);
 
-        let (cluster, key, now) = (&self.tenant.cluster, Key::global(&kind::NODE, name), self.tenant.env.now());
+        let (cluster, key, now) = (&self.tenant, Key::global(&kind::NODE, name), self.reader.env().now());
         let mut node = match existing {
             Some(node) => node,
             None => {
@@ -215,13 +238,23 @@ impl Nodes {
         Ok(state.lease_due.map_or(RENEWAL, |due| due.saturating_duration_since(Instant::now())))
     }
 
-    pub(super) fn existing(&self, name: &str, state: &State) -> Option<Value> {
-        let entry = self.tenant.cached(Side::Tenant, &Key::global(&kind::NODE, name));
+    pub(super) fn existing(&self, name: &str, state: &NodeState) -> Option<Value> {
+        let entry = self.reader.cached(Side::Tenant, &Key::global(&kind::NODE, name));
         entry.filter(|entry| state.removed.as_ref() != Some(&entry.uid)).map(|entry| entry.value())
     }
 
+    /// Whether more than the tenant's word speaks for a Node of this name.
+    fn is_hosts(&self, name: &str) -> bool {
+        let settings = &self.reader.pipeline().settings.nodes;
+        match settings.mode {
+            NodeMode::Single => name == settings.name,
+            NodeMode::OnDemand => self.host.runs_pods(name),
+            NodeMode::Mirror => self.host.node(name).is_some(),
+        }
+    }
+
     fn is_ours(&self, node: &Value) -> bool {
-        node.label(markers::TENANT) == Some(&self.tenant.name)
+        node.label(markers::TENANT) == Some(&self.reader.identity.name)
     }
 }
 

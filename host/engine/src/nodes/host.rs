@@ -10,16 +10,16 @@ use serde_json::Value;
 
 use super::amounts::Amounts;
 use super::shape::{self, Shape, Size};
-use crate::client::{Cache, Entry, Scope, State, Tag};
-use crate::sync::Tenant;
+use crate::client::{Cache, CacheState, Entry, Scope, Tag};
+use crate::sync::Reader;
 
 pub struct HostView {
-    tenant: Arc<Tenant>,
+    reader: Reader,
     /// Empty where it may not be read, as is the next.
     nodes: Arc<Cache>,
     quotas: Arc<Cache>,
-    /// The pods that take room on a mirrored node: all of the host's if they may be read, or else the namespace's.
-    neighbours: Arc<Cache>,
+    /// For `mirror`: the pods of all the host's namespaces.
+    all_pods: Option<Arc<Cache>>,
 }
 
 /// The sums behind one node's size. They are asked for with every Lease, and change far less often.
@@ -47,34 +47,38 @@ impl<T: Clone> Derived<T> {
 }
 
 impl HostView {
-    pub async fn new(tenant: Arc<Tenant>) -> Result<Self> {
-        let (nodes, quotas) = (tenant.cache(Side::Host, &kind::NODE), tenant.cache(Side::Host, &kind::QUOTA));
-        let (readable, _) = tokio::join!(nodes.settled(), quotas.settled());
-        let mut neighbours = tenant.cache(Side::Host, &kind::POD);
-        if tenant.pipeline().settings.nodes.mode == NodeMode::Mirror {
-            if let State::Unavailable(why) = readable {
-                bail!("mirror mode needs to list and watch the host's nodes; grant that with a ClusterRole ({why})");
-            }
-            let cluster = &tenant.host.cluster;
-            if cluster.api.forbidden_verbs("", "pods", "", &["list", "watch"]).await?.is_empty() {
-                neighbours = cluster.cache(Scope::new(&kind::POD, ""));
-                neighbours.settled().await;
-            } else {
-                tracing::warn!("nodes show more room than they have: podferry may not watch pods in all namespaces");
-            }
+    pub async fn new(reader: Reader) -> Result<Self> {
+        let nodes = reader.cache(Side::Host, &kind::NODE);
+        let quotas = reader.cache(Side::Host, &kind::QUOTA);
+        futures::join!(nodes.first_attempt(), quotas.first_attempt());
+        if reader.pipeline().settings.nodes.mode != NodeMode::Mirror {
+            return Ok(Self { reader, nodes, quotas, all_pods: None });
         }
-        Ok(Self { tenant, nodes, quotas, neighbours })
+        if let CacheState::Unavailable(why) = nodes.settled().await {
+            bail!("mirror mode needs to list and watch the host's nodes; grant that with a ClusterRole ({why})");
+        }
+        let all_pods = reader.host.cache(Scope::new(&kind::POD, ""));
+        if let CacheState::Unavailable(_) = all_pods.first_attempt().await {
+            tracing::warn!("nodes show more room than they have: podferry may not watch pods in all namespaces");
+        }
+        Ok(Self { reader, nodes, quotas, all_pods: Some(all_pods) })
+    }
+
+    /// The pods that take room on a mirrored node: all of the host's if they may be read, or else the namespace's.
+    fn neighbours(&self) -> Arc<Cache> {
+        let all_pods = self.all_pods.clone().filter(|pods| pods.is_ready());
+        all_pods.unwrap_or_else(|| self.reader.cache(Side::Host, &kind::POD))
     }
 
     /// The names that the tenant may need Nodes of.
     pub fn candidates(&self) -> BTreeSet<String> {
-        let settings = &self.tenant.pipeline().settings.nodes;
+        let settings = &self.reader.pipeline().settings.nodes;
         match settings.mode {
             NodeMode::Single => [settings.name.clone()].into(),
             NodeMode::Mirror => self.nodes.list("").iter().map(|node| node.key.name.clone()).collect(),
             NodeMode::OnDemand => {
-                let pods = self.tenant.cache(Side::Host, &kind::POD).list("");
-                let own = pods.iter().filter(|pod| self.tenant.owner_of(pod).is_some());
+                let pods = self.reader.cache(Side::Host, &kind::POD).list("");
+                let own = pods.iter().filter(|pod| self.reader.identity.owner_of(pod).is_some());
                 own.filter_map(|pod| pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)).collect()
             }
         }
@@ -86,26 +90,27 @@ impl HostView {
 
     /// Whether a host node has a pod of this tenant.
     pub fn runs_pods(&self, node: &str) -> bool {
-        let pods = self.tenant.cache(Side::Host, &kind::POD).find(&Tag::OnNode(node));
-        pods.iter().any(|pod| self.tenant.owner_of(pod).is_some())
+        let pods = self.reader.cache(Side::Host, &kind::POD).find(&Tag::OnNode(node));
+        pods.iter().any(|pod| self.reader.identity.owner_of(pod).is_some())
     }
 
     /// The keys of the taints that some pod of the tenant may tolerate on the host.
     fn open_taints(&self) -> Vec<String> {
-        let pipeline = self.tenant.pipeline();
+        let pipeline = self.reader.pipeline();
         let by_policies = pipeline.chain.links.iter().flat_map(|link| &link.allow).flat_map(|allow| &allow.tolerations);
         pipeline.settings.guard.allow_anywhere().tolerations.into_iter().chain(by_policies.cloned()).collect()
     }
 
     /// `on_host` is the host's [node](Self::node) of that name.
     pub fn describe(&self, name: &str, on_host: Option<&Value>, tally: &mut Tally) -> Shape {
-        let settings = &self.tenant.pipeline().settings.nodes;
+        let settings = &self.reader.pipeline().settings.nodes;
         let pool = match (settings.mode, on_host) {
             (NodeMode::Mirror, Some(node)) => {
                 // The tenant's scheduler counts the tenant's own pods.
-                let mut others = self.neighbours.find(&Tag::OnNode(name));
+                let mut others = self.neighbours().find(&Tag::OnNode(name));
                 others.retain(|pod| {
-                    pod.key.namespace != self.tenant.host_namespace || self.tenant.owner_of(pod).is_none()
+                    pod.key.namespace != self.reader.identity.host_namespace()
+                        || self.reader.identity.owner_of(pod).is_none()
                 });
                 let taken = tally.taken.of(&others, |pods| pods.iter().map(Amounts::requested_by).sum());
                 let mut shape = shape::copied(node, &settings.tolerations, &taken);
@@ -122,6 +127,6 @@ impl HostView {
         let quotas: Vec<_> = self.quotas.list("").iter().map(|quota| quota.value()).collect();
         let (size, like) = pool.unzip();
         let size = Size::offered(size, &Amounts::allowed_by(&quotas));
-        shape::made_up(name, &self.tenant.host.version, &like.unwrap_or_default(), size)
+        shape::made_up(name, &self.reader.host_facts().version, &like.unwrap_or_default(), size)
     }
 }

@@ -6,7 +6,7 @@ use podferry_pipeline::config::{NodeMode, NodeSettings};
 use serde_json::Value;
 
 pub struct Use {
-    /// podferry has a Node of this name in the tenant.
+    /// podferry has a Node of this name in the tenant, and serves it or knows the host to have it.
     pub exists: bool,
     /// The host node of this name runs a pod of the tenant, or one is being bound to it.
     pub is_needed: bool,

@@ -14,8 +14,12 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
+
+use crate::client::Writer;
+use crate::sync::Syncer;
 
 pub use placement::Placement;
 pub use preflight::preflight;
@@ -26,18 +30,19 @@ use podferry_pipeline::policy::Hook;
 
 use self::host::HostView;
 use crate::serving::kubelet::Kubelet;
-use crate::sync::{Failure, Queue, Tenant};
+use crate::sync::{Failure, Queue, Reader};
 
 /// What the life cycle of pods asks about nodes.
-pub trait Placer: Sync {
-    fn placement(&self, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement;
+pub trait Placer: Send + Sync {
+    fn placement(&self, syncer: &Syncer, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement;
 
     /// Makes sure that a Node is there to bind a pod to, until the result is dropped.
-    fn hold(&self, name: &str) -> impl Future<Output = Result<impl Send, Failure>> + Send;
+    fn hold<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Failure>>;
 }
 
 pub struct Nodes {
-    tenant: Arc<Tenant>,
+    reader: Reader,
+    tenant: Writer,
     kubelet: Arc<Kubelet>,
     host: HostView,
     /// Apart from the tenant's queue, so that no load of pods can starve a Lease.
@@ -51,7 +56,7 @@ pub struct Nodes {
 struct Slot {
     holds: AtomicUsize,
     /// Locked for a whole pass, so a bind that comes during a removal waits, and then makes the Node anew.
-    state: tokio::sync::Mutex<controller::State>,
+    state: tokio::sync::Mutex<controller::NodeState>,
 }
 
 /// Keeps a Node from being removed.
@@ -65,43 +70,22 @@ impl Drop for Hold {
 
 impl Nodes {
     /// Serves the Nodes that exist already, before a new one can take their ports.
-    pub async fn start(tenant: Arc<Tenant>, kubelet: Arc<Kubelet>) -> anyhow::Result<Arc<Self>> {
-        let host = HostView::new(tenant.clone()).await?;
-        let (queue, slots) = Default::default();
-        let nodes = Self { tenant, kubelet, host, queue, slots, scheduler_warning: Once::new() };
-        nodes.restore_ports().await?;
-        Ok(Arc::new(nodes))
-    }
-
-    fn slot(&self, name: &str) -> Arc<Slot> {
-        self.slots.lock().entry(name.to_owned()).or_default().clone()
-    }
-}
-
-impl Placer for Nodes {
-    fn placement(&self, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement {
-        let node = |name: &str| {
-            let node = Key::global(&kind::NODE, name);
-            // Only a pod that is not on the host yet can be waiting for its Node to change.
-            let entry = match host_pod {
-                None if !pod.name().is_empty() => self.tenant.read(&(key.clone(), Hook::ToHost), Side::Tenant, &node),
-                _ => self.tenant.cached(Side::Tenant, &node),
-            };
-            entry.map(|entry| entry.value())
+    pub async fn start(reader: Reader, tenant: Writer, kubelet: Arc<Kubelet>) -> anyhow::Result<Self> {
+        let host = HostView::new(reader.clone()).await?;
+        let nodes = Self {
+            reader,
+            tenant,
+            kubelet,
+            host,
+            queue: Arc::default(),
+            slots: Mutex::default(),
+            scheduler_warning: Once::new(),
         };
-        let settings = &self.tenant.pipeline().settings.nodes;
-        let placement = placement::place(settings, &self.tenant.name, pod, host_pod, node);
-        if placement == Placement::Mismatch && settings.mode == NodeMode::OnDemand {
-            self.scheduler_warning.call_once(|| {
-                tracing::warn!(
-                    "{key} is replaced, as another bound it; in on-demand mode no scheduler may run in the tenant"
-                );
-            });
-        }
-        placement
+        nodes.restore_ports().await?;
+        Ok(nodes)
     }
 
-    async fn hold(&self, name: &str) -> Result<impl Send, Failure> {
+    async fn register_and_hold(&self, name: &str) -> Result<Hold, Failure> {
         let hold = Hold(self.slot(name));
         hold.0.holds.fetch_add(1, Ordering::SeqCst);
         let mut state = hold.0.state.lock().await;
@@ -113,5 +97,37 @@ impl Placer for Nodes {
         let is_there = self.existing(name, &state).is_some_and(|node| !node.is_terminating());
         drop(state);
         is_there.then_some(hold).ok_or_else(|| Failure::Waiting(format!("the node {name} is not registered yet")))
+    }
+
+    fn slot(&self, name: &str) -> Arc<Slot> {
+        self.slots.lock().entry(name.to_owned()).or_default().clone()
+    }
+}
+
+impl Placer for Nodes {
+    fn placement(&self, syncer: &Syncer, key: &Key, pod: &Value, host_pod: Option<&Value>) -> Placement {
+        let node = |name: &str| {
+            let node = Key::global(&kind::NODE, name);
+            // Only a pod that is not on the host yet can be waiting for its Node to change.
+            let entry = match host_pod {
+                None if !pod.name().is_empty() => syncer.read(&(key.clone(), Hook::ToHost), Side::Tenant, &node),
+                _ => self.reader.cached(Side::Tenant, &node),
+            };
+            entry.map(|entry| entry.value())
+        };
+        let settings = &self.reader.pipeline().settings.nodes;
+        let placement = placement::place(settings, &self.reader.identity.name, pod, host_pod, node);
+        if placement == Placement::Mismatch && settings.mode == NodeMode::OnDemand {
+            self.scheduler_warning.call_once(|| {
+                tracing::warn!(
+                    "{key} is replaced, as another bound it; in on-demand mode no scheduler may run in the tenant"
+                );
+            });
+        }
+        placement
+    }
+
+    fn hold<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Failure>> {
+        Box::pin(async { Ok(Box::new(self.register_and_hold(name).await?) as Box<dyn Send>) })
     }
 }

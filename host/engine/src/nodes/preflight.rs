@@ -3,20 +3,19 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use http::Method;
 use jiff::Timestamp;
 use podferry_model::{Json, Key, kind};
 use podferry_pipeline::config::{NodeMode, NodeSettings};
 use serde_json::{Value, json};
 
 use super::shape::MODE_LABEL;
-use crate::client::{ApiError, Cluster, Deletion};
+use crate::client::{ApiError, Deletion, Filter, Writer};
 
 const PROBE: &str = "podferry-scheduler-probe";
 const POLL: Duration = Duration::from_millis(250);
 const POLLS: u32 = 20;
 
-pub async fn preflight(settings: &NodeSettings, tenant: &Cluster) -> Result<()> {
+pub async fn preflight(settings: &NodeSettings, tenant: &Writer) -> Result<()> {
     if settings.mode != NodeMode::OnDemand {
         return Ok(());
     }
@@ -31,21 +30,22 @@ pub async fn preflight(settings: &NodeSettings, tenant: &Cluster) -> Result<()> 
     Ok(())
 }
 
-async fn runs_scheduler(tenant: &Cluster) -> Result<bool, ApiError> {
+async fn runs_scheduler(tenant: &Writer) -> Result<bool, ApiError> {
     let lease = tenant.get(&Key::new(&kind::LEASE, "kube-system", "kube-scheduler")).await?;
     if lease.is_some_and(|lease| is_held(&lease, tenant.env().now())) {
         return Ok(true);
     }
     // A tenant that has such nodes has passed the probe before, and a restart should be quick.
-    let path = format!("/api/v1/nodes?limit=1&labelSelector={MODE_LABEL}%3Don-demand");
-    if !tenant.api.request(Method::GET, &path, None).await?["items"].items().is_empty() {
+    let (labels, mut has_nodes) = (format!("{MODE_LABEL}=on-demand"), false);
+    tenant.list(&kind::NODE, "", Filter::labels(&labels), |_| has_nodes = true).await?;
+    if has_nodes {
         return Ok(false);
     }
     probe(tenant).await
 }
 
 /// A scheduler without leader election has no Lease, but it does report on a pod that no node can take.
-async fn probe(tenant: &Cluster) -> Result<bool, ApiError> {
+async fn probe(tenant: &Writer) -> Result<bool, ApiError> {
     let key = Key::new(&kind::POD, "kube-system", PROBE);
     if let Some(left_behind) = tenant.get(&key).await? {
         tenant.delete(&key, Deletion::of(left_behind.uid())).await?;

@@ -10,24 +10,24 @@ use serde_json::{Value, json};
 
 use super::{Pass, status, update};
 use crate::client::Patch;
-use crate::sync::{Failure, PROVIDER_FAILED, Reader, Tenant, migration, unseen_by_guard};
+use crate::sync::{Failure, PROVIDER_FAILED, Reader, TranslationId, migration, unseen_by_guard};
 
 /// The marker for a host pod that another syncer made, whose labels and annotations count as `sent`.
 /// It names no chain, so the pod stays as it is until its tenant changes it.
-pub fn inherited_marker(tenant: &Tenant, pod: &Value, sent: &Value, host: &Value) -> Applied {
+pub fn inherited_marker(reader: &Reader, pod: &Value, sent: &Value, host: &Value) -> Applied {
     let generation = |pod: &Value| pod["metadata"]["generation"].as_i64();
     let generations = Vec::from_iter(generation(pod).zip(generation(host)));
     Applied {
         sent: update::asked(pod, sent),
-        source: source(tenant, &pod.clone().into()),
+        source: source(reader, &pod.clone().into()),
         generations,
         ..Applied::default()
     }
 }
 
 /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
-fn source(tenant: &Tenant, pod: &Outline) -> String {
-    let namespace = tenant.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, pod.namespace()));
+fn source(reader: &Reader, pod: &Outline) -> String {
+    let namespace = reader.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, pod.namespace()));
     let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
     let spec = pod.spec_text();
     let spec: Vec<_> = field_texts(&spec).into_iter().filter(|(field, _)| field != "nodeName").collect();
@@ -39,15 +39,15 @@ impl Pass<'_> {
     pub(super) async fn create(&mut self) -> Result<(), Failure> {
         // The leader before may have run this pod and said so, in a write that the cache does not show yet.
         let version = self.pod.version();
-        let is_inherited = version.is_some_and(|version| version <= self.tenant.inherited.load(Ordering::Relaxed));
+        let is_inherited = version.is_some_and(|version| version <= self.syncer.pods.inherited.load(Ordering::Relaxed));
         if is_inherited && self.unreadable.is_none() {
-            let live = self.tenant.cluster.get(self.key).await?;
+            let live = self.syncer.tenant.get(self.key).await?;
             live.filter(|live| live.version() == version).ok_or_else(Failure::stale)?;
         }
         let Err(failure) = self.try_create().await else { return Ok(()) };
         if !failure.is_fleeting() {
             let message =
-                in_tenant_names(&self.tenant.pipeline().names, self.key, &self.pod.whole(), &failure.to_string());
+                in_tenant_names(&self.syncer.identity.names, self.key, &self.pod.whole(), &failure.to_string());
             // The failure itself is what must be reported and retried.
             let _ = self.write_status(status::provider_failed(&self.pod, &message, failure.is_final())).await;
         }
@@ -70,13 +70,13 @@ impl Pass<'_> {
         let (tokens, created) = self.create_with_tokens(&desired, &record.tokens).await;
         let created = created?;
         tracing::info!(uid = self.pod.uid(), host = created.name(), "created on the host");
-        self.tenant.release_needs(self.key);
-        self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
+        self.syncer.references.release(self.key);
+        self.syncer.memo.finish(&self.translation_id(), (self.pod.uid(), source));
 
         let dropped = update::dropped_fields(&desired["spec"], &created["spec"], "spec");
         if !dropped.is_empty() {
             let message = format!("the host does not know or has removed: {}", dropped.join(", "));
-            self.tenant.warn(&self.pod, "FieldDropped", &message).await;
+            self.syncer.events.warn(&self.pod, "FieldDropped", &message).await;
         }
         tokens
     }
@@ -86,9 +86,9 @@ impl Pass<'_> {
         pod: &Value,
         wanted: &[TokenSpec],
     ) -> (Result<(), Failure>, Result<Value, Failure>) {
-        let create = self.tenant.create_on_host(&kind::POD, pod);
+        let create = self.syncer.host.create_marked(&kind::POD, pod);
         // A new pod often waits once or twice for what it needs. Beyond that it is likely to be refused again.
-        let is_doubtful = self.pod["status"]["reason"] == PROVIDER_FAILED || self.tenant.queue.failures(self.key) > 2;
+        let is_doubtful = self.pod["status"]["reason"] == PROVIDER_FAILED || self.syncer.queue.failures(self.key) > 2;
         let (tokens, created) = if is_doubtful {
             let created = create.await;
             (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
@@ -106,7 +106,7 @@ impl Pass<'_> {
     async fn translate(&self, pod: &Arc<Value>) -> Translation {
         match &self.unreadable {
             Some(why) => Translation { object: Err(Halt::too_large(why)), record: Record::default() },
-            None => self.tenant.to_host(self.key, pod).await,
+            None => self.syncer.to_host(self.key, pod).await,
         }
     }
 
@@ -121,10 +121,10 @@ impl Pass<'_> {
 
     async fn carry_changes(&mut self) -> Result<(), Failure> {
         let source = self.source();
-        if self.tenant.memo.is_current(&self.reader(), (self.pod.uid(), &source)) {
+        if self.syncer.memo.is_current(&self.translation_id(), (self.pod.uid(), &source)) {
             return Ok(());
         }
-        if let Some(patch) = self.copy.as_ref().and_then(|copy| migration::pending(self.tenant, copy)) {
+        if let Some(patch) = self.copy.as_ref().and_then(|copy| migration::pending(self.syncer, copy)) {
             self.patch_host("", patch).await?;
         }
         let last = Applied::read(&self.host);
@@ -137,33 +137,39 @@ impl Pass<'_> {
             let desired = object?;
             self.prepare(&desired, &record).await?;
             self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
-            self.tenant.release_needs(self.key);
+            self.syncer.references.release(self.key);
             let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
-            self.tenant.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
+            self.syncer.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
         } else {
             self.restore_companions(record.companions).await?;
         }
-        self.tenant.memo.finish(&self.reader(), (self.pod.uid(), source));
+        self.syncer.memo.finish(&self.translation_id(), (self.pod.uid(), source));
         Ok(())
     }
 
     /// Makes again those that the running pod names and the host has lost.
     async fn restore_companions(&self, mut companions: Vec<(Key, Value)>) -> Result<(), Failure> {
-        let is_lost = |place: &Key| self.tenant.is_needed(place) && self.tenant.cached(Side::Host, place).is_none();
+        let is_lost = |place: &Key| {
+            self.syncer.references.is_needed(place) && self.syncer.reader.cached(Side::Host, place).is_none()
+        };
         companions.retain(|(place, _)| is_lost(place));
-        self.tenant.apply_companions(&companions).await
+        self.syncer.host.apply_companions(&companions).await
     }
 
     /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.
     async fn label_for_fence(&mut self) -> Result<(), Failure> {
-        let (tenant, mut policies) = (self.tenant, Vec::new());
-        if tenant.syncs(&kind::NETWORK_POLICY) {
+        let (reader, mut policies) = (&self.syncer.reader, Vec::new());
+        if reader.is_configured(&kind::NETWORK_POLICY) {
             let all = Key::new(&kind::NETWORK_POLICY, &self.key.namespace, "");
-            tenant.memo.note_read(&self.reader(), Side::Tenant, &all);
-            policies
-                .extend(tenant.cache(Side::Tenant, &all.kind).list(&all.namespace).iter().map(|entry| entry.value()));
+            self.syncer.memo.note_read(&self.translation_id(), Side::Tenant, &all);
+            let cache = reader.cache(Side::Tenant, &all.kind);
+            // Policies that cannot be seen now may well be there.
+            if !reader.expects(&all.kind) || !cache.is_ready() {
+                return Ok(());
+            }
+            policies.extend(cache.list(&all.namespace).iter().map(|entry| entry.value()));
         }
-        match fence_labels::patch(&tenant.pipeline(), &policies, &self.pod, &self.host) {
+        match fence_labels::patch(&reader.pipeline(), &policies, &self.pod, &self.host) {
             Some(patch) => self.patch_host("", patch).await,
             None => Ok(()),
         }
@@ -202,12 +208,12 @@ impl Pass<'_> {
 
     /// Puts on the host what the pod will look for there, but for its tokens.
     async fn prepare(&self, desired: &Value, record: &Record) -> Result<(), Failure> {
-        self.tenant.provide(&self.pod, desired, &record.needs).await?;
-        self.tenant.apply_companions(&record.companions).await
+        self.syncer.references.provide(&self.pod, desired, &record.needs).await?;
+        self.syncer.host.apply_companions(&record.companions).await
     }
 
     fn marker(&self, pod: &Value, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
-        let pipeline = self.tenant.pipeline();
+        let pipeline = self.syncer.reader.pipeline();
         let mut next = Applied { sent: update::asked(pod, desired), source: source.to_owned(), ..last.clone() };
         next.chain.clone_from(&record.chain);
 
@@ -215,7 +221,10 @@ impl Pass<'_> {
         next.tokens.extend(record.tokens.iter().filter(|token| !last.tokens.contains(token)).cloned());
         let mut needs = record.needs.clone();
         if !record.tokens.is_empty() {
-            let host = tokens::secret_key(&pipeline.names, &pipeline.owner(&kind::POD, &self.pod, &self.tenant.id));
+            let host = tokens::secret_key(
+                &pipeline.names,
+                &pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid),
+            );
             needs.insert(podferry_pipeline::translate::Need { host, source: self.key.clone() });
         }
         next.needs
@@ -225,20 +234,20 @@ impl Pass<'_> {
 
     async fn patch_host(&mut self, subresource: &str, patch: Value) -> Result<(), Failure> {
         let place = Key::of(&kind::POD, &self.host);
-        let patched = self.tenant.host.cluster.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch));
+        let patched = self.syncer.host.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch));
         self.host = patched.await?.into();
         Ok(())
     }
 
     fn source(&self) -> String {
-        source(self.tenant, &self.pod)
+        source(&self.syncer.reader, &self.pod)
     }
 
     fn generation(&self) -> Option<i64> {
         self.pod["metadata"]["generation"].as_i64()
     }
 
-    fn reader(&self) -> Reader {
+    fn translation_id(&self) -> TranslationId {
         (self.key.clone(), Hook::ToHost)
     }
 }

@@ -18,11 +18,11 @@ use podferry_model::{Json, Key, Outline, Side};
 use self::decide::{Action, Pod, decide};
 use crate::client::{Deletion, Entry};
 use crate::nodes::Placer;
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 /// One look at one pod.
 struct Pass<'a> {
-    tenant: &'a Tenant,
+    syncer: &'a Syncer,
     key: &'a Key,
     /// The tenant's pod, or null.
     pod: Outline,
@@ -33,17 +33,17 @@ struct Pass<'a> {
     unreadable: Option<Box<str>>,
 }
 
-pub async fn reconcile(tenant: &Tenant, nodes: &impl Placer, key: &Key) -> Result<(), Failure> {
-    let (original, copy) = (tenant.cached(Side::Tenant, key), tenant.copy_of(key));
+pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result<(), Failure> {
+    let (original, copy) = (syncer.reader.cached(Side::Tenant, key), syncer.reader.copy_of(key));
     let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
     let unreadable = original.as_ref().and_then(|original| original.unreadable.clone());
-    let mut pass = Pass { tenant, key, pod: value(&original), host: value(&copy), copy, unreadable };
+    let mut pass = Pass { syncer, key, pod: value(&original), host: value(&copy), copy, unreadable };
 
     let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.pod.uid()));
     let pod = original.map(|original| Pod::new(&pass.pod, &original.uid).knowing(departed.as_ref()));
     let host = pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, &owner.uid));
     let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.pod.uid());
-    let placement = nodes.placement(key, &pass.pod, is_same.then_some(&*pass.host));
+    let placement = nodes.placement(syncer, key, &pass.pod, is_same.then_some(&*pass.host));
 
     // A failed action holds up no other: status flows while an update is refused, and the reverse.
     let mut outcome = Ok(());
@@ -54,12 +54,12 @@ pub async fn reconcile(tenant: &Tenant, nodes: &impl Placer, key: &Key) -> Resul
         }
     }
     // What a forerunner of this name left, such as its tokens.
-    let swept = if pod.is_some() { tenant.prune(key, Some(pass.pod.uid()), |_| true).await } else { Ok(()) };
+    let swept = if pod.is_some() { syncer.prune(key, Some(pass.pod.uid()), |_| true).await } else { Ok(()) };
     outcome.and(swept)
 }
 
 impl Pass<'_> {
-    async fn perform(&mut self, action: Action, nodes: &impl Placer) -> Result<(), Failure> {
+    async fn perform(&mut self, action: Action, nodes: &dyn Placer) -> Result<(), Failure> {
         match action {
             Action::Bind(node) => self.bind(&node, nodes).await,
             Action::AwaitNode(node) => Err(Failure::Waiting(format!("the node {node} is not one of this cluster's"))),
@@ -70,7 +70,7 @@ impl Pass<'_> {
             Action::DeleteHost { grace } => self.delete(Side::Host, grace).await,
             Action::DeleteTenant { grace } => self.delete(Side::Tenant, grace).await,
             Action::DeleteOrphan { grace } => {
-                self.tenant.confirm_orphan(self.copy.as_ref().ok_or_else(Failure::stale)?).await?;
+                self.syncer.host.confirm_orphan(self.copy.as_ref().ok_or_else(Failure::stale)?).await?;
                 self.delete(Side::Host, grace).await
             }
             Action::MarkLost => self.mark_lost().await,
@@ -79,20 +79,20 @@ impl Pass<'_> {
         }
     }
 
-    async fn bind(&self, node: &str, nodes: &impl Placer) -> Result<(), Failure> {
+    async fn bind(&self, node: &str, nodes: &dyn Placer) -> Result<(), Failure> {
         let _held = nodes.hold(node).await?;
         let binding = json!({
             "metadata": {"name": self.key.name, "uid": self.pod.uid()},
             "target": {"apiVersion": "v1", "kind": "Node", "name": node},
         });
         // The watch brings the bound pod, and with it the next pass.
-        Ok(self.tenant.cluster.post(self.key, "binding", &binding).await.map(drop)?)
+        Ok(self.syncer.tenant.post(self.key, "binding", &binding).await.map(drop)?)
     }
 
     async fn delete(&self, side: Side, grace: i64) -> Result<(), Failure> {
         let (cluster, pod) = match side {
-            Side::Tenant => (&self.tenant.cluster, &self.pod),
-            Side::Host => (&self.tenant.host.cluster, &self.host),
+            Side::Tenant => (&self.syncer.tenant, &self.pod),
+            Side::Host => (&*self.syncer.host, &self.host),
         };
         tracing::debug!(uid = pod.uid(), grace, "deleting the {side} pod");
         let deletion = Deletion { grace_seconds: Some(grace), ..Deletion::of(pod.uid()) };
@@ -100,7 +100,7 @@ impl Pass<'_> {
     }
 
     async fn clean_up(&self) -> Result<(), Failure> {
-        self.tenant.forget(self.key);
-        self.tenant.prune(self.key, (!self.pod.is_null()).then(|| self.pod.uid()), |_| false).await
+        self.syncer.forget(self.key);
+        self.syncer.prune(self.key, (!self.pod.is_null()).then(|| self.pod.uid()), |_| false).await
     }
 }

@@ -53,19 +53,23 @@ impl Pass<'_> {
         if wanted.is_empty() {
             return Ok(());
         }
-        let pipeline = self.tenant.pipeline();
-        let owner = pipeline.owner(&kind::POD, &self.pod, &self.tenant.id);
+        let pipeline = self.syncer.reader.pipeline();
+        let owner = pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid);
         let place = tokens::secret_key(&pipeline.names, &owner);
-        let existing = self.tenant.cached(Side::Host, &place).filter(|secret| self.tenant.owner_of(secret).is_some());
+        let existing = self
+            .syncer
+            .reader
+            .cached(Side::Host, &place)
+            .filter(|secret| self.syncer.identity.owner_of(secret).is_some());
         let mut issues = issues(&existing.as_deref().map(Entry::value).unwrap_or_default());
 
-        let (now, fraction) = (self.tenant.env.now().as_second(), pipeline.settings.tokens.renew_at);
+        let (now, fraction) = (self.syncer.reader.env().now().as_second(), pipeline.settings.tokens.renew_at);
         let (mut data, mut outcome) = (serde_json::Map::new(), Ok(()));
         for spec in wanted {
             if issues.get(&spec.key()).is_some_and(|issue| issue.renewal(fraction) > now) {
                 continue;
             }
-            match self.tenant.cluster.api.within(REQUEST_TIMEOUT, self.request_token(spec)).await {
+            match self.syncer.tenant.within(REQUEST_TIMEOUT, self.request_token(spec)).await {
                 Ok((token, seconds)) => {
                     data.insert(spec.key(), json!(BASE64_STANDARD.encode(token)));
                     issues.insert(spec.key(), Issue { at: now, seconds });
@@ -82,15 +86,15 @@ impl Pass<'_> {
             let mut secret = tokens::secret(&pipeline.names, &owner, data.into());
             secret.set(&["metadata", "annotations", ISSUED], json!(issues).to_string());
             match existing {
-                Some(old) => self.tenant.host.cluster.patch(&place, &old.uid, "", Patch::Merge(secret)).await?,
-                None => self.tenant.create_on_host(&kind::SECRET, &secret).await?,
+                Some(old) => self.syncer.host.patch(&place, &old.uid, "", Patch::Merge(secret)).await?,
+                None => self.syncer.host.create_marked(&kind::SECRET, &secret).await?,
             };
         }
         outcome?;
         if let Some(next) =
             wanted.iter().filter_map(|spec| issues.get(&spec.key())).map(|one| one.renewal(fraction)).min()
         {
-            self.tenant
+            self.syncer
                 .queue
                 .add_after(self.key, Duration::from_secs(next.saturating_sub(now).clamp(1, MAX_AGE_SECONDS) as u64));
         }
@@ -99,10 +103,13 @@ impl Pass<'_> {
 
     /// For a pod that the host has refused. Its Secret would count against a quota for as long as it waits.
     pub(super) async fn withdraw_tokens(&self) -> Result<(), Failure> {
-        let pipeline = self.tenant.pipeline();
-        let place = tokens::secret_key(&pipeline.names, &pipeline.owner(&kind::POD, &self.pod, &self.tenant.id));
-        match self.tenant.cached(Side::Host, &place) {
-            Some(secret) => self.tenant.remove(&secret).await,
+        let pipeline = self.syncer.reader.pipeline();
+        let place = tokens::secret_key(
+            &pipeline.names,
+            &pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid),
+        );
+        match self.syncer.reader.cached(Side::Host, &place) {
+            Some(secret) => self.syncer.host.remove(&secret).await,
             None => Ok(()),
         }
     }
@@ -116,7 +123,7 @@ impl Pass<'_> {
             "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": self.key.name, "uid": self.pod.uid()},
         }});
         let account = Key::new(&kind::SERVICE_ACCOUNT, &self.key.namespace, account);
-        let answer = self.tenant.cluster.post(&account, "token", &request).await?;
+        let answer = self.syncer.tenant.post(&account, "token", &request).await?;
         let granted = answer["spec"]["expirationSeconds"].as_u64().and_then(|seconds| seconds.try_into().ok());
         Ok((answer["status"]["token"].text().to_owned(), granted.unwrap_or(spec.seconds)))
     }

@@ -15,12 +15,12 @@ const RELEASED: &str = "released";
 
 impl Pass<'_> {
     pub(super) async fn mirror_status(&mut self) -> Result<(), Failure> {
-        let reader = (self.key.clone(), Hook::ToTenant);
-        if !self.tenant.memo.is_current(&reader, self.versions()) {
+        let id = (self.key.clone(), Hook::ToTenant);
+        if !self.syncer.memo.is_current(&id, self.versions()) {
             let merged = self.merged_with(self.host.clone()).await?;
             self.write_status(merged).await?;
             // For the version just written, so that a field which the tenant does not store causes no loop.
-            self.tenant.memo.finish(&reader, self.versions());
+            self.syncer.memo.finish(&id, self.versions());
         }
         Ok(())
     }
@@ -28,40 +28,40 @@ impl Pass<'_> {
     pub(super) async fn mark_lost(&mut self) -> Result<(), Failure> {
         self.confirm_no_host_pod().await?;
         let last = self.with_last_status().await;
-        self.write_status(status::lost(&last, self.tenant.env.now())).await
+        self.write_status(status::lost(&last, self.syncer.reader.env().now())).await
     }
 
     pub(super) async fn release(&mut self) -> Result<(), Failure> {
         // The removal of its companions brings another pass, often before the watch shows that the pod has gone.
-        let reader = (self.key.clone(), Hook::ToTenant);
-        if self.tenant.memo.is_current(&reader, (RELEASED, self.pod.uid())) {
+        let id = (self.key.clone(), Hook::ToTenant);
+        if self.syncer.memo.is_current(&id, (RELEASED, self.pod.uid())) {
             return Ok(());
         }
         if self.departed().is_none() {
             self.confirm_no_host_pod().await?;
         }
         let last = self.with_last_status().await;
-        match self.write_status(status::ended(&last, self.tenant.env.now())).await {
+        match self.write_status(status::ended(&last, self.syncer.reader.env().now())).await {
             // A status that the tenant's validation refuses must not keep the pod for ever.
             Err(Failure::Api(error)) if error.is_invalid() => {}
             written => written?,
         }
         // While the tenant pod is there, its companions can go without a read to prove that it is not.
-        let cleaned = self.tenant.prune(self.key, Some(self.pod.uid()), |_| false).await;
+        let cleaned = self.syncer.prune(self.key, Some(self.pod.uid()), |_| false).await;
         // With no time left, only finalizers hold the pod, and those are their owners' to remove.
         if self.pod["metadata"]["deletionGracePeriodSeconds"] != 0 || self.pod["metadata"]["finalizers"].is_null() {
             self.delete(Side::Tenant, 0).await?;
         }
         cleaned?;
         if self.pod["metadata"]["finalizers"].is_null() {
-            self.tenant.memo.finish(&reader, (RELEASED, self.pod.uid()));
+            self.syncer.memo.finish(&id, (RELEASED, self.pod.uid()));
         }
         Ok(())
     }
 
     pub(super) async fn write_status(&mut self, next: Value) -> Result<(), Failure> {
         if next != *self.pod {
-            let mut stored = self.tenant.cluster.replace_pod_status(next).await?;
+            let mut stored = self.syncer.tenant.replace_pod_status(next).await?;
             stored.set(&["spec"], self.pod["spec"].take());
             *self.pod = stored;
         }
@@ -70,7 +70,7 @@ impl Pass<'_> {
 
     async fn merged_with(&self, mut host: Outline) -> Result<Value, Failure> {
         status::to_tenant_generations(&mut host, &self.pod);
-        let merged = match self.tenant.to_tenant(self.key, &self.pod, host.clone()).await.object {
+        let merged = match self.syncer.to_tenant(self.key, &self.pod, host.clone()).await.object {
             Err(Halt::Fault(_)) => self.merged_lightly(&host).await,
             merged => merged,
         };
@@ -89,7 +89,7 @@ impl Pass<'_> {
             light.set(&["spec"], light_fields(&pod.spec_text()));
             Outline::from(light)
         });
-        let mut merged = self.tenant.to_tenant(self.key, &pod, host).await.object?;
+        let mut merged = self.syncer.to_tenant(self.key, &pod, host).await.object?;
         merged.set(&["metadata"], self.pod["metadata"].clone());
         Ok(merged)
     }
@@ -104,12 +104,12 @@ impl Pass<'_> {
 
     /// The last state of this very pod's host pod, if the watch saw it go.
     pub(super) fn departed(&self) -> Option<Arc<Entry>> {
-        let last = self.tenant.departed.lock().get(self.key).cloned();
+        let last = self.syncer.pods.departed.lock().get(self.key).cloned();
         last.filter(|last| last.owner.as_ref().is_some_and(|owner| owner.uid == self.pod.uid()))
     }
 
     async fn confirm_no_host_pod(&self) -> Result<(), Failure> {
-        let found = self.tenant.host.cluster.get(&self.tenant.pipeline().names.copy(self.key)).await?;
+        let found = self.syncer.host.get(&self.syncer.identity.names.copy(self.key)).await?;
         let owner = found.and_then(|host| Owner::read(&kind::POD, &host));
         if owner.is_some_and(|owner| owner.uid == self.pod.uid()) {
             return Err(Failure::Waiting("the host has a pod for this one that podferry cannot follow".to_owned()));

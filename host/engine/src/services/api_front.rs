@@ -3,24 +3,26 @@
 //! The tenant's `kubernetes` Service has the first address of its range, which on the host leads to the
 //! host's API server. It is given the address of this Service instead.
 
-use podferry_model::{Key, Owner, Side, kind};
+use podferry_model::{Key, Side, kind};
 use podferry_pipeline::policy::Hook;
 use serde_json::json;
 
-use crate::sync::{Failure, Tenant, api_endpoints, kubernetes_service};
+use crate::sync::{Failure, Syncer, api_endpoints, api_front, can_front_api, kubernetes_service};
 
-pub(crate) async fn reconcile(tenant: &Tenant) -> Result<(), Failure> {
+pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
     let key = kubernetes_service();
     let slice = Key { kind: kind::ENDPOINT_SLICE.clone(), ..key.clone() };
-    let slice = tenant.read(&(key.clone(), Hook::ToHost), Side::Tenant, &slice);
+    let slice = syncer.read(&(key.clone(), Hook::ToHost), Side::Tenant, &slice);
     // While the API server publishes no address, the last ones are the best there are.
     let Some((addresses, port)) = slice.and_then(|slice| api_endpoints(&slice.value())) else { return Ok(()) };
-    let Some(service) = tenant.cached(Side::Tenant, &key).filter(|_| tenant.can_front_api()) else { return Ok(()) };
+    let Some(service) = syncer.reader.cached(Side::Tenant, &key).filter(|_| can_front_api(&syncer.reader)) else {
+        return Ok(());
+    };
 
-    let (name, id) = (tenant.name.clone(), tenant.id.clone());
-    let owner = Owner { tenant: name, cluster: id.clone(), key, uid: id, is_companion: true };
+    // By the cluster's identity, so that the front outlasts the Service.
+    let owner = syncer.identity.companion_owner(key, &syncer.identity.cluster_uid);
     let family = if addresses[0].is_ipv4() { "IPv4" } else { "IPv6" };
-    let place = tenant.api_front(&kind::SERVICE);
+    let place = api_front(&syncer.identity, &kind::SERVICE);
     let front =
         json!({"spec": {"ipFamilies": [family], "ports": [{"name": "https", "port": 443, "targetPort": port}]}});
     let endpoints = json!({
@@ -32,12 +34,12 @@ pub(crate) async fn reconcile(tenant: &Tenant) -> Result<(), Failure> {
         "endpoints": addresses.iter().map(|address| json!({"addresses": [address]})).collect::<Vec<_>>(),
         "ports": [{"name": "https", "port": port}],
     });
-    let endpoints = owner.stamp(endpoints, &tenant.api_front(&kind::ENDPOINT_SLICE));
-    tenant.apply(&kind::ENDPOINT_SLICE, &endpoints, Vec::new()).await?;
-    let front = tenant.apply(&kind::SERVICE, &owner.stamp(front, &place), Vec::new()).await?;
+    let endpoints = owner.stamp(endpoints, &api_front(&syncer.identity, &kind::ENDPOINT_SLICE));
+    syncer.host.apply(&kind::ENDPOINT_SLICE, &endpoints, Vec::new()).await?;
+    let front = syncer.host.apply(&kind::SERVICE, &owner.stamp(front, &place), Vec::new()).await?;
 
-    let service = super::resume_readdressing(tenant, service.value()).await?;
-    super::follow_host(tenant, service, &front).await?;
+    let service = super::resume_readdressing(syncer, service.value()).await?;
+    super::follow_host(syncer, service, &front).await?;
     // The front of an earlier identity, once that has been adopted.
-    tenant.prune(&owner.key, Some(&owner.uid), |_| true).await
+    syncer.prune(&owner.key, Some(&owner.uid), |_| true).await
 }

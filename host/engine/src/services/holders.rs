@@ -3,16 +3,17 @@
 use podferry_model::{Json, Key, Side, kind};
 use serde_json::Value;
 
-use crate::sync::{Failure, Lane, Tenant};
+use crate::sync::{Failure, Lane, Syncer};
 
 /// About 13 s. Two Services that trade their ports would wait for each other for ever.
 const MAX_TRIES: u32 = 7;
 
 /// Fails as "waiting" while another of the tenant's copies is about to give up something that `desired` asks for.
-pub(crate) async fn await_own(tenant: &Tenant, key: &Key, desired: &Value) -> Result<(), Failure> {
+pub(crate) async fn await_own(syncer: &Syncer, key: &Key, desired: &Value) -> Result<(), Failure> {
     let (ports, addresses) = (node_ports(desired), desired["spec"]["clusterIPs"].items());
-    for copy in tenant.cache(Side::Host, &kind::SERVICE).list("") {
-        let Some(owner) = tenant.owner_of(&copy).filter(|owner| owner.key != *key && !owner.is_companion) else {
+    for copy in syncer.reader.cache(Side::Host, &kind::SERVICE).list("") {
+        let Some(owner) = syncer.identity.owner_of(&copy).filter(|owner| owner.key != *key && !owner.is_companion)
+        else {
             continue;
         };
         let held = copy.value();
@@ -21,13 +22,13 @@ pub(crate) async fn await_own(tenant: &Tenant, key: &Key, desired: &Value) -> Re
         let Some(wanted) = port.or(address) else { continue };
 
         let is_its = |original: &Value| owner.uid.is_empty() || original.uid() == owner.uid;
-        match tenant.cluster.get(&owner.key).await?.filter(is_its) {
-            None => tenant.remove_orphan(&copy).await?,
+        match syncer.tenant.get(&owner.key).await?.filter(is_its) {
+            None => syncer.host.remove_orphan(&copy).await?,
             Some(original) if port.is_some_and(|port| !node_ports(&original).contains(&port)) => {
-                if tenant.queue.failures(key) >= MAX_TRIES {
+                if syncer.queue.failures(key) >= MAX_TRIES {
                     continue;
                 }
-                tenant.queue.add(&owner.key, Lane::Fresh);
+                syncer.queue.add(&owner.key, Lane::Fresh);
             }
             Some(_) => continue,
         }

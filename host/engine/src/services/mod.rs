@@ -11,12 +11,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::life_cycle::{Desired, LifeCycle};
+
 pub use self::reservation::reserve;
 pub(crate) use self::reservation::time_left;
 use podferry_model::{Json, Key, Kind, Side, kind, markers};
 
 use crate::client::{ApiError, Entry};
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 /// On a tenant Service while it gets another address: the spec to go back to.
 const READDRESSING: &str = "podferry.io/readdressing";
@@ -29,6 +31,22 @@ const HEALTH_CHECK_PATHS: [&str; 2] = ["spec.healthCheckNodePort", "HealthCheck 
 /// An API server frees a Service's addresses and ports only after its watches have told of the deletion.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);
 
+pub(crate) struct Services;
+
+impl LifeCycle for Services {
+    async fn resume(syncer: &Syncer, service: Value) -> Result<Value, Failure> {
+        resume_readdressing(syncer, service).await
+    }
+
+    async fn write_copy(syncer: &Syncer, key: &Key, _: &Value, desired: Desired) -> Result<Value, Failure> {
+        apply(syncer, key, desired.copy, desired.needs).await
+    }
+
+    async fn follow_host(syncer: &Syncer, service: Value, copy: &Value) -> Result<Value, Failure> {
+        follow_host(syncer, service, copy).await
+    }
+}
+
 fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
 }
@@ -40,7 +58,7 @@ fn is_about_allocation(error: &ApiError) -> bool {
 
 /// Asks the host for the tenant's addresses and ports, and takes the host's choice where that is refused.
 pub(crate) async fn apply(
-    tenant: &Tenant,
+    syncer: &Syncer,
     key: &Key,
     mut desired: Value,
     needs: Vec<(Kind, String)>,
@@ -48,13 +66,13 @@ pub(crate) async fn apply(
     let uid = desired.annotation(markers::UID).unwrap_or_default().to_owned();
     let is_kept =
         |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| ["", &uid].contains(&&*owner.uid));
-    let (mut existing, mut seen) = (Value::Null, tenant.cached(Side::Host, &Key::of(&kind::SERVICE, &desired)));
-    if let Some(copy) = tenant.copy_of(key).filter(is_kept) {
+    let (mut existing, mut seen) = (Value::Null, syncer.reader.cached(Side::Host, &Key::of(&kind::SERVICE, &desired)));
+    if let Some(copy) = syncer.reader.copy_of(key).filter(is_kept) {
         existing = copy.value();
         let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";
         let is_external = |service: &Value| service["spec"]["type"] == "ExternalName";
         if is_headless(&existing) != is_headless(&desired) && !is_external(&existing) && !is_external(&desired) {
-            tenant.remove(&copy).await?;
+            syncer.host.remove(&copy).await?;
             return Err(Failure::stale());
         }
         if cluster_ip(&existing).is_some() && !is_external(&desired) {
@@ -62,18 +80,18 @@ pub(crate) async fn apply(
         }
         // Webhooks that choose a load balancer's class see only its creation.
         if desired["spec"]["type"] == "LoadBalancer" && existing.annotation(markers::UID).is_none() {
-            tenant.remove(&copy).await?;
+            syncer.host.remove(&copy).await?;
             seen = None;
         }
     }
 
     let mut has_waited = false;
     loop {
-        let outcome = tenant.apply_over(seen.clone(), &kind::SERVICE, &desired, needs.clone()).await;
+        let outcome = syncer.host.apply_over(seen.clone(), &kind::SERVICE, &desired, needs.clone()).await;
         let Err(Failure::Api(error)) = &outcome else { return outcome };
         let asked = desired.clone();
         if is_about_allocation(error) {
-            holders::await_own(tenant, key, &desired).await?;
+            holders::await_own(syncer, key, &desired).await?;
             if !has_waited && error.to_string().contains("already allocated") {
                 has_waited = true;
                 tokio::time::sleep(RELEASE_DELAY).await;
@@ -131,7 +149,7 @@ fn copy_node_ports(from: &Value, to: &mut Value, overwrite: bool) {
 }
 
 /// Gives the tenant's Service the addresses and ports of its copy. Returns the tenant's Service.
-pub(crate) async fn follow_host(tenant: &Tenant, service: Value, copy: &Value) -> Result<Value, Failure> {
+pub(crate) async fn follow_host(syncer: &Syncer, service: Value, copy: &Value) -> Result<Value, Failure> {
     if cluster_ip(&service).is_none() || cluster_ip(copy).is_none() {
         return Ok(service);
     }
@@ -142,37 +160,36 @@ pub(crate) async fn follow_host(tenant: &Tenant, service: Value, copy: &Value) -
     }
     let changes = |field: &str| wanted["spec"][field] != service["spec"][field];
     if changes("clusterIP") || changes("healthCheckNodePort") {
-        return readdress(tenant, service, wanted).await;
+        return readdress(syncer, service, wanted).await;
     }
     if changes("ports") || changes("clusterIPs") {
-        return Ok(tenant.cluster.replace(&kind::SERVICE, "", &wanted).await?);
+        return Ok(syncer.tenant.replace(&kind::SERVICE, "", &wanted).await?);
     }
     Ok(service)
 }
 
 /// An address can change only by way of `ExternalName`. Unlike deleting and creating, that keeps the
 /// Service's UID and dependants, and the spec to return to is stored in the same write.
-async fn readdress(tenant: &Tenant, mut service: Value, wanted: Value) -> Result<Value, Failure> {
+async fn readdress(syncer: &Syncer, mut service: Value, wanted: Value) -> Result<Value, Failure> {
     let address = wanted["spec"]["clusterIP"].text();
     if wanted["spec"]["clusterIP"] != service["spec"]["clusterIP"] {
-        check_address_is_free(tenant, service.namespace(), address).await?;
+        check_address_is_free(syncer, service.namespace(), address).await?;
     }
     tracing::info!(uid = service.uid(), address, "giving the Service the host's address");
     service.set(&["metadata", "annotations", READDRESSING], wanted["spec"].to_string());
     service.set(&["spec"], json!({"type": "ExternalName", "externalName": "readdressing.invalid"}));
-    resume_readdressing(tenant, tenant.cluster.replace(&kind::SERVICE, "", &service).await?).await
+    resume_readdressing(syncer, syncer.tenant.replace(&kind::SERVICE, "", &service).await?).await
 }
 
-async fn check_address_is_free(tenant: &Tenant, namespace: &str, address: &str) -> Result<(), Failure> {
-    let services = tenant.cache(Side::Tenant, &kind::SERVICE).list("");
+async fn check_address_is_free(syncer: &Syncer, namespace: &str, address: &str) -> Result<(), Failure> {
+    let services = syncer.reader.cache(Side::Tenant, &kind::SERVICE).list("");
     let quoted = format!("\"{address}\"");
     let mut suspects = services.iter().filter(|other| other.mentions(&quoted));
     if let Some(other) = suspects.find(|other| cluster_ip(&other.value()) == Some(address)) {
         return Err(Failure::Waiting(format!("the host's address {address} is still held by {}", other.key)));
     }
     let probe = json!({"metadata": {"generateName": "probe-"}, "spec": {"clusterIP": address, "ports": [{"port": 1}]}});
-    let path = tenant.cluster.api.collection_path(&kind::SERVICE, namespace).await? + "?dryRun=All";
-    match tenant.cluster.api.request(http::Method::POST, &path, Some(&probe)).await {
+    match syncer.tenant.dry_run(&kind::SERVICE, namespace, &probe).await.stored {
         Err(error) if error.is_invalid() => Err(Failure::Failed(format!(
             "the Service works at {address} only, and the tenant's Service range must cover the host's: {error}"
         ))),
@@ -181,17 +198,17 @@ async fn check_address_is_free(tenant: &Tenant, namespace: &str, address: &str) 
 }
 
 /// Finishes what `readdress` began, in this process or an earlier one.
-pub(crate) async fn resume_readdressing(tenant: &Tenant, mut service: Value) -> Result<Value, Failure> {
+pub(crate) async fn resume_readdressing(syncer: &Syncer, mut service: Value) -> Result<Value, Failure> {
     let Some(saved) = service.unset(&["metadata", "annotations", READDRESSING]) else { return Ok(service) };
     let is_halfway = service["spec"]["externalName"] == "readdressing.invalid";
     if let Some(spec) = serde_json::from_str::<Value>(saved.text()).ok().filter(|_| is_halfway) {
         service.set(&["spec"], spec);
     }
-    match tenant.cluster.replace(&kind::SERVICE, "", &service).await {
+    match syncer.tenant.replace(&kind::SERVICE, "", &service).await {
         // Any address is better than none; the next pass tries again for the right one.
         Err(error) if error.is_invalid() || is_about_allocation(&error) => {
             give_up_refused(&mut service, &Value::Null, &error.to_string());
-            tenant.cluster.replace(&kind::SERVICE, "", &service).await?;
+            syncer.tenant.replace(&kind::SERVICE, "", &service).await?;
             Err(error.into())
         }
         restored => Ok(restored?),

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Owner, kind, markers, timestamp};
+use podferry_model::{Json, Key, kind, markers, timestamp};
 use podferry_pipeline::translate::{fill_placeholders, generated_prefix, in_tenant_names};
 use serde_json::{Value, json};
 
 use super::{ADDRESS_FIELDS, apply, cluster_ip, copy_addresses, copy_node_ports, holders, is_about_allocation};
 use crate::client::Entry;
-use crate::sync::{Failure, Tenant};
+use crate::sync::{Failure, Syncer};
 
 /// Longer than an API server lets a request take.
 const RESERVATION: SignedDuration = SignedDuration::from_secs(90);
@@ -19,11 +19,11 @@ const HEALTH_CHECK: &str = "podferry-health-check";
 
 /// Gives a Service that is about to be created the addresses of a new host Service, or says why the host
 /// cannot give those that it asks for. If the host cannot be asked now, the Service is left to the syncer.
-pub async fn reserve(tenant: &Tenant, service: Value) -> Result<Value, String> {
-    match try_reserve(tenant, service.clone()).await {
+pub async fn reserve(syncer: &Syncer, service: Value) -> Result<Value, String> {
+    match try_reserve(syncer, service.clone()).await {
         Ok(addressed) => Ok(addressed.unwrap_or(service)),
         Err(Failure::Api(error)) if is_about_allocation(&error) => Err(in_tenant_names(
-            &tenant.pipeline().names,
+            &syncer.identity.names,
             &Key::of(&kind::SERVICE, &service),
             &service,
             &error.to_string(),
@@ -35,10 +35,10 @@ pub async fn reserve(tenant: &Tenant, service: Value) -> Result<Value, String> {
     }
 }
 
-async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value>, Failure> {
+async fn try_reserve(syncer: &Syncer, mut service: Value) -> Result<Option<Value>, Failure> {
     if service.name().is_empty() && !generated_prefix(&service).is_empty() {
         // The API server would choose the name only after admission.
-        let mut random = tenant.env.random();
+        let mut random = syncer.reader.env().random();
         let letters = (0..5).filter_map(|_| random.choice(*b"bcdfghjklmnpqrstvwxz2456789"));
         let suffix: String = letters.map(char::from).collect();
         service.set(&["metadata", "name"], format!("{}{suffix}", generated_prefix(&service)));
@@ -46,18 +46,19 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
     let key = Key::of(&kind::SERVICE, &service);
     let has_addresses = service["spec"]["type"] != "ExternalName" && service["spec"]["clusterIP"] != "None";
     // A create that is bound to fail must not touch the copy of the Service that has the name.
-    if !has_addresses || key.name.is_empty() || tenant.cluster.get(&key).await?.is_some() {
+    if !has_addresses || key.name.is_empty() || syncer.tenant.get(&key).await?.is_some() {
         return Ok(None);
     }
 
     let mut input = service.clone();
     fill_placeholders(&mut input);
-    let translation = tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
+    let translation =
+        syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
     let Ok(copy) = translation.await.object else { return Ok(None) };
-    let desired = placeholder(tenant, &key, &copy);
-    let mut copy = match place(tenant, &key, &desired).await {
+    let desired = placeholder(syncer, &key, &copy);
+    let mut copy = match place(syncer, &key, &desired).await {
         Err(Failure::Api(error)) if is_about_allocation(&error) => {
-            holders::await_own(tenant, &key, &desired).await?;
+            holders::await_own(syncer, &key, &desired).await?;
             return Err(error.into());
         }
         placed => placed?,
@@ -72,22 +73,16 @@ async fn try_reserve(tenant: &Tenant, mut service: Value) -> Result<Option<Value
 }
 
 /// Holds the addresses and ports of a copy, and publishes nothing: the tenant's API server may yet refuse the Service.
-fn placeholder(tenant: &Tenant, key: &Key, copy: &Value) -> Value {
+fn placeholder(syncer: &Syncer, key: &Key, copy: &Value) -> Value {
     let fields = ADDRESS_FIELDS.into_iter().chain(["ipFamilyPolicy", "ports"]);
     let mut spec: Value = fields.map(|field| (field, copy["spec"][field].clone())).collect();
     let ports = ports_on_nodes(&copy["spec"]);
     if !ports.is_empty() {
         (spec["type"], spec["ports"]) = ("NodePort".into(), ports.into());
     }
-    let annotations = json!({markers::RESERVED_UNTIL: timestamp(tenant.env.now() + RESERVATION)});
-    let (draft, pipeline) = (json!({"metadata": {"annotations": annotations}, "spec": spec}), tenant.pipeline());
-    let owner = Owner {
-        tenant: tenant.name.clone(),
-        cluster: tenant.id.clone(),
-        key: key.clone(),
-        uid: String::new(),
-        is_companion: false,
-    };
+    let annotations = json!({markers::RESERVED_UNTIL: timestamp(syncer.reader.env().now() + RESERVATION)});
+    let (draft, pipeline) = (json!({"metadata": {"annotations": annotations}, "spec": spec}), syncer.reader.pipeline());
+    let owner = syncer.identity.copy_owner(key.clone(), "");
     let mut placeholder = pipeline.names.stamp(&owner, &Value::Null, draft, &pipeline.names.copy(key));
     placeholder.unset(&["metadata", "annotations", markers::UID]);
     placeholder
@@ -109,22 +104,22 @@ fn ports_on_nodes(spec: &Value) -> Vec<Value> {
     ports
 }
 
-async fn place(tenant: &Tenant, key: &Key, desired: &Value) -> Result<Value, Failure> {
-    match tenant.copy_of(key) {
+async fn place(syncer: &Syncer, key: &Key, desired: &Value) -> Result<Value, Failure> {
+    match syncer.reader.copy_of(key) {
         // The same request again, or a twin of it, gets the same addresses.
         Some(earlier)
-            if time_left(tenant, &earlier).is_some() && covers(&earlier.value()["spec"], &desired["spec"]) =>
+            if time_left(syncer, &earlier).is_some() && covers(&earlier.value()["spec"], &desired["spec"]) =>
         {
-            return apply(tenant, key, desired.clone(), Vec::new()).await;
+            return apply(syncer, key, desired.clone(), Vec::new()).await;
         }
-        Some(earlier) => tenant.remove_orphan(&earlier).await?,
+        Some(earlier) => syncer.host.remove_orphan(&earlier).await?,
         None => {}
     }
-    tenant.apply_over(None, &kind::SERVICE, desired, Vec::new()).await
+    syncer.host.apply_over(None, &kind::SERVICE, desired, Vec::new()).await
 }
 
 /// How long a host Service still waits for its tenant's.
-pub fn time_left(tenant: &Tenant, copy: &Entry) -> Option<Duration> {
+pub fn time_left(syncer: &Syncer, copy: &Entry) -> Option<Duration> {
     let until: Timestamp = copy.value().annotation(markers::RESERVED_UNTIL)?.parse().ok()?;
-    until.duration_since(tenant.env.now()).try_into().ok()
+    until.duration_since(syncer.reader.env().now()).try_into().ok()
 }

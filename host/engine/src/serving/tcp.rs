@@ -1,9 +1,9 @@
 //! The machine's own network.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
 use axum::Router;
 use futures::FutureExt;
@@ -38,6 +38,12 @@ struct Port {
 impl Network for Tcp {
     fn connect(&self, config: kube::Config) -> kube::Result<kube::Client> {
         config.try_into()
+    }
+
+    fn id(&self) -> Option<String> {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        let namespace = fs::read_link("/proc/self/ns/net").ok()?;
+        Some(format!("{} {}", boot.trim(), namespace.display()))
     }
 
     fn listen(&self, address: SocketAddr) -> io::Result<Box<dyn Listener>> {

@@ -88,15 +88,7 @@ mod tests {
     use super::*;
 
     fn answered(code: u16, retry_after: Option<Duration>) -> Failure {
-        ApiError::Refused {
-            side: Side::Tenant,
-            code,
-            reason: String::new(),
-            message: String::new(),
-            is_permanent: false,
-            retry_after,
-        }
-        .into()
+        ApiError::refused(Side::Tenant, code, <_>::default(), retry_after).into()
     }
 
     #[test]

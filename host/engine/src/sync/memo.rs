@@ -10,18 +10,20 @@ use podferry_pipeline::policy::Hook;
 use super::Lane;
 
 /// One hook's translation of one tenant object.
-pub type Reader = (Key, Hook);
+pub type TranslationId = (Key, Hook);
 
 /// An object that was read. An empty name stands for a list, and then an empty namespace for all.
 type Read = (Side, Key);
 
 #[derive(Default)]
-pub struct Memo(Mutex<State>);
+pub struct Memo(Mutex<Records>);
 
 #[derive(Default)]
-struct State {
-    readers: HashMap<Read, BTreeSet<Reader>>,
-    translations: HashMap<Reader, Translation>,
+struct Records {
+    dependents: HashMap<Read, BTreeSet<TranslationId>>,
+    translations: HashMap<TranslationId, Translation>,
+    /// That of the latest snapshot.
+    generation: u64,
 }
 
 #[derive(Default)]
@@ -36,54 +38,60 @@ struct Translation {
 
 impl Memo {
     /// Whether these inputs were dealt with, and nothing that was read has changed since.
-    pub fn is_current(&self, reader: &Reader, inputs: impl Hash) -> bool {
-        let state = self.0.lock();
-        state.translations.get(reader).is_some_and(|known| !known.is_outdated && known.done_for == Some(hash(inputs)))
+    pub fn is_current(&self, id: &TranslationId, inputs: impl Hash) -> bool {
+        let records = self.0.lock();
+        records.translations.get(id).is_some_and(|known| !known.is_outdated && known.done_for == Some(hash(inputs)))
     }
 
     /// Drops what is known of a translation, before it runs again or when its object is gone.
-    pub fn forget(&self, reader: &Reader) {
-        let mut state = self.0.lock();
-        for read in state.translations.remove(reader).into_iter().flat_map(|known| known.reads) {
-            if state.readers.get_mut(&read).is_some_and(|readers| readers.remove(reader) && readers.is_empty()) {
-                state.readers.remove(&read);
+    pub fn forget(&self, id: &TranslationId) {
+        let mut records = self.0.lock();
+        for read in records.translations.remove(id).into_iter().flat_map(|known| known.reads) {
+            let Some(dependents) = records.dependents.get_mut(&read) else { continue };
+            dependents.remove(id);
+            if dependents.is_empty() {
+                records.dependents.remove(&read);
             }
         }
     }
 
-    /// To be called before the translation takes its pipeline, so that no reload can fall between the two.
-    pub fn begin(&self, reader: &Reader) {
-        self.forget(reader);
-        self.0.lock().translations.entry(reader.clone()).or_default();
+    /// `generation` is that of the snapshot that the translation runs with.
+    pub fn begin(&self, id: &TranslationId, generation: u64) {
+        self.forget(id);
+        let mut records = self.0.lock();
+        let is_outdated = generation < records.generation;
+        records.translations.insert(id.clone(), Translation { is_outdated, ..Translation::default() });
     }
 
-    /// Outdates every translation, also those that are under way.
-    pub fn outdate_all(&self) {
-        self.0.lock().translations.values_mut().for_each(|known| known.is_outdated = true);
+    /// Outdates every translation, also those that are under way or yet to begin with an earlier snapshot.
+    pub fn outdate_all(&self, generation: u64) {
+        let mut records = self.0.lock();
+        records.generation = generation.max(records.generation);
+        records.translations.values_mut().for_each(|known| known.is_outdated = true);
     }
 
     /// To be called before the read itself, so that no change can fall between the two.
-    pub fn note_read(&self, reader: &Reader, side: Side, key: &Key) {
-        let mut state = self.0.lock();
-        if state.readers.entry((side, key.clone())).or_default().insert(reader.clone()) {
-            state.translations.entry(reader.clone()).or_default().reads.push((side, key.clone()));
+    pub fn note_read(&self, id: &TranslationId, side: Side, key: &Key) {
+        let mut records = self.0.lock();
+        if records.dependents.entry((side, key.clone())).or_default().insert(id.clone()) {
+            records.translations.entry(id.clone()).or_default().reads.push((side, key.clone()));
         }
     }
 
-    pub fn finish(&self, reader: &Reader, inputs: impl Hash) {
-        self.0.lock().translations.entry(reader.clone()).or_default().done_for = Some(hash(inputs));
+    pub fn finish(&self, id: &TranslationId, inputs: impl Hash) {
+        self.0.lock().translations.entry(id.clone()).or_default().done_for = Some(hash(inputs));
     }
 
-    pub fn note_skip(&self, reader: &Reader, why: String) {
-        self.0.lock().translations.entry(reader.clone()).or_default().skipped = Some(why);
+    pub fn note_skip(&self, id: &TranslationId, why: String) {
+        self.0.lock().translations.entry(id.clone()).or_default().skipped = Some(why);
     }
 
-    pub fn why_skipped(&self, reader: &Reader) -> Option<String> {
-        self.0.lock().translations.get(reader)?.skipped.clone()
+    pub fn why_skipped(&self, id: &TranslationId) -> Option<String> {
+        self.0.lock().translations.get(id)?.skipped.clone()
     }
 
-    pub fn outdate(&self, reader: &Reader) {
-        if let Some(known) = self.0.lock().translations.get_mut(reader) {
+    pub fn outdate(&self, id: &TranslationId) {
+        if let Some(known) = self.0.lock().translations.get_mut(id) {
             known.is_outdated = true;
         }
     }
@@ -96,20 +104,20 @@ impl Memo {
 
     /// The same for every read that `matches`.
     pub fn all_changed(&self, matches: impl Fn(Side, &Key) -> bool) -> Vec<(Key, Lane)> {
-        let mut state = self.0.lock();
-        let mut reads: Vec<_> = state.readers.keys().filter(|(side, key)| matches(*side, key)).cloned().collect();
+        let mut records = self.0.lock();
+        let mut reads: Vec<_> = records.dependents.keys().filter(|(side, key)| matches(*side, key)).cloned().collect();
         reads.sort();
-        state.outdate(reads)
+        records.outdate(reads)
     }
 }
 
-impl State {
+impl Records {
     fn outdate(&mut self, reads: Vec<Read>) -> Vec<(Key, Lane)> {
         let mut woken = Vec::new();
-        for reader in reads.iter().filter_map(|read| self.readers.get(read)).flatten() {
-            if let Some(known) = self.translations.get_mut(reader) {
+        for id in reads.iter().filter_map(|read| self.dependents.get(read)).flatten() {
+            if let Some(known) = self.translations.get_mut(id) {
                 known.is_outdated = true;
-                woken.push((reader.0.clone(), if known.done_for.is_some() { Lane::Bulk } else { Lane::Fresh }));
+                woken.push((id.0.clone(), if known.done_for.is_some() { Lane::Bulk } else { Lane::Fresh }));
             }
         }
         woken
@@ -128,45 +136,54 @@ mod tests {
 
     use super::*;
 
-    fn reader() -> Reader {
+    fn id() -> TranslationId {
         (Key::new(&POD, "shop", "web"), Hook::ToHost)
     }
 
     #[test]
     fn a_change_during_a_translation_outdates_its_result() {
         let (memo, service) = (Memo::default(), Key::new(&SERVICE, "shop", "db"));
-        memo.note_read(&reader(), Side::Tenant, &service);
-        assert_eq!(memo.object_changed(Side::Tenant, &service), [(reader().0, Lane::Fresh)]);
-        memo.finish(&reader(), 1);
-        assert!(!memo.is_current(&reader(), 1));
+        memo.note_read(&id(), Side::Tenant, &service);
+        assert_eq!(memo.object_changed(Side::Tenant, &service), [(id().0, Lane::Fresh)]);
+        memo.finish(&id(), 1);
+        assert!(!memo.is_current(&id(), 1));
     }
 
     #[test]
     fn a_list_is_outdated_by_its_own_namespace_alone() {
         let memo = Memo::default();
-        memo.note_read(&reader(), Side::Tenant, &Key::new(&SERVICE, "shop", ""));
-        memo.finish(&reader(), 1);
+        memo.note_read(&id(), Side::Tenant, &Key::new(&SERVICE, "shop", ""));
+        memo.finish(&id(), 1);
         assert_eq!(memo.object_changed(Side::Tenant, &Key::new(&SERVICE, "other", "db")), []);
         assert_eq!(memo.object_changed(Side::Host, &Key::new(&SERVICE, "shop", "db")), []);
-        assert!(memo.is_current(&reader(), 1) && !memo.is_current(&reader(), 2));
-        assert_eq!(memo.object_changed(Side::Tenant, &Key::new(&SERVICE, "shop", "db")), [(reader().0, Lane::Bulk)]);
+        assert!(memo.is_current(&id(), 1) && !memo.is_current(&id(), 2));
+        assert_eq!(memo.object_changed(Side::Tenant, &Key::new(&SERVICE, "shop", "db")), [(id().0, Lane::Bulk)]);
     }
 
     #[test]
     fn a_reload_during_a_translation_outdates_its_result() {
         let memo = Memo::default();
-        memo.begin(&reader());
-        memo.outdate_all();
-        memo.finish(&reader(), 1);
-        assert!(!memo.is_current(&reader(), 1));
+        memo.begin(&id(), 0);
+        memo.outdate_all(1);
+        memo.finish(&id(), 1);
+        assert!(!memo.is_current(&id(), 1));
     }
 
     #[test]
-    fn nothing_is_left_of_a_forgotten_reader() {
+    fn nothing_is_left_of_a_forgotten_translation() {
         let memo = Memo::default();
-        memo.note_read(&reader(), Side::Tenant, &Key::new(&SERVICE, "shop", "db"));
-        memo.forget(&reader());
-        let state = memo.0.lock();
-        assert!(state.readers.is_empty() && state.translations.is_empty());
+        memo.note_read(&id(), Side::Tenant, &Key::new(&SERVICE, "shop", "db"));
+        memo.forget(&id());
+        let records = memo.0.lock();
+        assert!(records.dependents.is_empty() && records.translations.is_empty());
+    }
+
+    #[test]
+    fn a_reload_between_the_snapshot_and_the_translation_outdates_its_result() {
+        let memo = Memo::default();
+        memo.outdate_all(1);
+        memo.begin(&id(), 0);
+        memo.finish(&id(), 1);
+        assert!(!memo.is_current(&id(), 1));
     }
 }

@@ -12,7 +12,7 @@ use podferry_model::{Applied, Json, Kind, Side, kind};
 use podferry_pipeline::translate::labels;
 use serde_json::{Value, json};
 
-use super::{Failure, Tenant};
+use super::{Failure, Syncer};
 use crate::client::{Entry, Patch};
 
 static SELECTING: [&Kind; 3] = [&kind::SERVICE, &kind::NETWORK_POLICY, &kind::DISRUPTION_BUDGET];
@@ -21,57 +21,57 @@ const AT_ONCE: usize = 12;
 const MAX_FAILURES: usize = 12;
 
 /// Runs before any pod is made that has only aliases. What fails here is left to each object's own passes.
-pub async fn alias_all(tenant: &Tenant) {
-    alias_kind(tenant, &kind::POD, &BTreeSet::new()).await;
-    let behind = namespaces_behind(tenant);
+pub async fn alias_all(syncer: &Syncer) {
+    alias_kind(syncer, &kind::POD, &BTreeSet::new()).await;
+    let behind = namespaces_behind(syncer);
     for kind in SELECTING {
-        alias_kind(tenant, kind, &behind).await;
+        alias_kind(syncer, kind, &behind).await;
     }
 }
 
 /// Moves the selectors of one copy, once the pods that they could match have their aliases.
-pub async fn alias_selectors(tenant: &Tenant, copy: &Entry) -> Result<(), Failure> {
-    if !SELECTING.contains(&&copy.key.kind) || pending(tenant, copy).is_none() {
+pub async fn alias_selectors(syncer: &Syncer, copy: &Entry) -> Result<(), Failure> {
+    if !SELECTING.contains(&&copy.key.kind) || pending(syncer, copy).is_none() {
         return Ok(());
     }
-    alias(tenant, copy, &namespaces_behind(tenant)).await
+    alias(syncer, copy, &namespaces_behind(syncer)).await
 }
 
 /// The patch that a copy still needs.
-pub fn pending(tenant: &Tenant, copy: &Entry) -> Option<Value> {
-    let keeps_labels = tenant.pipeline().names.scheme.keeps_labels();
-    let owner = tenant.owner_of(copy).filter(|owner| !owner.is_companion && !keeps_labels)?;
-    patch_for(&copy.key.kind, &tenant.cached(Side::Tenant, &owner.key)?.outline(), &copy.outline())
+pub fn pending(syncer: &Syncer, copy: &Entry) -> Option<Value> {
+    let keeps_labels = syncer.identity.names.scheme.keeps_labels();
+    let owner = syncer.identity.owner_of(copy).filter(|owner| !owner.is_companion && !keeps_labels)?;
+    patch_for(&copy.key.kind, &syncer.reader.cached(Side::Tenant, &owner.key)?.outline(), &copy.outline())
 }
 
-async fn alias_kind(tenant: &Tenant, kind: &Kind, behind: &BTreeSet<String>) {
-    if !tenant.syncs(kind) {
+async fn alias_kind(syncer: &Syncer, kind: &Kind, behind: &BTreeSet<String>) {
+    if !syncer.reader.syncs(kind) {
         return;
     }
-    let copies = stream::iter(tenant.cache(Side::Host, kind).list(""));
-    let outcomes = copies.map(|copy| async move { alias(tenant, &copy, behind).await }).buffer_unordered(AT_ONCE);
+    let copies = stream::iter(syncer.reader.cache(Side::Host, kind).list(""));
+    let outcomes = copies.map(|copy| async move { alias(syncer, &copy, behind).await }).buffer_unordered(AT_ONCE);
     let failures = outcomes.filter_map(|outcome| ready(outcome.err().filter(|failure| !failure.is_fleeting())));
     if let [first, ..] = &failures.take(MAX_FAILURES).collect::<Vec<_>>().await[..] {
         tracing::warn!("not every {} has moved to the aliases of its labels yet: {first}", kind.name());
     }
 }
 
-async fn alias(tenant: &Tenant, copy: &Entry, behind: &BTreeSet<String>) -> Result<(), Failure> {
-    let (Some(patch), Some(owner)) = (pending(tenant, copy), &copy.owner) else { return Ok(()) };
+async fn alias(syncer: &Syncer, copy: &Entry, behind: &BTreeSet<String>) -> Result<(), Failure> {
+    let (Some(patch), Some(owner)) = (pending(syncer, copy), &copy.owner) else { return Ok(()) };
     // The peers of a NetworkPolicy can be in any namespace.
     let is_selected = |namespace: &&String| copy.key.kind == kind::NETWORK_POLICY || **namespace == owner.key.namespace;
     if let Some(namespace) = behind.iter().find(is_selected) {
         return Err(Failure::Waiting(format!("waiting for the host to let podferry label the pods in {namespace}")));
     }
-    tenant.host.cluster.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await?;
+    syncer.host.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await?;
     Ok(())
 }
 
 /// The tenant's namespaces in which a pod that serves lacks aliases.
-fn namespaces_behind(tenant: &Tenant) -> BTreeSet<String> {
+fn namespaces_behind(syncer: &Syncer) -> BTreeSet<String> {
     let serves = |pod: &Value| !pod.is_terminating() && !pod.is_finished();
-    let pods = tenant.cache(Side::Host, &kind::POD).list("");
-    let behind = pods.iter().filter(|pod| pending(tenant, pod).is_some() && serves(&pod.outline()));
+    let pods = syncer.reader.cache(Side::Host, &kind::POD).list("");
+    let behind = pods.iter().filter(|pod| pending(syncer, pod).is_some() && serves(&pod.outline()));
     behind.filter_map(|pod| Some(pod.owner.as_ref()?.key.namespace.clone())).collect()
 }
 

@@ -1,22 +1,44 @@
-//! What all controllers of a tenant share: its queue, its view of both clusters, and writes to the host.
+//! What the controllers of a tenant work with, apart by power.
+//!
+//! | Type | May |
+//! |---|---|
+//! | [`Identity`] | Tell the tenant's host objects from any other |
+//! | [`Reader`] | Read both clusters, and the pipeline that is in use |
+//! | [`Translator`] | Run the policies |
+//! | [`HostWriter`] | Write the tenant's objects on the host |
+//! | [`Writer`](crate::client::Writer) | Write in the tenant |
+//! | [`References`] | Have what an object names copied |
+//! | [`Events`] | Put a warning on a tenant object |
+//!
+//! A controller is given those that it needs. Only a life cycle gets them all, as a [`Syncer`].
 
-mod copies;
+mod addresses;
 mod events;
 mod failure;
+mod host_facts;
+mod host_writer;
+mod identity;
 mod in_flight;
 mod memo;
 pub mod migration;
-mod needs;
 mod places;
 mod queue;
+mod reader;
+mod references;
 mod routing;
-mod tenant;
-mod view;
+mod syncer;
+mod translator;
 
+pub use addresses::{api_endpoints, api_front, can_front_api, kubernetes_service};
+pub use events::{Events, event_on};
 pub use failure::{Failure, PROVIDER_FAILED};
+pub use host_facts::{HostFacts, NodeRanges};
+pub use host_writer::HostWriter;
+pub use identity::Identity;
 pub use in_flight::InFlight;
-pub use memo::Reader;
-pub use needs::{IN_USE, unseen_by_guard};
+pub use memo::TranslationId;
 pub use queue::{Lane, Queue};
-pub use tenant::{Host, Tenant};
-pub use view::{api_endpoints, kubernetes_service};
+pub use reader::{Reader, Snapshot};
+pub use references::{IN_USE, References, unseen_by_guard};
+pub use syncer::{Host, Obstacles, PodHistory, Syncer};
+pub use translator::Translator;

@@ -1,4 +1,4 @@
-//! Finds claims on the host. A bound claim cannot be renamed, so one whose data passes to another claim of the
+//! Finds copies on the host. A bound claim cannot be renamed, so one whose data passes to another claim of the
 //! tenant keeps its host name, and only its markers change.
 
 use std::sync::Arc;
@@ -7,18 +7,24 @@ use podferry_model::{Json, Key, Side, kind};
 use podferry_pipeline::translate::volumes;
 use serde_json::Value;
 
-use super::Tenant;
+use super::Reader;
 use crate::client::{Entry, Tag};
 
-impl Tenant {
+impl Reader {
+    /// This tenant's copy of one of its objects, which may be that of a predecessor with the same name.
+    pub fn copy_of(&self, key: &Key) -> Option<Arc<Entry>> {
+        self.cached(Side::Host, &self.place_of(key))
+            .filter(|entry| self.identity.owner_of(entry).is_some_and(|owner| owner.key == *key))
+    }
+
     /// Where the copy of a tenant object is, or would be made.
     pub fn place_of(&self, key: &Key) -> Key {
-        let names = &self.pipeline().names;
+        let names = &self.identity.names;
         let usual = names.copy(key);
         if key.kind != kind::CLAIM || !self.kinds().contains(&kind::CLAIM) {
             return usual;
         }
-        let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.name, key));
+        let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.identity.name, key));
         copies.retain(|copy| copy.key == usual || copy.has_place_marker);
         if copies.len() > 1 {
             copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), copy.key != usual, copy.key.clone()));
@@ -26,7 +32,8 @@ impl Tenant {
         if let Some(copy) = copies.first() {
             return copy.key.clone();
         }
-        let is_for_another = |held: Arc<Entry>| self.marked_by_name(&held).is_some_and(|owner| owner.key != *key);
+        let is_for_another =
+            |held: Arc<Entry>| self.identity.marked_by_name(&held).is_some_and(|owner| owner.key != *key);
         if !self.cached(Side::Host, &usual).is_some_and(is_for_another) {
             return usual;
         }
@@ -40,7 +47,8 @@ impl Tenant {
         let is_its = |kept: &Entry| {
             volumes::is_stand_in(volume) || kept.owner.as_ref().is_some_and(|owner| owner.uid == volume.uid())
         };
-        let kept = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.name, &volumes::handle(volume)));
+        let kept =
+            self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.identity.name, &volumes::handle(volume)));
         kept.into_iter().find(|kept| is_its(kept) && kept.has_place_marker && !kept.value().is_terminating())
     }
 }

@@ -1,15 +1,19 @@
 //! A work queue that holds each key once, and never hands one key to two workers.
+//!
+//! Keys are in groups, which take turns and are each limited in how many workers they have. A webhook or a quota
+//! concerns a kind in a namespace, so when such a group is stuck the others go on.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use podferry_model::Key;
+use podferry_model::{Key, Kind};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 /// Under constant fresh work, bulk work still gets one turn in this many.
 const BULK_TURN: u32 = 16;
+const WORKERS_PER_GROUP: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -21,52 +25,79 @@ pub enum Lane {
 
 #[derive(Default)]
 pub struct Queue {
-    state: Mutex<State>,
+    schedule: Mutex<Schedule>,
     changed: Notify,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Group {
+    kind: Kind,
+    namespace: String,
+    /// Keys whose passes have stalled and failed are apart from their neighbours.
+    has_stalled: bool,
+}
+
+/// The keys of one lane. One that has moved to the other lane is left behind, and passed over.
 #[derive(Default)]
-struct State {
-    /// A key that moved to the fresh lane is left behind in the other, and passed over there.
-    lanes: [VecDeque<Key>; 2],
+struct Rotation {
+    order: VecDeque<Group>,
+    keys: HashMap<Group, VecDeque<Key>>,
+}
+
+#[derive(Default)]
+struct Schedule {
+    lanes: [Rotation; 2],
     wanted: HashMap<Key, Lane>,
-    running: HashSet<Key>,
+    /// With the group that each counts against, unless it only rests.
+    running: HashMap<Key, Option<Group>>,
+    workers: HashMap<Group, usize>,
     timers: BTreeSet<(Instant, Key)>,
     due: HashMap<Key, Instant>,
     /// Keys that count as running until then.
     resting: BTreeSet<(Instant, Key)>,
     /// How many in a row, and the last.
     failures: HashMap<Key, (u32, String)>,
+    stalled: HashSet<Key>,
     turn: u32,
 }
 
 impl Queue {
     pub fn add(&self, key: &Key, lane: Lane) {
-        self.state.lock().add(key, lane);
+        self.schedule.lock().add(key, lane);
         self.changed.notify_one();
     }
 
     /// Only the earliest timer of a key is kept, and none outlives the key's next turn.
     pub fn add_after(&self, key: &Key, delay: Duration) {
-        let mut state = self.state.lock();
+        let mut schedule = self.schedule.lock();
         let at = Instant::now() + delay;
-        if state.due.get(key).is_none_or(|due| at < *due) {
-            state.cancel_timer(key);
-            state.due.insert(key.clone(), at);
-            state.timers.insert((at, key.clone()));
+        if schedule.due.get(key).is_none_or(|due| at < *due) {
+            schedule.cancel_timer(key);
+            schedule.due.insert(key.clone(), at);
+            schedule.timers.insert((at, key.clone()));
             self.changed.notify_one();
         }
     }
 
     /// Waits for a key, which is the caller's until `finish`. There is one caller at a time.
     pub async fn next(&self) -> Key {
+        self.next_within(WORKERS_PER_GROUP).await
+    }
+
+    /// The same, from a group that has no worker.
+    pub async fn next_of_idle_group(&self) -> Key {
+        self.next_within(1).await
+    }
+
+    async fn next_within(&self, workers_per_group: usize) -> Key {
         loop {
             let deadline = {
-                let mut state = self.state.lock();
-                if let Some(key) = state.take(Instant::now()) {
+                let mut schedule = self.schedule.lock();
+                schedule.release_due(Instant::now());
+                if let Some(key) = schedule.take(workers_per_group) {
                     return key;
                 }
-                [&state.timers, &state.resting].into_iter().filter_map(|times| Some(times.first()?.0)).min()
+                [&schedule.timers, &schedule.resting].into_iter().filter_map(|times| Some(times.first()?.0)).min()
             };
             match deadline {
                 Some(deadline) => drop(timeout_at(deadline, self.changed.notified()).await),
@@ -77,47 +108,73 @@ impl Queue {
 
     /// Counts a failure of a key that is being worked on, and returns how many it has had in a row.
     pub fn fail(&self, key: &Key, cause: String) -> u32 {
-        let failures = self.failures(key).saturating_add(1);
-        self.state.lock().failures.insert(key.clone(), (failures, cause));
-        failures
+        let mut schedule = self.schedule.lock();
+        let (count, last) = schedule.failures.entry(key.clone()).or_default();
+        *count = count.saturating_add(1);
+        *last = cause;
+        *count
+    }
+
+    /// Keeps a key from its neighbours' workers until it succeeds.
+    pub fn note_stall(&self, key: &Key) {
+        self.schedule.lock().stalled.insert(key.clone());
     }
 
     pub fn failures(&self, key: &Key) -> u32 {
-        self.state.lock().failures.get(key).map_or(0, |(failures, _)| *failures)
+        self.schedule.lock().failures.get(key).map_or(0, |(failures, _)| *failures)
     }
 
     pub fn last_failure(&self, key: &Key) -> Option<String> {
-        self.state.lock().failures.get(key).map(|(_, cause)| cause.clone())
+        self.schedule.lock().failures.get(key).map(|(_, cause)| cause.clone())
     }
 
     pub fn depth(&self) -> usize {
-        self.state.lock().wanted.len()
+        self.schedule.lock().wanted.len()
     }
 
     pub fn succeed(&self, key: &Key) {
-        self.state.lock().failures.remove(key);
+        let mut schedule = self.schedule.lock();
+        schedule.failures.remove(key);
+        schedule.stalled.remove(key);
     }
 
     pub fn finish(&self, key: &Key) {
-        if self.state.lock().finish(key) {
-            self.changed.notify_one();
-        }
+        self.schedule.lock().finish(key);
+        self.changed.notify_one();
     }
 
     /// Whatever adds the key meanwhile, it does not come again until it has had this rest.
     pub fn finish_after(&self, key: &Key, rest: Duration) {
-        self.state.lock().resting.insert((Instant::now() + rest, key.clone()));
+        if rest.is_zero() {
+            return self.finish(key);
+        }
+        let mut schedule = self.schedule.lock();
+        schedule.free_worker(key);
+        schedule.resting.insert((Instant::now() + rest, key.clone()));
         self.changed.notify_one();
+    }
+
+    /// For a new caller, whose forerunner was dropped with keys in its hands.
+    pub fn clear(&self) {
+        *self.schedule.lock() = Schedule::default();
     }
 }
 
-impl State {
-    /// Returns whether the key is wanted again.
-    fn finish(&mut self, key: &Key) -> bool {
+impl Schedule {
+    fn finish(&mut self, key: &Key) {
+        self.free_worker(key);
         self.running.remove(key);
-        let Some(&lane) = self.wanted.get(key) else { return false };
-        self.lanes[lane as usize].push_back(key.clone());
-        true
+        if let Some(&lane) = self.wanted.get(key) {
+            self.push(key, lane);
+        }
+    }
+
+    fn free_worker(&mut self, key: &Key) {
+        let Some(group) = self.running.get_mut(key).and_then(Option::take) else { return };
+        let workers = self.workers.remove(&group).unwrap_or_default();
+        if workers > 1 {
+            self.workers.insert(group, workers - 1);
+        }
     }
 
     fn add(&mut self, key: &Key, lane: Lane) {
@@ -125,9 +182,19 @@ impl State {
             return;
         }
         self.wanted.insert(key.clone(), lane);
-        if !self.running.contains(key) {
-            self.lanes[lane as usize].push_back(key.clone());
+        if !self.running.contains_key(key) {
+            self.push(key, lane);
         }
+    }
+
+    fn push(&mut self, key: &Key, lane: Lane) {
+        let group =
+            Group { kind: key.kind.clone(), namespace: key.namespace.clone(), has_stalled: self.stalled.contains(key) };
+        let Rotation { order, keys } = &mut self.lanes[lane as usize];
+        if !keys.contains_key(&group) {
+            order.push_back(group.clone());
+        }
+        keys.entry(group).or_default().push_back(key.clone());
     }
 
     fn cancel_timer(&mut self, key: &Key) {
@@ -136,7 +203,7 @@ impl State {
         }
     }
 
-    fn take(&mut self, now: Instant) -> Option<Key> {
+    fn release_due(&mut self, now: Instant) {
         while let Some(rested) = self.resting.first().filter(|(until, _)| *until <= now).cloned() {
             self.resting.remove(&rested);
             self.finish(&rested.1);
@@ -145,17 +212,39 @@ impl State {
             self.cancel_timer(&key);
             self.add(&key, Lane::Fresh);
         }
+    }
+
+    fn take(&mut self, workers_per_group: usize) -> Option<Key> {
         self.turn = (self.turn + 1) % BULK_TURN;
+        let has_room = |group: &Group| self.workers.get(group).is_none_or(|workers| *workers < workers_per_group);
         for lane in if self.turn == 0 { [Lane::Bulk, Lane::Fresh] } else { [Lane::Fresh, Lane::Bulk] } {
-            while let Some(key) = self.lanes[lane as usize].pop_front() {
-                if self.wanted.get(&key) == Some(&lane) && self.running.insert(key.clone()) {
-                    self.wanted.remove(&key);
-                    self.cancel_timer(&key);
-                    return Some(key);
+            while let Some((group, key)) = self.lanes[lane as usize].pop(has_room) {
+                if self.wanted.get(&key) != Some(&lane) || self.running.contains_key(&key) {
+                    continue;
                 }
+                self.wanted.remove(&key);
+                self.cancel_timer(&key);
+                *self.workers.entry(group.clone()).or_default() += 1;
+                self.running.insert(key.clone(), Some(group));
+                return Some(key);
             }
         }
         None
+    }
+}
+
+impl Rotation {
+    /// The first key of the first group that has room, which then goes to the back.
+    fn pop(&mut self, has_room: impl Fn(&Group) -> bool) -> Option<(Group, Key)> {
+        let group = self.order.remove(self.order.iter().position(has_room)?)?;
+        let keys = self.keys.get_mut(&group)?;
+        let key = keys.pop_front()?;
+        if keys.is_empty() {
+            self.keys.remove(&group);
+        } else {
+            self.order.push_back(group.clone());
+        }
+        Some((group, key))
     }
 }
 
@@ -171,7 +260,10 @@ mod tests {
     }
 
     fn drain(queue: &Queue) -> Vec<String> {
-        std::iter::from_fn(|| queue.next().now_or_never()).map(|key| key.name).collect()
+        std::iter::from_fn(|| queue.next().now_or_never())
+            .inspect(|key| queue.finish(key))
+            .map(|key| key.name)
+            .collect()
     }
 
     #[tokio::test]
@@ -219,5 +311,18 @@ mod tests {
         queue.finish_after(&queue.next().await, Duration::from_secs(1));
         queue.add(&key("a"), Lane::Fresh);
         assert_eq!((queue.next().await, start.elapsed().as_secs()), (key("a"), 1));
+    }
+
+    #[tokio::test]
+    async fn a_group_whose_workers_are_all_busy_leaves_the_queue_to_the_others() {
+        let queue = Queue::default();
+        (0..100).for_each(|n| queue.add(&key(&n.to_string()), Lane::Fresh));
+        let busy: Vec<_> = std::iter::from_fn(|| queue.next().now_or_never()).collect();
+        assert_eq!(busy.len(), WORKERS_PER_GROUP);
+        queue.add(&Key::new(&POD, "other", "elsewhere"), Lane::Bulk);
+        assert_eq!(drain(&queue), ["elsewhere"]);
+        queue.finish(&busy[0]);
+        assert_eq!(queue.next_of_idle_group().now_or_never(), None);
+        assert_eq!(queue.next().await, key("12"));
     }
 }

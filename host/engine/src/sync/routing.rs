@@ -5,16 +5,28 @@ use std::sync::Arc;
 use podferry_model::{Json, Key, Kind, Owner, Side, kind, tokens};
 use podferry_pipeline::policy::Hook;
 
-use super::{Lane, PROVIDER_FAILED, Tenant};
+use super::memo::Memo;
+use super::{Lane, PROVIDER_FAILED, PodHistory, Queue, Reader};
 use crate::client::{Change, Entry};
 
-impl Tenant {
+pub(super) struct Router {
+    pub reader: Reader,
+    pub queue: Arc<Queue>,
+    pub memo: Arc<Memo>,
+    pub pods: Arc<PodHistory>,
+}
+
+impl Router {
     pub(super) fn route(&self, side: Side, kind: &Kind, change: &Change) {
         match *change {
             Change::Listed => {
                 self.wake(self.memo.all_changed(|read_side, read| read_side == side && read.kind == *kind));
-                if self.has_controller(kind) {
+                if self.reader.has_life_cycle(kind) {
                     self.revisit(kind);
+                }
+                // Copies that it may have named have been kept so far.
+                if side == Side::Host && kind.row().names_others {
+                    self.revisit_copies_on_demand();
                 }
                 // Neither is judged without the other.
                 if *kind == kind::VOLUME || *kind == kind::CLAIM {
@@ -23,12 +35,12 @@ impl Tenant {
             }
             Change::Object { old, new } => {
                 let Some(entry) = new.or(old) else { return };
-                if side == Side::Tenant && old.zip(new).is_some_and(|(old, new)| is_only_told_why(old, new)) {
+                if side == Side::Tenant && old.zip(new).is_some_and(|(old, new)| has_only_new_reason(old, new)) {
                     return;
                 }
                 if side == Side::Host {
                     self.route_host(old, new);
-                } else if self.has_controller(kind) {
+                } else if self.reader.has_life_cycle(kind) {
                     self.queue.add(&entry.key, Lane::Fresh);
                 }
                 self.wake(self.memo.object_changed(side, &entry.key));
@@ -36,22 +48,18 @@ impl Tenant {
         }
     }
 
-    /// Namespaces have companions, volumes have data on the host, and claims have a finalizer to release even when
-    /// they are not synced.
-    fn has_controller(&self, kind: &Kind) -> bool {
-        self.kinds().contains(kind) || [&kind::NAMESPACE, &kind::VOLUME, &kind::CLAIM].contains(&kind)
-    }
-
     fn route_host(&self, old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) {
-        for (entry, owner) in old.into_iter().chain(new).filter_map(|entry| Some((entry, self.owner_of(entry)?))) {
+        for (entry, owner) in
+            old.into_iter().chain(new).filter_map(|entry| Some((entry, self.reader.identity.owner_of(entry)?)))
+        {
             if new.is_none() && entry.key.kind == kind::POD {
-                self.departed.lock().insert(owner.key.clone(), entry.clone());
+                self.pods.departed.lock().insert(owner.key.clone(), entry.clone());
             }
             // The owner itself is as it was, so only this gets a companion that was deleted or edited written again.
             if owner.is_companion && old.is_some() && !self.is_token_secret(owner, entry) {
                 self.memo.outdate(&(owner.key.clone(), Hook::ToHost));
             }
-            if self.has_controller(&owner.key.kind) {
+            if self.reader.has_life_cycle(&owner.key.kind) {
                 self.queue.add(&owner.key, Lane::Fresh);
             }
             // A claim that has come, gone or changed hands changes the host name that its users get.
@@ -62,11 +70,13 @@ impl Tenant {
 
         // A copy that has just lost its last user.
         let still_named = new.map(|new| &*new.names).unwrap_or_default();
-        let named_before = old.filter(|old| self.owner_of(old).is_some()).map(|old| &*old.names).unwrap_or_default();
+        let named_before =
+            old.filter(|old| self.reader.identity.owner_of(old).is_some()).map(|old| &*old.names).unwrap_or_default();
         for (kind, name) in named_before.iter().filter(|named| !still_named.contains(named)) {
-            if self.kinds().contains(kind) && !self.is_named(kind, name) {
-                let copy = self.cached(Side::Host, &Key::new(kind, &self.host_namespace, name));
-                if let Some(owner) = copy.as_deref().and_then(|copy| self.owner_of(copy)) {
+            let place = Key::new(kind, self.reader.identity.host_namespace(), name);
+            if self.reader.kinds().contains(kind) && !self.reader.is_named(&place) {
+                let copy = self.reader.cached(Side::Host, &place);
+                if let Some(owner) = copy.as_deref().and_then(|copy| self.reader.identity.owner_of(copy)) {
                     self.queue.add(&owner.key, Lane::Bulk);
                 }
             }
@@ -75,7 +85,7 @@ impl Tenant {
 
     /// Its tokens are kept up without a translation.
     fn is_token_secret(&self, owner: &Owner, entry: &Entry) -> bool {
-        owner.key.kind == kind::POD && entry.key == tokens::secret_key(&self.pipeline().names, owner)
+        owner.key.kind == kind::POD && entry.key == tokens::secret_key(&self.reader.identity.names, owner)
     }
 
     fn wake(&self, readers: Vec<(Key, Lane)>) {
@@ -84,21 +94,32 @@ impl Tenant {
 
     /// Queues every tenant object of a kind, and the owner of every host object, orphans among them.
     pub fn revisit(&self, kind: &Kind) {
-        for entry in self.cache(Side::Tenant, kind).list("") {
+        for entry in self.reader.cache(Side::Tenant, kind).list("") {
             self.queue.add(&entry.key, Lane::Bulk);
         }
-        if self.kinds().contains(kind) {
-            let copies = self.cache(Side::Host, kind).list("");
-            let owners = copies.iter().filter_map(|copy| self.owner_of(copy));
-            owners
-                .filter(|owner| self.has_controller(&owner.key.kind))
-                .for_each(|owner| self.queue.add(&owner.key, Lane::Bulk));
+        self.revisit_copies(kind);
+    }
+
+    fn revisit_copies(&self, kind: &Kind) {
+        if !self.reader.kinds().contains(kind) {
+            return;
         }
+        for copy in self.reader.cache(Side::Host, kind).list("") {
+            if let Some(owner) =
+                self.reader.identity.owner_of(&copy).filter(|owner| self.reader.has_life_cycle(&owner.key.kind))
+            {
+                self.queue.add(&owner.key, Lane::Bulk);
+            }
+        }
+    }
+
+    fn revisit_copies_on_demand(&self) {
+        kind::rows().filter(|(_, row)| row.is_on_demand).for_each(|(kind, _)| self.revisit_copies(kind));
     }
 }
 
 /// Whether a pod has changed only by podferry's word on why it is not on the host. A try at once would skip the back-off.
-fn is_only_told_why(old: &Entry, new: &Entry) -> bool {
+fn has_only_new_reason(old: &Entry, new: &Entry) -> bool {
     if new.key.kind != kind::POD
         || !new.mentions(PROVIDER_FAILED)
         || new.outline()["status"]["reason"] != PROVIDER_FAILED

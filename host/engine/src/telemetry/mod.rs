@@ -29,6 +29,7 @@ pub struct Telemetry {
     policy_verdicts: Series<Counter>,
     certificate_expiry: Series<Gauge>,
     leader: Series<Gauge>,
+    tenant_problems: Series<Gauge>,
 }
 
 impl Default for Telemetry {
@@ -43,6 +44,7 @@ impl Default for Telemetry {
             policy_verdicts: Series::new(Counter::default),
             certificate_expiry: Series::new(Gauge::default),
             leader: Series::new(Gauge::default),
+            tenant_problems: Series::new(Gauge::default),
         };
         let registry = &mut metrics.registry;
         registry.register_with_unit("sync", "One pass over one object", Unit::Seconds, metrics.sync_seconds.clone());
@@ -62,6 +64,7 @@ impl Default for Telemetry {
         let expiry = metrics.certificate_expiry.clone();
         registry.register_with_unit("certificate_expiry_timestamp", "When a certificate ends", Unit::Seconds, expiry);
         registry.register("leader", "Whether this process holds the tenant's Lease", metrics.leader.clone());
+        registry.register("tenant_problems", "What /readyz lists for the tenant", metrics.tenant_problems.clone());
         metrics
     }
 }
@@ -104,12 +107,13 @@ impl Telemetry {
             policy_verdicts,
             certificate_expiry,
             leader,
+            tenant_problems,
             readiness,
             registry: _,
         } = self;
         [sync_seconds, policy_seconds].iter().for_each(|series| series.forget(tenant));
         [api_requests, policy_verdicts].iter().for_each(|series| series.forget(tenant));
-        [queue_depth, certificate_expiry, leader].iter().for_each(|series| series.forget(tenant));
+        [queue_depth, certificate_expiry, leader, tenant_problems].iter().for_each(|series| series.forget(tenant));
         readiness.lock().forget(tenant);
     }
 
@@ -125,7 +129,8 @@ impl Telemetry {
         let content_type = [("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")];
         Router::new()
             .route("/healthz", get("ok\n"))
-            .route("/readyz", get(readiness::answer))
+            .route("/readyz", get(readiness::of_process))
+            .route("/readyz/{tenant}", get(readiness::of_tenant))
             .route("/metrics", get(async move |State(this): State<Arc<Self>>| (content_type, this.metrics())))
             .with_state(self.clone())
     }

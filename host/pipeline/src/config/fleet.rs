@@ -44,6 +44,14 @@ pub struct TenantSecret {
 }
 
 impl TenantSecret {
+    /// The name of the tenant that a Secret describes, as far as a faulty one tells it.
+    pub fn meant_for(secret: &Value) -> String {
+        let entry = BASE64_STANDARD.decode(secret["data"][ENTRY_KEY].text()).unwrap_or_default();
+        let entry = super::parse(&entry).unwrap_or_default();
+        let name = entry["name"].as_str().filter(|name| super::check_label("", name).is_ok());
+        name.unwrap_or(secret.name()).to_owned()
+    }
+
     /// `earlier` is the content of this Secret that is in use.
     pub fn read(secret: &Value, settings: &FleetSettings, earlier: Option<&Self>) -> Result<Self> {
         let bytes = |key: &str| secret["data"][key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok());

@@ -9,6 +9,7 @@ mod required;
 mod reread;
 mod schema;
 mod settings;
+mod sync;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

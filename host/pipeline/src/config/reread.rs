@@ -14,6 +14,7 @@ const TRANSLATING: [&str; 6] = ["labels", "guard", "serviceAccount", "helperImag
 const ALSO_LIVE: [&str; 3] = ["policies", "tokens", "admission"];
 
 /// What a running tenant takes from a changed file.
+#[derive(Clone)]
 pub struct Reread {
     pub config: TenantConfig,
     /// The keys that have changed, and keep their old values until a restart.
@@ -26,28 +27,35 @@ impl TenantConfig {
         digest_json(&(TRANSLATING.map(|key| &self.document[key]), &self.document["nodes"]))
     }
 
-    /// What this tenant would run with if its file held `text`.
+    /// Changes with anything that is configured for this tenant.
+    pub fn digest(&self) -> String {
+        digest_json(&self.document)
+    }
+
+    /// What this tenant, which is served alone, would run with if its file held `text`.
     pub fn reread(&self, text: &[u8]) -> Result<Reread> {
-        let (whole, mut config) = (self.whole.with_text(text)?, self.clone());
+        let whole = self.whole.with_text(text)?;
         let new = match &self.secret {
             Some(secret) => Some(whole.tenant_in(secret)?),
             None => whole.choose_listed()?.into_iter().find(|tenant| tenant.name == self.name),
         };
-        // A fleet ends a tenant that has gone, and starts one again that cannot follow.
-        let is_fleet = self.whole.is_fleet();
-        let new = new.or_else(|| is_fleet.then(|| self.clone()));
         let new = new.context("the config no longer lists this tenant, which is served until a restart")?;
+        Ok(Reread { config: self.with_live_keys_of(&new)?, needs_restart: self.fixed_changes(&new) })
+    }
 
-        for key in self.changed_keys(&new).filter(|key| is_live(key)) {
+    /// This config with those changes that running controllers can follow.
+    pub fn with_live_keys_of(&self, new: &Self) -> Result<Self> {
+        let mut config = self.clone();
+        for key in self.changed_keys(new).filter(|key| is_live(key)) {
             match &new.document[key] {
                 Value::Null => drop(config.document.unset(&[key])),
                 value => config.document.set(&[key], value.clone()),
             }
         }
         config.settings = typed(config.document.clone(), "")?;
-        config.whole = whole;
+        config.whole = new.whole.clone();
         config.apply_flags();
-        Ok(Reread { config, needs_restart: if is_fleet { Vec::new() } else { self.fixed_changes(&new) } })
+        Ok(config)
     }
 
     /// Whether the running controllers cannot follow a change to `new`.

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::sync::Sync;
 use super::{KubeletSettings, PolicyEntry};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -179,77 +180,6 @@ pub struct RateLimit {
 impl Default for RateLimit {
     fn default() -> Self {
         const { Self { per_second: NonZeroU32::new(500).unwrap(), burst: NonZeroU32::new(1000).unwrap() } }
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Sync {
-    config_maps: KindSync,
-    secrets: KindSync,
-    services: KindSync,
-    endpoint_slices: KindSync,
-    persistent_volume_claims: KindSync,
-    ingresses: KindSync,
-    priority_classes: KindSync,
-    network_policies: KindSync,
-    pod_disruption_budgets: KindSync,
-    events: KindSync,
-    storage_classes: KindSync,
-    runtime_classes: KindSync,
-    ingress_classes: KindSync,
-    /// Kinds that a policy adds, such as `cert-manager.io/v1/Certificate`.
-    custom: BTreeMap<Kind, KindSync>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct KindSync {
-    /// On by default.
-    enabled: Option<bool>,
-    /// Only objects with these labels.
-    selector: Selector,
-    /// For ConfigMaps and Secrets: copy them all, not only those that a synced object names.
-    all: bool,
-}
-
-impl Sync {
-    pub fn is_enabled(&self, kind: &Kind) -> bool {
-        self.of(kind).and_then(|sync| sync.enabled).unwrap_or(true)
-    }
-
-    pub fn selects(&self, kind: &Kind, object: &Value) -> bool {
-        // Nearly every pod mounts this one, and it has no labels to be selected by.
-        let is_root_ca = *kind == kind::CONFIG_MAP && object["metadata"]["name"] == "kube-root-ca.crt";
-        is_root_ca || self.of(kind).is_none_or(|sync| sync.selector.matches(&object["metadata"]["labels"]))
-    }
-
-    pub fn has_selector(&self, kind: &Kind) -> bool {
-        self.of(kind).is_some_and(|sync| !sync.selector.requirements().is_empty())
-    }
-
-    /// Whether an object of this kind is copied only while another one names it.
-    pub fn is_on_demand(&self, kind: &Kind) -> bool {
-        [&kind::CONFIG_MAP, &kind::SECRET].contains(&kind) && !self.of(kind).is_some_and(|sync| sync.all)
-    }
-
-    fn of(&self, kind: &Kind) -> Option<&KindSync> {
-        let built_in = [
-            (&kind::CONFIG_MAP, &self.config_maps),
-            (&kind::SECRET, &self.secrets),
-            (&kind::SERVICE, &self.services),
-            (&kind::ENDPOINT_SLICE, &self.endpoint_slices),
-            (&kind::CLAIM, &self.persistent_volume_claims),
-            (&kind::INGRESS, &self.ingresses),
-            (&kind::PRIORITY_CLASS, &self.priority_classes),
-            (&kind::NETWORK_POLICY, &self.network_policies),
-            (&kind::DISRUPTION_BUDGET, &self.pod_disruption_budgets),
-            (&kind::EVENT, &self.events),
-            (&kind::STORAGE_CLASS, &self.storage_classes),
-            (&kind::RUNTIME_CLASS, &self.runtime_classes),
-            (&kind::INGRESS_CLASS, &self.ingress_classes),
-        ];
-        built_in.into_iter().chain(&self.custom).find_map(|(listed, sync)| (listed == kind).then_some(sync))
     }
 }
 

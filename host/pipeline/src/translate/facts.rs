@@ -9,7 +9,7 @@ use podferry_model::{Json, Key, Kind, Names, Side};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Permits, Pipeline};
+use super::{Halt, Permits, Pipeline};
 use crate::config::{NodeMode, Settings};
 
 /// The cache of a kind that was read has not listed yet, or cannot.
@@ -50,7 +50,8 @@ pub struct Surroundings {
     /// The UID of the tenant's `kube-system`.
     pub cluster: String,
     pub host_version: String,
-    pub host_ranges: Arc<[IpNet]>,
+    /// None while they are not known.
+    pub host_ranges: Option<Arc<[IpNet]>>,
     pub dns: Dns,
     pub api_server: Option<ApiAddress>,
     /// Whether the host's admin has NetworkPolicies in the tenant's host namespace.
@@ -68,7 +69,16 @@ impl Surroundings {
         let beyond = if new.is_empty() { new } else { self.world.beyond_fence(&new) };
         let is_near = |address: &IpAddr| settings.guard.host_ranges.is_empty() && self.world.is_near_pods(*address);
         let closed = written.into_iter().filter(is_near).chain(beyond);
-        closed.map(|address| address.to_canonical().into()).chain(self.host_ranges.iter().copied()).collect()
+        let known = self.host_ranges.as_deref().unwrap_or_default().iter().copied();
+        closed.map(|address| address.to_canonical().into()).chain(known).collect()
+    }
+
+    /// An address cannot be told from one of the host's before the host's ranges are known.
+    pub(super) fn await_host_ranges(&self, draft: &Value) -> Result<(), Halt> {
+        if self.host_ranges.is_none() && !endpoint_addresses(draft).is_empty() {
+            return Err(Halt::Wait("waiting for the host to tell its address ranges".to_owned()));
+        }
+        Ok(())
     }
 }
 

@@ -125,7 +125,7 @@ impl Pipeline {
     /// The kinds that are copied to the host: those that pods cannot do without, and those a policy names.
     pub fn kinds(&self) -> BTreeSet<Kind> {
         let mut kinds = self.chain.sent_kinds();
-        kinds.extend([&kind::POD, &kind::CONFIG_MAP, &kind::SECRET].map(Kind::clone));
+        kinds.extend(kind::rows().filter(|(_, row)| row.is_essential).map(|(kind, _)| kind.clone()));
         kinds.retain(|kind| *kind != kind::NAMESPACE && self.settings.sync.is_enabled(kind));
         kinds
     }

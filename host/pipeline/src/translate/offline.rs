@@ -194,7 +194,7 @@ impl<'a> Offline<'a> {
             world: content.clone(),
             cluster: PLACEHOLDER_UID.to_owned(),
             host_version: HOST_VERSION.to_owned(),
-            host_ranges: Arc::default(),
+            host_ranges: Some(Arc::default()),
             dns: Dns::Ready {
                 address: pipeline.settings.dns.address.map_or(DNS_ADDRESS.to_owned(), |ip| ip.to_string()),
             },

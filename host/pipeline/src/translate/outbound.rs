@@ -31,6 +31,7 @@ impl Outbound<'_> {
     }
 
     pub fn check_companion(&self, kind: &Kind, draft: &Value) -> Result<(), Halt> {
+        self.around.await_host_ranges(draft)?;
         refusal(&self.inspect(kind, draft, None, &[]))
     }
 
@@ -49,6 +50,7 @@ impl Outbound<'_> {
             record.warnings.push(why.to_owned());
             return Err(Halt::Skip(why.to_owned()));
         }
+        self.around.await_host_ranges(&draft)?;
         let withheld = self.withhold(&mut draft, probes);
         record.withheld = withheld.iter().map(withholding::Entry::path).collect();
         let annotations: Vec<_> = withheld.iter().filter_map(|entry| entry.annotation().map(str::to_owned)).collect();

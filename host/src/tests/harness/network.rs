@@ -23,6 +23,7 @@ use super::{Cluster, HOST_NAMESPACE, object, plugins};
 #[derive(Clone)]
 pub struct Network {
     pub clock: Clock,
+    machine: &'static str,
     servers: Arc<Mutex<BTreeMap<String, Service>>>,
     /// A port has no router until it is served.
     ports: Arc<Mutex<BTreeMap<u16, Option<Router>>>>,
@@ -35,7 +36,12 @@ struct Port {
 
 impl Network {
     pub fn new() -> Self {
-        Self { clock: Clock::start(), servers: Arc::default(), ports: Arc::default() }
+        Self { clock: Clock::start(), machine: "first", servers: Arc::default(), ports: Arc::default() }
+    }
+
+    /// The same servers, from a machine that has ports of its own.
+    pub fn on_another_machine(&self) -> Self {
+        Self { machine: "second", ports: Arc::default(), ..self.clone() }
     }
 
     pub fn add_host(&self, folder: &Path) -> Cluster {
@@ -89,6 +95,10 @@ impl environment::Network for Network {
             async move { server.oneshot(Request::from_parts(head, body.collect_bytes().await?)).await }
         };
         Ok(kube::Client::new(service_fn(send), config.default_namespace))
+    }
+
+    fn id(&self) -> Option<String> {
+        Some(self.machine.to_owned())
     }
 
     fn listen(&self, address: SocketAddr) -> io::Result<Box<dyn Listener>> {

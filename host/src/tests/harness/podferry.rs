@@ -17,8 +17,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{HOST_NAMESPACE, TENANT, World, merged, network, pass, until};
-use crate::daemon::{Fleet, Plan};
+use super::{HOST_NAMESPACE, Network, TENANT, World, merged, network, pass, until};
+use crate::modes::fleet::Fleet;
+use crate::modes::standalone::Standalone;
 use crate::sources;
 
 /// Dropping it is a crash.
@@ -44,8 +45,17 @@ impl World {
 
     /// Starts podferry without waiting. Each `replica` has ports, and so an identity, of its own.
     pub fn spawn(&self, config: Value, replica: u16) -> Podferry {
+        self.spawn_in(self.network.clone(), config, replica)
+    }
+
+    /// The same as the first replica, with its host name and port, on another machine.
+    pub fn spawn_twin(&self, config: Value) -> Podferry {
+        self.spawn_in(self.network.on_another_machine(), config, 0)
+    }
+
+    fn spawn_in(&self, network: Network, config: Value, replica: u16) -> Podferry {
         let (clock, random) = (self.network.clock, self.random.lock().fork());
-        let env = Environment::new(move || clock.now(), random, Threads::Caller, self.network.clone());
+        let env = Environment::new(move || clock.now(), random, Threads::Caller, network);
         let (file, stop) = (self.folder.path().join(format!("config-{replica}.yaml")), CancellationToken::new());
         let overrides = match config["tenants"].is_null() && config["fleet"].is_null() {
             true => Overrides {
@@ -110,7 +120,7 @@ async fn run(
     if config.is_fleet() {
         return Fleet::prepare(&runtime, config, host).await?.run(ports, stop).await;
     }
-    Plan::load(&runtime, config.choose_listed()?.remove(0), &host).await?.run(host, ports, stop).await
+    Standalone::prepare(&runtime, config.choose_listed()?.remove(0), host).await?.run(ports, stop).await
 }
 
 /// Compiled policies stay in the build's folder from run to run, and the first test compiles those that all need.

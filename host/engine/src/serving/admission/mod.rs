@@ -5,7 +5,6 @@
 mod registration;
 mod review;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,11 +19,11 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-pub use self::registration::key as registration_key;
+pub use self::registration::{WebhookEndpoint, key as registration_key};
 use podferry_model::{Size, Without, field_texts};
 
 use crate::serving::Connection;
-use crate::sync::Tenant;
+use crate::sync::Syncer;
 
 /// A review holds an object twice, and an API server takes objects of up to 3 MiB.
 const MAX_REVIEW_BYTES: u32 = 7 << 20;
@@ -35,7 +34,7 @@ const REQUEST: Without = Without(&[("object", Without::MANAGED_FIELDS), ("oldObj
 
 #[derive(Clone)]
 pub struct Admission {
-    tenant: Arc<Tenant>,
+    syncer: Syncer,
     /// API servers do not prove who they are to a webhook, so its path is a secret that only the registration has.
     path: String,
     /// Room for the requests that are being read or answered, in bytes.
@@ -44,18 +43,18 @@ pub struct Admission {
 
 impl Admission {
     /// Replicas that share a `secret` share a path.
-    pub fn new(tenant: Arc<Tenant>, secret: &str) -> Self {
+    pub fn new(syncer: Syncer, secret: &str) -> Self {
         let bodies = Arc::new(Semaphore::new(MAX_REVIEW_BYTES as usize));
-        Self { tenant, bodies, path: format!("/admit/{}", hex::encode(Sha256::digest(secret))) }
+        Self { syncer, bodies, path: format!("/admit/{}", hex::encode(Sha256::digest(secret))) }
     }
 
     pub fn router(&self) -> Router {
         Router::new().route(&self.path, post(answer)).with_state(self.clone())
     }
 
-    /// Keeps the webhook registered as configured, for ever.
-    pub async fn run(&self, address: SocketAddr, authority_pem: &str) {
-        registration::keep(&self.tenant, &format!("https://{address}{}", self.path), authority_pem).await;
+    /// Keeps the webhook registered as configured, for ever. `endpoint` is asked anew each time.
+    pub async fn register(&self, endpoint: impl Fn() -> Option<WebhookEndpoint>) {
+        registration::keep(&self.syncer.reader, &self.syncer.tenant, &self.path, endpoint).await;
     }
 }
 
@@ -78,10 +77,10 @@ async fn answer(State(admission): State<Admission>, request: Request) -> Result<
         .map(|field| fields.get(field).map(|text| Size::of_stored(text.get())).unwrap_or_default());
     let response = match (new.excess(), old.excess()) {
         (None, None) => {
-            let _turn = admission.tenant.host.in_flight.try_enter([Size::of(request)]).ok_or_else(busy)?;
-            review::respond(&admission.tenant, REQUEST.parse(request.as_bytes()).map_err(bad_request)?).await
+            let _turn = admission.syncer.in_flight.try_enter([Size::of(request)]).ok_or_else(busy)?;
+            review::respond(&admission.syncer.pinned(), REQUEST.parse(request.as_bytes()).map_err(bad_request)?).await
         }
-        (new, old) => review::respond_unread(&admission.tenant, &fields, new.filter(|_| old.is_none())),
+        (new, old) => review::respond_unread(&admission.syncer, &fields, new.filter(|_| old.is_none())),
     };
     Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }

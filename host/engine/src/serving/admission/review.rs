@@ -10,17 +10,17 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::services;
-use crate::sync::Tenant;
+use crate::sync::Syncer;
 
 struct Review<'a> {
-    tenant: &'a Tenant,
+    syncer: &'a Syncer,
     request: &'a Value,
     warnings: Vec<String>,
 }
 
-pub async fn respond(tenant: &Tenant, mut request: Value) -> Value {
+pub async fn respond(syncer: &Syncer, mut request: Value) -> Value {
     let object = Arc::new(request.unset(&["object"]).unwrap_or_default());
-    let mut review = Review { tenant, request: &request, warnings: Vec::new() };
+    let mut review = Review { syncer, request: &request, warnings: Vec::new() };
     let outcome = review.judge(&object).await;
     review.warnings.dedup();
     let mut response = json!({"uid": request["uid"], "allowed": outcome.is_ok(), "warnings": review.warnings});
@@ -38,10 +38,10 @@ pub async fn respond(tenant: &Tenant, mut request: Value) -> Value {
 
 /// The answer for an object that is, or was, too large to parse. `excess` is a limit that it newly exceeds: what was
 /// refused before may still be edited.
-pub fn respond_unread(tenant: &Tenant, request: &BTreeMap<String, &RawValue>, excess: Option<String>) -> Value {
+pub fn respond_unread(syncer: &Syncer, request: &BTreeMap<String, &RawValue>, excess: Option<String>) -> Value {
     let uid = request.get("uid").and_then(|uid| serde_json::from_str::<String>(uid.get()).ok());
     let identity = request.get("object").map(|object| light_fields(object.get())).unwrap_or_default();
-    let is_synced = Kind::of(&identity).is_ok_and(|kind| tenant.syncs(&kind));
+    let is_synced = Kind::of(&identity).is_ok_and(|kind| syncer.reader.syncs(&kind));
     match excess.map(|why| Halt::too_large(&why).to_string()) {
         Some(why) if is_synced && !identity.is_terminating() => {
             json!({"uid": uid, "allowed": false, "status": forbidden(&why)})
@@ -72,8 +72,8 @@ impl Review<'_> {
                 self.warnings.push(format!("its pods would be {why}"));
             }
         } else if !is_shown
-            && self.tenant.syncs(&kind)
-            && self.tenant.pipeline().settings.sync.selects(&kind, &admitted)
+            && self.syncer.reader.syncs(&kind)
+            && self.syncer.reader.pipeline().settings.sync.selects(&kind, &admitted)
         {
             if let Some(why) = self.refusal(&kind, complete).await {
                 // What was refused before may still be edited, or it could never be mended or removed.
@@ -81,7 +81,7 @@ impl Review<'_> {
                     return Err(why);
                 }
             } else if kind == kind::SERVICE && old.is_null() && self.request["dryRun"] != true {
-                return services::reserve(self.tenant, Arc::unwrap_or_clone(admitted)).await.map(Arc::new);
+                return services::reserve(self.syncer, Arc::unwrap_or_clone(admitted)).await.map(Arc::new);
             }
         }
         Ok(admitted)
@@ -92,7 +92,7 @@ impl Review<'_> {
         let admission: Value = fields.into_iter().map(|field| (field, self.request[field].clone())).collect();
         let (kind, input) = (kind.clone(), object.clone());
         let run =
-            self.tenant.translate(None, move |pipeline, around| pipeline.admit(&kind, &input, &admission, around));
+            self.syncer.translator.preview(move |pipeline, around| pipeline.admit(&kind, &input, &admission, around));
         match self.note(run.await) {
             Ok(admitted) => Ok(admitted.into()),
             Err(Halt::Skip(_) | Halt::Wait(_)) => Ok(object.clone()),
@@ -103,7 +103,7 @@ impl Review<'_> {
     /// Why the object would not get to the host, if that is certain.
     async fn refusal(&mut self, kind: &Kind, input: Value) -> Option<String> {
         let kind = kind.clone();
-        let run = self.tenant.translate(None, move |pipeline, around| pipeline.to_host(&kind, &input, around));
+        let run = self.syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind, &input, around));
         match self.note(run.await) {
             Err(Halt::Deny(why) | Halt::Fault(why)) => Some(why),
             _ => None,

@@ -9,17 +9,18 @@ use std::sync::Arc;
 use anyhow::Context;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use podferry_model::{Json, Key, Side, kind};
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
+use crate::client::Review;
 use crate::serving::{ClientChain, Connection};
-use crate::sync::Tenant;
+use crate::sync::Reader;
 
 pub struct Access {
-    tenant: Arc<Tenant>,
+    reader: Reader,
     authorities: Authorities,
 }
 
@@ -36,11 +37,11 @@ pub enum Authorities {
 pub struct User(Value);
 
 impl Access {
-    pub async fn new(tenant: Arc<Tenant>, authorities: Authorities) -> anyhow::Result<Self> {
+    pub async fn new(reader: Reader, authorities: Authorities) -> anyhow::Result<Self> {
         if let Authorities::File(file) = &authorities {
             tokio::fs::read(file).await.with_context(|| format!("kubelet.clientCaFile {}", file.display()))?;
         }
-        Ok(Self { tenant, authorities })
+        Ok(Self { reader, authorities })
     }
 
     /// By a client certificate, or else by a token.
@@ -52,14 +53,14 @@ impl Access {
         let authorities = match &self.authorities {
             Authorities::Given(pem) => pem.lock().clone(),
             Authorities::File(file) => tokio::fs::read_to_string(file).await.unwrap_or_default(),
-            Authorities::Published => published(&self.tenant)["client-ca-file"].text().to_owned(),
+            Authorities::Published => published(&self.reader)["client-ca-file"].text().to_owned(),
         };
         if let Some(mut subject) = chain(request).subject(&authorities) {
             subject.organizations.push("system:authenticated".to_owned());
             return Ok(User(json!({"user": subject.common_name, "groups": subject.organizations})));
         }
         let token = bearer_token(&request.headers).ok_or_else(Refusal::unauthorized)?;
-        let status = self.review("authentication.k8s.io/v1/tokenreviews", json!({"token": token})).await?;
+        let status = self.review(Review::Token, json!({"token": token})).await?;
         if status["authenticated"] != true {
             return Err(Refusal::unauthorized());
         }
@@ -71,7 +72,7 @@ impl Access {
 
     /// As an extension API server does: the tenant's aggregator may also speak for a user.
     pub async fn authenticate_delegated(&self, request: &Parts) -> Result<User, Refusal> {
-        let published = published(&self.tenant);
+        let published = published(&self.reader);
         let proxy = chain(request).subject(published[PROXY_AUTHORITIES].text());
         match proxy.and_then(|proxy| vouched_for(&published, &proxy.common_name, &request.headers)) {
             Some(user) => {
@@ -87,7 +88,7 @@ impl Access {
         let mut spec = user.0.clone();
         for right in rights {
             spec["resourceAttributes"] = right;
-            if self.review("authorization.k8s.io/v1/subjectaccessreviews", spec.clone()).await?["allowed"] == true {
+            if self.review(Review::Access, spec.clone()).await?["allowed"] == true {
                 return Ok(());
             }
         }
@@ -97,10 +98,9 @@ impl Access {
         Err(Refusal::new(StatusCode::FORBIDDEN, message))
     }
 
-    async fn review(&self, collection: &str, spec: Value) -> Result<Value, Refusal> {
-        let (path, review) = (format!("/apis/{collection}"), json!({"spec": spec}));
-        match self.tenant.cluster.api.request(Method::POST, &path, Some(&review)).await {
-            Ok(answer) => Ok(answer["status"].clone()),
+    async fn review(&self, review: Review, spec: Value) -> Result<Value, Refusal> {
+        match self.reader.tenant.review(review, spec).await {
+            Ok(status) => Ok(status),
             Err(error) => {
                 // The caller may be anybody, so the cause goes to the log alone.
                 tracing::warn!("cannot check a caller of the kubelet API: {error}");
@@ -112,14 +112,14 @@ impl Access {
 
 const PROXY_AUTHORITIES: &str = "requestheader-client-ca-file";
 
-pub fn has_aggregation_layer(tenant: &Tenant) -> bool {
-    !published(tenant)[PROXY_AUTHORITIES].text().is_empty()
+pub fn has_aggregation_layer(reader: &Reader) -> bool {
+    !published(reader)[PROXY_AUTHORITIES].text().is_empty()
 }
 
 /// How the tenant's API server authenticates, as it tells those who serve on its behalf.
-fn published(tenant: &Tenant) -> Value {
+fn published(reader: &Reader) -> Value {
     let key = Key::new(&kind::CONFIG_MAP, "kube-system", "extension-apiserver-authentication");
-    tenant.cached(Side::Tenant, &key).and_then(|entry| entry.value().unset(&["data"])).unwrap_or_default()
+    reader.cached(Side::Tenant, &key).and_then(|entry| entry.value().unset(&["data"])).unwrap_or_default()
 }
 
 fn chain(request: &Parts) -> ClientChain {

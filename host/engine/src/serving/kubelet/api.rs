@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use podferry_model::{Key, Side, kind};
 use serde_json::json;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::access::{Access, Authorities};
@@ -17,11 +17,12 @@ use super::refusal::Refusal;
 use super::route::Route;
 use super::stats::{Detail, Stats, exposition, summary};
 use super::{pods, streams};
-use crate::sync::Tenant;
+use crate::sync::{Obstacles, Reader};
 
 /// What all of a tenant's nodes answer with.
-pub struct Api {
-    pub(super) tenant: Arc<Tenant>,
+pub struct KubeletApi {
+    pub(super) reader: Reader,
+    obstacles: Obstacles,
     pub(super) access: Access,
     pub(super) stats: Stats,
     pub(super) streams: TaskTracker,
@@ -40,16 +41,22 @@ pub enum Reach {
     All,
 }
 
-impl Api {
-    pub async fn new(tenant: Arc<Tenant>, authorities: Authorities) -> anyhow::Result<Arc<Self>> {
+impl KubeletApi {
+    pub async fn new(reader: Reader, obstacles: Obstacles, authorities: Authorities) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
-            access: Access::new(tenant.clone(), authorities).await?,
-            stats: Stats::new(tenant.clone()),
+            access: Access::new(reader.clone(), authorities).await?,
+            stats: Stats::new(reader.clone()),
             streams: TaskTracker::new(),
-            stream_places: Arc::new(Semaphore::new(tenant.pipeline().settings.kubelet.max_streams.into())),
+            stream_places: Arc::new(Semaphore::new(reader.pipeline().settings.kubelet.max_streams.into())),
             stopped: CancellationToken::new(),
-            tenant,
+            reader,
+            obstacles,
         }))
+    }
+
+    /// Ends all streams when it is dropped.
+    pub fn stream_guard(&self) -> DropGuard {
+        self.stopped.clone().drop_guard()
     }
 
     pub fn router(self: &Arc<Self>, node: &str, reach: Reach) -> Router {
@@ -59,13 +66,13 @@ impl Api {
     }
 }
 
-async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Result<Response, Refusal> {
-    let (Api { tenant, access, stats, .. }, (request, _)) = (kubelet, request.into_parts());
+async fn answer(kubelet: &KubeletApi, node: &str, reach: Reach, request: Request) -> Result<Response, Refusal> {
+    let (KubeletApi { reader, access, stats, .. }, (request, _)) = (kubelet, request.into_parts());
     let user = access.authenticate(&request).await?;
     let route = Route::parse(&request.method, request.uri.path())?;
     // Rights are given by node, so a caller needs those for the node that the pod is on.
     let pods_node = match &route {
-        Route::Stream(_, target) if reach != Reach::Own => pods::node_of(tenant, target),
+        Route::Stream(_, target) if reach != Reach::Own => pods::node_of(reader, target),
         _ => None,
     };
     let node = pods_node.as_deref().unwrap_or(node);
@@ -73,15 +80,15 @@ async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Re
     let listed = (reach != Reach::All).then_some(node);
 
     let summary = async |detail| {
-        let pods = stats.of(&pods::on_node(tenant, listed), detail).await?;
-        let object = tenant.cached(Side::Tenant, &Key::global(&kind::NODE, node)).map(|entry| entry.value());
-        Ok::<_, Refusal>(summary::of_node(&object.unwrap_or_default(), pods, tenant.env.now()))
+        let pods = stats.of(&pods::on_node(reader, listed), detail).await?;
+        let object = reader.cached(Side::Tenant, &Key::global(&kind::NODE, node)).map(|entry| entry.value());
+        Ok::<_, Refusal>(summary::of_node(&object.unwrap_or_default(), pods, reader.env().now()))
     };
     let metrics = |text: String| ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response();
     Ok(match route {
         Route::Health => "ok".into_response(),
         Route::Pods { running_only } => {
-            let pods = pods::bound_to(tenant, listed).into_iter().map(|entry| entry.light_value());
+            let pods = pods::bound_to(reader, listed).into_iter().map(|entry| entry.light_value());
             let items: Vec<_> = pods.filter(|pod| !running_only || pod["status"]["phase"] == "Running").collect();
             Json(json!({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": items})).into_response()
         }
@@ -90,9 +97,9 @@ async fn answer(kubelet: &Api, node: &str, reach: Reach, request: Request) -> Re
         }
         Route::OwnMetrics => metrics(exposition::own(kubelet.streams.len())),
         Route::ResourceMetrics => metrics(exposition::resources(&summary(Detail::CpuAndMemory).await?)),
-        Route::ContainerMetrics => metrics(stats.cadvisor(&pods::on_node(tenant, listed)).await?),
+        Route::ContainerMetrics => metrics(stats.cadvisor(&pods::on_node(reader, listed)).await?),
         Route::Stream(stream, target) => {
-            let pod = pods::find(tenant, node, &target)?;
+            let pod = pods::find(reader, &kubelet.obstacles, node, &target)?;
             streams::forward(kubelet, stream, &pod, target.container, &request).await?
         }
     })

@@ -19,9 +19,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use x509_cert::der::Decode;
 
-use crate::client::Deletion;
+use crate::client::{Deletion, Writer};
 use crate::serving::{self, SelfSigned};
-use crate::sync::Tenant;
+use crate::sync::Reader;
 
 const RELOAD_EVERY: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(30);
@@ -47,15 +47,15 @@ impl Serving {
     }
 
     /// After a failure, the last good certificate stays.
-    pub async fn keep(&self, tenant: &Tenant, address: IpAddr) {
+    pub async fn keep(&self, reader: &Reader, tenant: &Writer, address: IpAddr) {
         loop {
             let pause = match &self.source {
                 ServingCertificate::SelfSigned => return,
                 ServingCertificate::Files { cert, key } => self.load(cert, key).await.map(|()| RELOAD_EVERY),
-                ServingCertificate::Csr => self.request(tenant, address).await,
+                ServingCertificate::Csr => self.request(reader, tenant, address).await,
             };
             if let Some(end) = self.current.lock().as_deref().and_then(|shown| expiry(shown).ok()) {
-                tenant.env.telemetry.certificate_expires(&tenant.name, "kubelet", end);
+                reader.env().telemetry.certificate_expires(&reader.identity.name, "kubelet", end);
             }
             let pause = pause.inspect_err(|error| tracing::warn!("cannot renew the nodes' certificate: {error:#}"));
             sleep(pause.unwrap_or(RETRY)).await;
@@ -72,13 +72,13 @@ impl Serving {
     }
 
     /// Gets a certificate from the tenant, and returns how long to use it.
-    async fn request(&self, tenant: &Tenant, address: IpAddr) -> Result<Duration> {
+    async fn request(&self, reader: &Reader, tenant: &Writer, address: IpAddr) -> Result<Duration> {
         let key = KeyPair::generate()?;
-        let request = signing_request(&tenant.pipeline().settings.nodes.name, address, &key)?;
-        let request = tenant.cluster.create(&kind::SIGNING_REQUEST, &request).await?;
+        let request = signing_request(&reader.pipeline().settings.nodes.name, address, &key)?;
+        let request = tenant.create(&kind::SIGNING_REQUEST, &request).await?;
         let issued = approve_and_collect(tenant, request.clone()).await;
         // The tenant's own cleaner would take it an hour later.
-        let _ = tenant.cluster.delete(&Key::of(&kind::SIGNING_REQUEST, &request), Deletion::of(request.uid())).await;
+        let _ = tenant.delete(&Key::of(&kind::SIGNING_REQUEST, &request), Deletion::of(request.uid())).await;
 
         let shown = self.show(&issued?, key.serialize_pem().as_bytes())?;
         Ok(RETRY.max(expiry(&shown)?.duration_since(SystemTime::now()).unwrap_or_default() * 2 / 3))
@@ -123,15 +123,15 @@ fn signing_request(node: &str, address: IpAddr, key: &KeyPair) -> Result<Value> 
     }))
 }
 
-async fn approve_and_collect(tenant: &Tenant, mut request: Value) -> Result<Vec<u8>> {
+async fn approve_and_collect(tenant: &Writer, mut request: Value) -> Result<Vec<u8>> {
     request.set(&["status", "conditions"], json!([{"type": "Approved", "status": "True", "reason": "Podferry"}]));
-    match tenant.cluster.replace(&kind::SIGNING_REQUEST, "approval", &request).await {
+    match tenant.replace(&kind::SIGNING_REQUEST, "approval", &request).await {
         // Another approver may have been faster.
         Err(error) if error.code() != Some(409) => return Err(error.into()),
         _ => {}
     }
     for _ in 0..SIGNER_POLLS {
-        let latest = tenant.cluster.get(&Key::of(&kind::SIGNING_REQUEST, &request)).await?.unwrap_or_default();
+        let latest = tenant.get(&Key::of(&kind::SIGNING_REQUEST, &request)).await?.unwrap_or_default();
         if let Some(certificate) = latest["status"]["certificate"].as_str() {
             return Ok(BASE64_STANDARD.decode(certificate)?);
         }

@@ -18,24 +18,30 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::Router;
 use rustls::ServerConfig;
+use tokio_util::sync::DropGuard;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use crate::client::Writer;
+use crate::sync::Obstacles;
+
 pub use access::Authorities;
-pub use api::{Api, Reach};
+pub use api::{KubeletApi, Reach};
 pub use certificate::{certified, expiry};
-pub use metrics_api::{SERVER_NAME as METRICS_SERVER_NAME, registered as registered_metrics_api};
+pub use metrics_api::{
+    SERVER_NAME as METRICS_SERVER_NAME, registered as registered_metrics_api, withdraw as withdraw_metrics_api,
+};
 
 use podferry_pipeline::config::{NodeMode, ServingCertificate};
 
 use self::certificate::Serving;
 use crate::serving::{self, Endpoint, Ports, SelfSigned};
-use crate::sync::Tenant;
+use crate::sync::Reader;
 
 /// The kubelet of all of one tenant's nodes.
 pub struct Kubelet {
-    tenant: Arc<Tenant>,
-    api: Arc<Api>,
+    reader: Reader,
+    api: Arc<KubeletApi>,
     ports: Arc<Ports>,
     /// The tenant's own port, which admission and the metrics API use.
     first: SocketAddr,
@@ -53,19 +59,25 @@ pub struct NodePort {
 impl Kubelet {
     /// Relative paths in the settings start from `base_dir`.
     pub async fn new(
-        tenant: Arc<Tenant>,
+        reader: Reader,
+        obstacles: Obstacles,
         base_dir: &Path,
         ports: Arc<Ports>,
         first: SocketAddr,
         self_signed: Arc<SelfSigned>,
     ) -> Result<Arc<Self>> {
-        let settings = &tenant.pipeline().settings.kubelet;
+        let settings = &reader.pipeline().settings.kubelet;
         let certificate = Arc::new(Serving::new(&settings.certificate, base_dir, self_signed.clone()).await?);
         let client_ca_file = settings.client_ca_file.as_ref().map(|file| base_dir.join(file));
         Ok(Arc::new(Self {
-            api: Api::new(tenant.clone(), client_ca_file.map_or(Authorities::Published, Authorities::File)).await?,
+            api: KubeletApi::new(
+                reader.clone(),
+                obstacles,
+                client_ca_file.map_or(Authorities::Published, Authorities::File),
+            )
+            .await?,
             tls: serving::tls_config(certificate.clone())?,
-            tenant,
+            reader,
             ports,
             first,
             self_signed,
@@ -84,7 +96,7 @@ impl Kubelet {
         if self.node_on_first_port().is_some_and(|name| name == node) {
             return Ok(NodePort { address: self.first, _server: None });
         }
-        let api_server = &self.tenant.cluster.api.url;
+        let api_server = self.reader.tenant.url();
         let reopened = match previous {
             Some(port) => self.ports.reopen(port, api_server).await,
             None => None,
@@ -97,27 +109,24 @@ impl Kubelet {
         Ok(NodePort { address, _server: Some(AbortOnDropHandle::new(tokio::spawn(serving.in_current_span()))) })
     }
 
-    /// Keeps the certificate current, for ever. Dropping the future ends all streams.
-    pub async fn run(&self) {
-        let _streams = self.api.stopped.drop_guard_ref();
-        self.certificate.keep(&self.tenant, self.first.ip()).await;
-        std::future::pending().await
+    /// Keeps the nodes' certificate current, for ever.
+    pub async fn renew_certificate(&self, tenant: &Writer) {
+        self.certificate.keep(&self.reader, tenant, self.first.ip()).await;
     }
 
     /// Keeps the metrics API registered as configured, for ever.
-    pub async fn register(&self) {
-        metrics_api::keep_registered(&self.tenant, self.first, &self.self_signed.authority_pem()).await;
-        std::future::pending().await
+    pub async fn register_metrics_api(&self, tenant: &Writer) {
+        metrics_api::keep_registered(&self.reader, tenant, self.first, &self.self_signed.authority_pem()).await;
     }
 
-    /// Takes back what would harm the tenant while podferry is away.
-    pub async fn withdraw(&self) {
-        metrics_api::withdraw(&self.tenant).await;
+    /// Ends all streams when it is dropped.
+    pub fn stream_guard(&self) -> DropGuard {
+        self.api.stream_guard()
     }
 
     /// A port shows one certificate, and that of the first must be the one that the webhook is registered with.
     fn node_on_first_port(&self) -> Option<String> {
-        let settings = &self.tenant.pipeline().settings;
+        let settings = &self.reader.pipeline().settings;
         let shares =
             settings.nodes.mode == NodeMode::Single && settings.kubelet.certificate == ServingCertificate::SelfSigned;
         shares.then(|| settings.nodes.name.clone())

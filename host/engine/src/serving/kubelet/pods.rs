@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::refusal::Refusal;
 use super::route::Target;
 use crate::client::{Entry, Tag};
-use crate::sync::Tenant;
+use crate::sync::{Obstacles, Reader};
 
 /// A tenant's pod, and the host pod that is the copy of that very pod.
 pub struct Pair {
@@ -17,10 +17,11 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn of(tenant: &Tenant, pod: &Entry) -> Option<Self> {
-        let (original, copy) = (pod.light_value(), tenant.cached(Side::Host, &tenant.pipeline().names.copy(&pod.key))?);
-        let is_marked = tenant.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.uid == pod.uid);
-        (is_marked || tenant.inherits(&original, &copy)).then(|| Self { tenant: original, host: copy.light_value() })
+    pub fn of(reader: &Reader, pod: &Entry) -> Option<Self> {
+        let (original, copy) = (pod.light_value(), reader.cached(Side::Host, &reader.identity.names.copy(&pod.key))?);
+        let is_marked = reader.identity.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.uid == pod.uid);
+        (is_marked || reader.identity.inherits(&original, &copy))
+            .then(|| Self { tenant: original, host: copy.light_value() })
     }
 
     /// Containers that a policy or the host injected are not the tenant's to see or enter.
@@ -31,28 +32,28 @@ impl Pair {
 }
 
 /// Without a node: all of the tenant's.
-pub fn bound_to(tenant: &Tenant, node: Option<&str>) -> Vec<Arc<Entry>> {
-    let cache = tenant.cache(Side::Tenant, &kind::POD);
+pub fn bound_to(reader: &Reader, node: Option<&str>) -> Vec<Arc<Entry>> {
+    let cache = reader.cache(Side::Tenant, &kind::POD);
     node.map_or_else(|| cache.list(""), |node| cache.find(&Tag::OnNode(node)))
 }
 
-pub fn on_node(tenant: &Tenant, node: Option<&str>) -> Vec<Pair> {
-    bound_to(tenant, node).iter().filter_map(|pod| Pair::of(tenant, pod)).collect()
+pub fn on_node(reader: &Reader, node: Option<&str>) -> Vec<Pair> {
+    bound_to(reader, node).iter().filter_map(|pod| Pair::of(reader, pod)).collect()
 }
 
-pub fn node_of(tenant: &Tenant, target: &Target) -> Option<String> {
-    let pod = tenant.cached(Side::Tenant, &Key::new(&kind::POD, target.namespace, target.pod))?;
+pub fn node_of(reader: &Reader, target: &Target) -> Option<String> {
+    let pod = reader.cached(Side::Tenant, &Key::new(&kind::POD, target.namespace, target.pod))?;
     pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)
 }
 
 /// Rights are given by node, so a pod of another node is as unknown as a stranger's.
-pub fn find(tenant: &Tenant, node: &str, target: &Target) -> Result<Pair, Refusal> {
+pub fn find(reader: &Reader, obstacles: &Obstacles, node: &str, target: &Target) -> Result<Pair, Refusal> {
     let Target { namespace, pod: name, uid, container } = *target;
-    let pod = tenant.cached(Side::Tenant, &Key::new(&kind::POD, namespace, name));
+    let pod = reader.cached(Side::Tenant, &Key::new(&kind::POD, namespace, name));
     let is_here = |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid) && pod.outline()["spec"]["nodeName"] == node;
     let missing = || Refusal::not_found(format!("pod {name:?} does not exist on this node"));
     let pod = pod.filter(is_here).ok_or_else(missing)?;
-    let pair = Pair::of(tenant, &pod).ok_or_else(|| without_copy(tenant, &pod))?;
+    let pair = Pair::of(reader, &pod).ok_or_else(|| without_copy(obstacles, &pod))?;
     match container {
         Some(container) if !pair.has_container(container) => {
             Err(Refusal::not_found(format!("container {container:?} not found in pod {name:?}")))
@@ -62,14 +63,14 @@ pub fn find(tenant: &Tenant, node: &str, target: &Target) -> Result<Pair, Refusa
 }
 
 /// A 400, as a kubelet answers for a container that has not started. kubectl would show a 404 as a missing pod.
-fn without_copy(tenant: &Tenant, entry: &Entry) -> Refusal {
+fn without_copy(obstacles: &Obstacles, entry: &Entry) -> Refusal {
     let (pod, name) = (entry.outline(), &entry.key.name);
-    let told = pod["status"]["message"].as_str().map(str::to_owned);
+    let message = pod["status"]["message"].as_str().map(str::to_owned);
     if pod.is_finished() {
-        let why = told.unwrap_or_else(|| "it is no longer on the host".to_owned());
+        let why = message.unwrap_or_else(|| "it is no longer on the host".to_owned());
         return Refusal::bad_request(format!("pod {name:?} has ended: {why}"));
     }
-    let why = told.or_else(|| tenant.obstacle(&entry.key)).unwrap_or_else(|| "it has not reached the host".to_owned());
+    let why = message.or_else(|| obstacles.of(&entry.key)).unwrap_or_else(|| "it has not reached the host".to_owned());
     Refusal::bad_request(format!("pod {name:?} is waiting to start: {why}"))
 }
 

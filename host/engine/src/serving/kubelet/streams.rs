@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::Response;
 use http::request::Parts;
-use http::{HeaderMap, Request, StatusCode};
+use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -13,7 +13,7 @@ use podferry_model::{Key, kind};
 use podferry_pipeline::translate::in_tenant_names;
 use serde_json::Value;
 
-use super::Api;
+use super::KubeletApi;
 use super::pods::Pair;
 use super::refusal::Refusal;
 use super::route::Stream;
@@ -38,13 +38,13 @@ const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 const ERROR_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn forward(
-    kubelet: &Api,
+    kubelet: &KubeletApi,
     stream: Stream,
     pod: &Pair,
     container: Option<&str>,
     request: &Parts,
 ) -> Result<Response, Refusal> {
-    let (api, names) = (&kubelet.tenant.host.cluster.api, &kubelet.tenant.pipeline().names);
+    let (host, names) = (&kubelet.reader.host, &kubelet.reader.identity.names);
     let refusal = |code, text: &str| {
         Refusal::new(code, in_tenant_names(names, &Key::of(&kind::POD, &pod.tenant), &pod.tenant, text))
     };
@@ -55,16 +55,13 @@ pub async fn forward(
         refusal(StatusCode::SERVICE_UNAVAILABLE, "the tenant has as many open streams as kubelet.maxStreams allows")
     })?;
     let place = (place, Connection::spare(&request.extensions));
-    let path = api.object_path(&Key::of(&kind::POD, &pod.host), stream.subresource()).await.map_err(unreachable)?;
     let query = stream.host_query(request.uri.query().unwrap_or_default(), container);
-    let outgoing = Request::builder().method(&request.method).uri(format!("{path}?{query}"));
-    let mut outgoing = outgoing.body(kube::client::Body::empty()).map_err(Refusal::bad_request)?;
     let caller = request.extensions.get::<OnUpgrade>().cloned().filter(|_| stream != Stream::Logs);
-    if caller.is_some() {
-        *outgoing.headers_mut() = crossing(&request.headers);
-    }
+    let headers = if caller.is_some() { crossing(&request.headers) } else { HeaderMap::new() };
+    let copy = Key::of(&kind::POD, &pod.host);
 
-    let mut answer = api.send(outgoing).await.map_err(unreachable)?;
+    let opened = host.open_stream(&request.method, &copy, stream.subresource(), &query, headers);
+    let mut answer = opened.await.map_err(unreachable)?;
     let (code, headers) = (answer.status(), crossing(answer.headers()));
     let body = match caller {
         Some(caller) if code == StatusCode::SWITCHING_PROTOCOLS => {

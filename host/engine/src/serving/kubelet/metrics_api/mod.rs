@@ -19,7 +19,7 @@ pub use registration::{SERVER_NAME, keep as keep_registered, registered, withdra
 use podferry_model::{Json, Side, kind, markers};
 
 use self::query::{Query, Resource};
-use super::Api;
+use super::KubeletApi;
 use super::pods::{self, Pair};
 use super::refusal::Refusal;
 use super::stats::{Detail, summary};
@@ -28,8 +28,8 @@ const GROUP: &str = "metrics.k8s.io";
 const VERSION: &str = "v1beta1";
 const API_VERSION: &str = "metrics.k8s.io/v1beta1";
 
-pub fn router(kubelet: Arc<Api>) -> Router {
-    if !kubelet.tenant.pipeline().settings.kubelet.metrics_api {
+pub fn router(kubelet: Arc<KubeletApi>) -> Router {
+    if !kubelet.reader.pipeline().settings.kubelet.metrics_api {
         return Router::new();
     }
     // The aggregator asks `/apis` for the newer form of discovery, and makes do when that is not found.
@@ -37,12 +37,12 @@ pub fn router(kubelet: Arc<Api>) -> Router {
     paths.into_iter().fold(Router::new(), |router, path| router.route(path, get(respond))).with_state(kubelet)
 }
 
-async fn respond(State(kubelet): State<Arc<Api>>, request: Request) -> Response {
+async fn respond(State(kubelet): State<Arc<KubeletApi>>, request: Request) -> Response {
     let answer = answer(&kubelet, &request.into_parts().0).await;
     answer.map_or_else(Refusal::into_status, |object| axum::Json(object).into_response())
 }
 
-async fn answer(kubelet: &Api, request: &Parts) -> Result<Value, Refusal> {
+async fn answer(kubelet: &KubeletApi, request: &Parts) -> Result<Value, Refusal> {
     let user = kubelet.access.authenticate_delegated(request).await?;
     // Without schemas, the tenant's API server would log an error every minute.
     match request.uri.path() {
@@ -74,9 +74,9 @@ async fn answer(kubelet: &Api, request: &Parts) -> Result<Value, Refusal> {
     }
 }
 
-async fn of_pods(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
-    let pods = kubelet.tenant.cache(Side::Tenant, &kind::POD).list(query.namespace);
-    let pairs = pods.iter().filter_map(|pod| Pair::of(&kubelet.tenant, pod));
+async fn of_pods(kubelet: &KubeletApi, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
+    let pods = kubelet.reader.cache(Side::Tenant, &kind::POD).list(query.namespace);
+    let pairs = pods.iter().filter_map(|pod| Pair::of(&kubelet.reader, pod));
     let pairs: Vec<_> =
         pairs.filter(|pod| pod.tenant["status"]["phase"] == "Running" && query.selects(&pod.tenant)).collect();
     let stats = kubelet.stats.of(&pairs, Detail::CpuAndMemory).await?;
@@ -84,12 +84,13 @@ async fn of_pods(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusal
     Ok(pairs.iter().filter_map(|pod| objects::pod_metrics(&pod.tenant, by_uid.get(pod.tenant.uid())?)).collect())
 }
 
-async fn of_nodes(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
-    let tenant = &kubelet.tenant;
-    let nodes = tenant.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
-    let nodes: Vec<_> =
-        nodes.filter(|node| node.label(markers::TENANT) == Some(&tenant.name) && query.selects(node)).collect();
-    let pairs: Vec<_> = nodes.iter().flat_map(|node| pods::on_node(tenant, Some(node.name()))).collect();
+async fn of_nodes(kubelet: &KubeletApi, query: &Query<'_>) -> Result<Vec<Value>, Refusal> {
+    let reader = &kubelet.reader;
+    let nodes = reader.cache(Side::Tenant, &kind::NODE).list("").into_iter().map(|entry| entry.value());
+    let nodes: Vec<_> = nodes
+        .filter(|node| node.label(markers::TENANT) == Some(&reader.identity.name) && query.selects(node))
+        .collect();
+    let pairs: Vec<_> = nodes.iter().flat_map(|node| pods::on_node(reader, Some(node.name()))).collect();
     let node_of: HashMap<_, _> =
         pairs.iter().map(|pod| (pod.tenant.uid(), pod.tenant["spec"]["nodeName"].text())).collect();
     let mut by_node = HashMap::<_, Vec<_>>::new();
@@ -98,7 +99,7 @@ async fn of_nodes(kubelet: &Api, query: &Query<'_>) -> Result<Vec<Value>, Refusa
     }
     let metrics = |node| {
         let pods = by_node.get(&Some(Json::name(node))).cloned().unwrap_or_default();
-        objects::node_metrics(node, &summary::of_node(node, pods, tenant.env.now())["node"])
+        objects::node_metrics(node, &summary::of_node(node, pods, reader.env().now())["node"])
     };
     Ok(nodes.iter().filter_map(metrics).collect())
 }

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{GROUP, VERSION};
-use crate::client::{ApiError, Cluster, Deletion, Patch, State};
+use crate::client::{ApiError, CacheState, Cluster, Deletion, Patch, Writer};
 use crate::serving::kubelet::access::has_aggregation_layer;
-use crate::sync::Tenant;
+use crate::sync::Reader;
 
 const SERVICE: &str = "podferry-metrics";
 /// The name that the aggregator expects in the certificate.
@@ -25,21 +25,23 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const PAUSE_AFTER_GIVING_UP: Duration = Duration::from_secs(15 * 60);
 const WITHDRAWAL_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn keep(tenant: &Tenant, address: SocketAddr, authority_pem: &str) {
-    if !tenant.pipeline().settings.kubelet.metrics_api {
+pub async fn keep(reader: &Reader, tenant: &Writer, address: SocketAddr, authority_pem: &str) {
+    if !reader.pipeline().settings.kubelet.metrics_api {
         return withdraw(tenant).await;
     }
-    if let State::Unavailable(why) = tenant.cache(Side::Tenant, &kind::API_SERVICE).settled().await {
-        return tracing::warn!("metrics.k8s.io is not served: {why}");
+    let api_services = reader.cache(Side::Tenant, &kind::API_SERVICE);
+    if let CacheState::Unavailable(why) = api_services.settled().await {
+        tracing::warn!("metrics.k8s.io is not served: {why}");
+        api_services.ready().await;
     }
     let (mut last_problem, mut last_good) = (None, Instant::now());
     loop {
-        let existing = tenant.cached(Side::Tenant, &api_service()).map(|entry| entry.value());
+        let existing = reader.cached(Side::Tenant, &api_service()).map(|entry| entry.value());
         let problem = match &existing {
             Some(existing) if !is_ours(existing) => Some("the tenant has its own".to_owned()),
-            _ if !has_aggregation_layer(tenant) => Some("the tenant has no aggregation layer".to_owned()),
+            _ if !has_aggregation_layer(reader) => Some("the tenant has no aggregation layer".to_owned()),
             _ if address.is_ipv6() => Some("an ExternalName Service cannot hold an IPv6 address".to_owned()),
-            _ => register(tenant, address, authority_pem).await.err().map(|error| error.to_string()),
+            _ => register(reader, tenant, address, authority_pem).await.err().map(|error| error.to_string()),
         };
         if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
             tracing::warn!("podferry does not serve metrics.k8s.io: {problem}");
@@ -58,15 +60,15 @@ pub async fn keep(tenant: &Tenant, address: SocketAddr, authority_pem: &str) {
     }
 }
 
-pub async fn withdraw(tenant: &Tenant) {
+pub async fn withdraw(tenant: &Writer) {
     if !matches!(timeout(WITHDRAWAL_TIMEOUT, withdrawn(tenant)).await, Ok(Ok(()))) {
         tracing::warn!("cannot remove the tenant's {}; while it is unavailable, no namespace can go", api_service());
     }
 }
 
-async fn withdrawn(tenant: &Tenant) -> Result<(), ApiError> {
-    match registered(&tenant.cluster).await? {
-        Some(ours) => tenant.cluster.delete(&api_service(), Deletion::of(ours.uid())).await,
+async fn withdrawn(tenant: &Writer) -> Result<(), ApiError> {
+    match registered(tenant).await? {
+        Some(ours) => tenant.delete(&api_service(), Deletion::of(ours.uid())).await,
         None => Ok(()),
     }
 }
@@ -90,13 +92,13 @@ fn why_unavailable(api_service: &Value) -> Option<&str> {
     (available["status"] != "True").then(|| available["message"].text())
 }
 
-async fn register(tenant: &Tenant, address: SocketAddr, authority_pem: &str) -> Result<(), ApiError> {
+async fn register(reader: &Reader, tenant: &Writer, address: SocketAddr, authority_pem: &str) -> Result<(), ApiError> {
     // The one type that an API server dials without a cluster network. The marker keeps it off the host.
     let service = json!({
         "metadata": {"namespace": "kube-system", "name": SERVICE, "annotations": {markers::IMPORTED_FOR: GROUP}},
         "spec": {"type": "ExternalName", "externalName": address.ip()},
     });
-    apply(tenant, &kind::SERVICE, service).await?;
+    apply(reader, tenant, &kind::SERVICE, service).await?;
 
     let api_service = json!({
         "metadata": {"name": api_service().name},
@@ -106,13 +108,13 @@ async fn register(tenant: &Tenant, address: SocketAddr, authority_pem: &str) -> 
             "caBundle": BASE64_STANDARD.encode(authority_pem),
         },
     });
-    if apply(tenant, &kind::API_SERVICE, api_service).await? {
+    if apply(reader, tenant, &kind::API_SERVICE, api_service).await? {
         // As metrics-server's manifests do: whoever may view pods may see what they use.
         let role = json!({
             "metadata": {"name": "podferry:metrics-reader", "labels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}},
             "rules": [{"apiGroups": [GROUP], "resources": ["pods", "nodes"], "verbs": ["get", "list"]}],
         });
-        match tenant.cluster.create(&kind::CLUSTER_ROLE, &role).await {
+        match tenant.create(&kind::CLUSTER_ROLE, &role).await {
             Err(error) if !error.is_already_exists() => return Err(error),
             _ => {}
         }
@@ -121,13 +123,13 @@ async fn register(tenant: &Tenant, address: SocketAddr, authority_pem: &str) -> 
 }
 
 /// Whether it took a write.
-async fn apply(tenant: &Tenant, kind: &Kind, object: Value) -> Result<bool, ApiError> {
-    let (key, cache) = (Key::of(kind, &object), tenant.cache(Side::Tenant, kind));
+async fn apply(reader: &Reader, tenant: &Writer, kind: &Kind, object: Value) -> Result<bool, ApiError> {
+    let (key, cache) = (Key::of(kind, &object), reader.cache(Side::Tenant, kind));
     cache.settled().await;
     match cache.get(&key) {
         Some(existing) if covers(&existing.value(), &object) => return Ok(false),
-        Some(existing) => tenant.cluster.patch(&key, &existing.uid, "", Patch::Merge(object)).await?,
-        None => tenant.cluster.create(kind, &object).await?,
+        Some(existing) => tenant.patch(&key, &existing.uid, "", Patch::Merge(object)).await?,
+        None => tenant.create(kind, &object).await?,
     };
     Ok(true)
 }

@@ -10,16 +10,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::Method;
 use parking_lot::Mutex;
-use podferry_model::{Json, Key, kind, markers};
+use podferry_model::{Json, markers};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::pods::Pair;
 use super::refusal::Refusal;
 use crate::client::ApiError;
-use crate::sync::Tenant;
+use crate::sync::Reader;
 
 /// A kubelet measures every 10 s or so, and its whole summary is dear for each autoscaler to ask for.
 const FRESH_FOR: Duration = Duration::from_secs(5);
@@ -47,13 +46,13 @@ struct Reading {
 }
 
 pub struct Stats {
-    tenant: Arc<Tenant>,
+    reader: Reader,
     recent: Mutex<HashMap<(String, Detail), Arc<Reading>>>,
 }
 
 impl Stats {
-    pub fn new(tenant: Arc<Tenant>) -> Self {
-        Self { tenant, recent: Mutex::default() }
+    pub fn new(reader: Reader) -> Self {
+        Self { reader, recent: Mutex::default() }
     }
 
     /// A summary's entries for those of the pods that have been measured, in the tenant's names.
@@ -90,25 +89,22 @@ impl Stats {
         }
         let path = format!("stats/summary?only_cpu_and_memory={}", detail == Detail::CpuAndMemory);
         let summary: Value = serde_json::from_slice(&self.ask_kubelet(&key.0, &path).await?).unwrap_or_default();
-        let is_near = |stats: &&Value| stats["podRef"]["namespace"] == self.tenant.host_namespace;
+        let is_near = |stats: &&Value| stats["podRef"]["namespace"] == self.reader.identity.host_namespace();
         let pods = summary["pods"].items().iter().filter(is_near).cloned().collect();
         let reading = Arc::new(Reading { taken: Instant::now(), pods });
         self.recent.lock().insert(key, reading.clone());
         Ok(reading)
     }
 
-    async fn ask_kubelet(&self, node: &str, path: &str) -> Result<Bytes, ApiError> {
-        let api = &self.tenant.host.cluster.api;
-        let path = api.object_path(&Key::global(&kind::NODE, node), &format!("proxy/{path}")).await?;
-        let answer = tokio::time::timeout(NODE_TIMEOUT, api.fetch(Method::GET, &path, "text/plain", None)).await;
-        answer.map_err(|elapsed| ApiError::Unreachable { side: api.side, cause: elapsed.to_string() })?
+    async fn ask_kubelet(&self, node: &str, page: &str) -> Result<Bytes, ApiError> {
+        let host = &self.reader.host;
+        host.within(NODE_TIMEOUT, host.ask_kubelet(node, page)).await
     }
 
     async fn ask_metrics_api(&self, pods: &[Pair]) -> Result<Vec<Value>, Refusal> {
-        let Tenant { name, host_namespace, host, .. } = &*self.tenant;
-        let selector = format!("labelSelector={}%3D{name}", markers::TENANT);
-        let path = format!("/apis/metrics.k8s.io/v1beta1/namespaces/{host_namespace}/pods?{selector}");
-        let list = host.cluster.api.request(Method::GET, &path, None).await.map_err(|error| {
+        let Reader { identity, host, .. } = &self.reader;
+        let labels = format!("{}={}", markers::TENANT, identity.name);
+        let list = host.pod_metrics(identity.host_namespace(), &labels).await.map_err(|error| {
             let why = match error.code() {
                 Some(403) => "nor list pods.metrics.k8s.io",
                 Some(404) => "and it serves no metrics.k8s.io",
@@ -138,7 +134,7 @@ where
 }
 
 fn is_denied(error: &ApiError) -> bool {
-    error.code() == Some(403)
+    error.is_forbidden()
 }
 
 /// The cause names host nodes, so it goes to the log alone.

@@ -1,0 +1,83 @@
+//! Keeps what is known of the host current: its version and its address ranges.
+
+use std::time::Duration;
+
+use ipnet::IpNet;
+use podferry_model::{Side, kind};
+use tokio::time::{Instant, sleep};
+
+use crate::client::{ApiError, Cluster};
+use crate::health::{Problem, Subject};
+use crate::sync::{HostFacts, NodeRanges, Syncer};
+
+const RETRY: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_secs(60);
+/// For what takes a request, once the host has told it.
+const ASK_EVERY: Duration = Duration::from_secs(10 * 60);
+/// Only hand-written endpoints wait for the ranges, so a start does not for long.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) async fn keep(syncer: &Syncer, node_ranges: &NodeRanges) {
+    let reader = &syncer.reader;
+    let (mut asked, mut uncovered) = (Instant::now(), None);
+    let mut compared = None;
+    loop {
+        let facts = reader.host_facts();
+        if facts.service_ranges != compared {
+            uncovered = uncovered_range(&reader.tenant, facts.service_ranges.as_deref().unwrap_or_default()).await;
+            uncovered.iter().for_each(|problem| tracing::warn!("{problem}"));
+            compared.clone_from(&facts.service_ranges);
+        }
+        let is_known = facts.ranges().is_some();
+        let unknown =
+            (!is_known).then(|| "hand-written endpoints wait, as the host has not told its address ranges".to_owned());
+        let problems = unknown.into_iter().chain(uncovered.clone()).map(Problem::warning);
+        reader.env().telemetry.report(&reader.identity.name, Subject::HostFacts, problems);
+
+        sleep(if is_known { LOOK_EVERY } else { RETRY }).await;
+        let asks = facts.service_ranges.is_none_or(|ranges| ranges.is_empty()) || asked.elapsed() >= ASK_EVERY;
+        if asks {
+            asked = Instant::now();
+        }
+        refresh(syncer, node_ranges, asks).await;
+    }
+}
+
+/// What the host does not tell now stays as it was.
+pub(super) async fn refresh(syncer: &Syncer, node_ranges: &NodeRanges, asks: bool) {
+    let reader = &syncer.reader;
+    let nodes = reader.cache(Side::Host, &kind::NODE);
+    let mut facts = reader.host_facts();
+    if asks
+        && let Err(error) =
+            reader.host.within(PATIENCE, ask(&reader.host, reader.identity.host_namespace(), &mut facts)).await
+    {
+        tracing::debug!("cannot ask the host for its version and Service ranges: {error}");
+    }
+    nodes.first_attempt().await;
+    syncer.replace_host_facts(HostFacts { node_ranges: node_ranges.of(&nodes), ..facts });
+}
+
+async fn ask(host: &Cluster, namespace: &str, facts: &mut HostFacts) -> Result<(), ApiError> {
+    // In the tenant's namespace, as it may take a right that podferry has only there.
+    match host.service_ranges(namespace).await {
+        Ok(ranges) => facts.service_ranges = Some(ranges.into()),
+        Err(error) if error.is_outage() => return Err(error),
+        Err(_) => drop(facts.service_ranges.get_or_insert_default()),
+    }
+    facts.version = host.version().await?;
+    Ok(())
+}
+
+/// Says so if the host gives out Service addresses that the tenant could not store.
+pub async fn uncovered_range(tenant: &Cluster, host_ranges: &[IpNet]) -> Option<String> {
+    let ranges = tenant.service_ranges("default").await.ok()?;
+    let same_family = |host: &IpNet| {
+        ranges.iter().filter(|range| range.addr().is_ipv4() == host.addr().is_ipv4()).collect::<Vec<_>>()
+    };
+    host_ranges.iter().find_map(|host| {
+        let own = same_family(host);
+        let first = own.first().filter(|_| !own.iter().any(|range| range.contains(host)))?;
+        Some(format!("the tenant's Service range {first} does not cover the host's {host}; set its --service-cluster-ip-range to that"))
+    })
+}

@@ -1,0 +1,227 @@
+//! All the powers together, as a life cycle needs them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use podferry_model::{Key, Kind, Outline, Side, kind};
+use podferry_pipeline::policy::Hook;
+use podferry_pipeline::translate::{Pipeline, Step, Translation};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::memo::Memo;
+use super::reader::ALWAYS_VISITED;
+use super::routing::Router;
+use super::{
+    Events, Failure, HostFacts, HostWriter, Identity, InFlight, NodeRanges, Queue, Reader, References, TranslationId,
+    Translator,
+};
+use crate::client::{Entry, Tag, Writer};
+
+/// The host, and what all tenants of a process share beside it.
+#[derive(Clone)]
+pub struct Host {
+    pub writer: Writer,
+    pub node_ranges: Arc<NodeRanges>,
+    policy_turns: Arc<Semaphore>,
+    in_flight: Arc<InFlight>,
+}
+
+impl Host {
+    pub fn new(writer: Writer) -> Self {
+        let policy_turns = Arc::new(Semaphore::new(writer.env().cores()));
+        Self { writer, policy_turns, node_ranges: Arc::default(), in_flight: Arc::default() }
+    }
+}
+
+/// What the life cycle of pods knows beyond the caches.
+pub struct PodHistory {
+    /// The last state of host pods that are gone, until their tenant pods have been told.
+    pub departed: Mutex<HashMap<Key, Arc<Entry>>>,
+    /// The tenant's pods up to this resource version were there when this process began to lead.
+    pub inherited: AtomicU64,
+}
+
+#[derive(Clone)]
+pub struct Syncer {
+    pub identity: Arc<Identity>,
+    pub reader: Reader,
+    pub translator: Translator,
+    pub host: HostWriter,
+    pub tenant: Writer,
+    pub references: References,
+    pub events: Events,
+    /// The tenant objects to sync.
+    pub queue: Arc<Queue>,
+    pub pods: Arc<PodHistory>,
+    pub(crate) memo: Arc<Memo>,
+    pub(crate) in_flight: Arc<InFlight>,
+    router: Arc<Router>,
+}
+
+/// Tells why a tenant object did not get to the host when this process last tried.
+pub struct Obstacles {
+    queue: Arc<Queue>,
+    memo: Arc<Memo>,
+}
+
+impl Obstacles {
+    pub fn of(&self, key: &Key) -> Option<String> {
+        obstacle(&self.queue, &self.memo, key)
+    }
+}
+
+pub(super) fn obstacle(queue: &Queue, memo: &Memo, key: &Key) -> Option<String> {
+    queue.last_failure(key).or_else(|| memo.why_skipped(&(key.clone(), Hook::ToHost)))
+}
+
+impl Syncer {
+    /// `kinds` are those that the host lets podferry write.
+    pub(crate) fn new(
+        identity: Identity,
+        tenant: Writer,
+        host: &Host,
+        facts: HostFacts,
+        pipeline: Arc<Pipeline>,
+        kinds: BTreeSet<Kind>,
+    ) -> Self {
+        let writer = host.writer.shared_with(&identity.name, Some(pipeline.settings.rate_limit));
+        let reader = Reader::new(identity, tenant.read_only(), writer.read_only(), facts, pipeline, kinds);
+        let queue = Arc::<Queue>::default();
+        let memo = Arc::<Memo>::default();
+        let pods = Arc::new(PodHistory { departed: Mutex::default(), inherited: u64::MAX.into() });
+        let events = Events::new(tenant.clone());
+        let router =
+            Arc::new(Router { reader: reader.clone(), queue: queue.clone(), memo: memo.clone(), pods: pods.clone() });
+        reader.route_to(&router);
+        Self {
+            identity: reader.identity.clone(),
+            translator: Translator {
+                reader: reader.clone(),
+                memo: memo.clone(),
+                turns: host.policy_turns.clone(),
+                places: Arc::new(Semaphore::new(reader.env().cores())),
+            },
+            host: HostWriter { reader: reader.clone(), writer },
+            references: References {
+                reader: reader.clone(),
+                queue: queue.clone(),
+                memo: memo.clone(),
+                events: events.clone(),
+                pending: Arc::default(),
+            },
+            in_flight: Arc::new(host.in_flight.for_another_tenant()),
+            reader,
+            tenant,
+            events,
+            queue,
+            pods,
+            memo,
+            router,
+        }
+    }
+
+    /// For one pass, which ends with the pipeline that it began with.
+    pub(crate) fn pinned(&self) -> Self {
+        let mut pinned = self.clone();
+        pinned.reader = self.reader.pinned();
+        for reader in [&mut pinned.translator.reader, &mut pinned.host.reader, &mut pinned.references.reader] {
+            reader.clone_from(&pinned.reader);
+        }
+        pinned
+    }
+
+    pub fn obstacles(&self) -> Obstacles {
+        Obstacles { queue: self.queue.clone(), memo: self.memo.clone() }
+    }
+
+    /// Translates with this pipeline from now on, and looks at everything again.
+    pub(crate) fn replace_snapshot(&self, pipeline: Arc<Pipeline>, kinds: BTreeSet<Kind>) {
+        self.memo.outdate_all(self.reader.replace_snapshot(pipeline, kinds));
+        self.revisit_all();
+    }
+
+    /// For a new term: another leader may have acted since the last.
+    pub(crate) fn forget_results(&self) {
+        self.memo.outdate_all(self.reader.snapshot().generation);
+    }
+
+    /// Judges hand-written endpoints again if the host's ranges have changed.
+    pub(crate) fn replace_host_facts(&self, facts: HostFacts) {
+        let has_other_ranges = facts.ranges() != self.reader.host_facts().ranges();
+        self.reader.replace_host_facts(facts);
+        if has_other_ranges && self.reader.syncs(&kind::ENDPOINT_SLICE) {
+            for slice in self.reader.cache(Side::Tenant, &kind::ENDPOINT_SLICE).list("") {
+                self.memo.outdate(&(slice.key.clone(), Hook::ToHost));
+            }
+            self.router.revisit(&kind::ENDPOINT_SLICE);
+        }
+    }
+
+    /// Queues every tenant object, and the owner of every host object.
+    pub(crate) fn revisit_all(&self) {
+        self.reader.kinds().iter().chain(ALWAYS_VISITED).for_each(|kind| self.router.revisit(kind));
+    }
+
+    /// The host's copy of an object. The policies' warnings become events on the object.
+    pub async fn to_host(&self, key: &Key, object: &Arc<Value>) -> Translation {
+        let (kind, input) = (key.kind.clone(), object.clone());
+        let id = Some((key.clone(), Hook::ToHost));
+        let translation =
+            self.translator.translate(id, move |pipeline, around| pipeline.to_host(&kind, &input, around));
+        self.pass_on_warnings(object, translation.await).await
+    }
+
+    /// The tenant's object, given its copy.
+    pub async fn to_tenant(&self, key: &Key, object: &Outline, copy: Outline) -> Translation {
+        let (kind, input) = (key.kind.clone(), object.clone());
+        let id = Some((key.clone(), Hook::ToTenant));
+        let translation =
+            self.translator.translate(id, move |pipeline, around| pipeline.to_tenant(&kind, &input, copy, around));
+        self.pass_on_warnings(object, translation.await).await
+    }
+
+    async fn pass_on_warnings(&self, object: &Value, translation: Translation) -> Translation {
+        for report in translation.record.steps.iter().filter_map(Step::shadow_report) {
+            tracing::info!("{report:?}");
+        }
+        for warning in &translation.record.warnings {
+            self.events.warn(object, "PolicyWarning", warning).await;
+        }
+        translation
+    }
+
+    /// A cached object, whose next change queues the object of that translation again.
+    pub fn read(&self, id: &TranslationId, side: Side, key: &Key) -> Option<Arc<Entry>> {
+        self.memo.note_read(id, side, key);
+        self.reader.cached(side, key)
+    }
+
+    /// Removes what else the host has for a tenant object, but for `keep` and whatever is still named.
+    /// `uid` is that of the tenant object, if there is one.
+    pub async fn prune(&self, key: &Key, uid: Option<&str>, keep: impl Fn(&Key) -> bool) -> Result<(), Failure> {
+        let tag = Tag::OwnedBy(&self.identity.name, key);
+        let copy = self.identity.names.copy(key);
+        let owned: Vec<_> = self.reader.copy_caches().iter().flat_map(|cache| cache.find(&tag)).collect();
+        for entry in owned.iter().filter(|entry| entry.key != copy && entry.key.kind != kind::CLAIM) {
+            match self.identity.owner_of(entry) {
+                Some(_) if self.references.is_needed(&entry.key) => {}
+                Some(owner) if Some(owner.uid.as_str()) != uid => self.host.remove_orphan(entry).await?,
+                Some(owner) if owner.is_companion && !keep(&entry.key) => self.host.remove(entry).await?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees what is held in memory for a tenant object that is gone.
+    pub fn forget(&self, key: &Key) {
+        self.memo.forget(&(key.clone(), Hook::ToHost));
+        self.memo.forget(&(key.clone(), Hook::ToTenant));
+        self.references.release(key);
+        self.events.forget(key);
+        self.pods.departed.lock().remove(key);
+    }
+}
