@@ -11,7 +11,7 @@ const APP: &str = include_str!("../../../tests/demo/app.yaml");
 fn yaml_and_json_read_back_as_they_were_written() {
     Random::rounds(3000, |random| {
         let object = json!({"v": random.value(3)});
-        let utf16 = object.to_string().encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = format!("\u{feff}{object}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [serde_saphyr::to_string(&object).unwrap().into_bytes(), format!("{object:#}").into_bytes(), utf16]
         {
             assert_eq!(parse_plain(&bytes), Ok(vec![object.clone()]), "{:?}", String::from_utf8_lossy(&bytes));

@@ -55,11 +55,14 @@ fn every_object_is_found_with_its_line() {
 #[test]
 fn files_from_windows_read_the_same() {
     let text = "apiVersion: v1\r\nkind: Pod\r\nmetadata:\r\n  name: é🚢\r\n";
-    for text in [text.to_owned(), format!("\u{feff}{text}")] {
-        assert_eq!(summary(text.as_bytes()), "Pod/é🚢@1");
-        for order in [u16::to_le_bytes, u16::to_be_bytes] {
-            assert_eq!(summary(&text.encode_utf16().flat_map(order).collect::<Vec<_>>()), "Pod/é🚢@1");
-        }
+    let marked = format!("\u{feff}{text}");
+    assert_eq!(summary(text.as_bytes()), "Pod/é🚢@1");
+    assert_eq!(summary(marked.as_bytes()), "Pod/é🚢@1");
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let utf16 = |text: &str| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
+        assert_eq!(summary(&utf16(&marked)), "Pod/é🚢@1");
+        let unmarked = parse("f", &utf16(text)).unwrap_err();
+        assert_eq!(unmarked.to_string(), "f:1: not text: it has a zero byte; save the file as UTF-8");
     }
 }
 
@@ -69,6 +72,8 @@ fn an_error_is_one_line_that_names_the_file_and_the_line() {
         (b"a: 1\nb: \xE9\n", "f:2: not valid text"),
         (b"a: 1\n\0b: 2\n", "f:2: not text"),
         (b"\xFF\xFEa\0\n\0b", "f:2: not valid UTF-16"),
+        (b"\xFF\xFEa\0\n\0\x00\xD8b\0", "f:2: not valid UTF-16"),
+        (b"a: \xEF\xBF\xBD\nb: \xC3", "f:2: not valid text"),
         (b"a: 1\n b: 2\n", "f:2: "),
         (b"{\n\"a\": 1\n\"b\": 2}", "f:3: expected `,` or `}`"),
         (b"a: *nowhere", "f:1: "),
