@@ -9,13 +9,15 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
+use spki::{ObjectIdentifier, SubjectPublicKeyInfoRef};
 
 use super::reference::is_digest;
 use super::registry::{MAX_DOCUMENT_BYTES, Registry};
 
-/// What comes before the point in the DER of every P-256 public key.
-const P256_PREFIX: &[u8] =
-    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+const EC_PUBLIC_KEY: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
+const P256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.3.1.7");
+/// ring takes only the uncompressed form.
+const POINT_BYTES: usize = 65;
 const SIGNATURE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
 const BUNDLE_TYPE: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
 const SIGNING_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
@@ -28,9 +30,16 @@ pub struct PublicKey(Vec<u8>);
 impl PublicKey {
     pub fn read(file: &Path) -> Result<Self> {
         let pem = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-        let der = SubjectPublicKeyInfoDer::from_pem_slice(&pem).ok();
-        let point = der.and_then(|der| Some(der.strip_prefix(P256_PREFIX)?.to_vec()));
-        point.map(Self).with_context(|| format!("{} is no ECDSA P-256 public key; name cosign.pub", file.display()))
+        Self::from_pem(&pem)
+            .with_context(|| format!("{} is no ECDSA P-256 public key; name cosign.pub", file.display()))
+    }
+
+    fn from_pem(pem: &[u8]) -> Option<Self> {
+        let der = SubjectPublicKeyInfoDer::from_pem_slice(pem).ok()?;
+        let info = SubjectPublicKeyInfoRef::try_from(der.as_ref()).ok()?;
+        info.algorithm.assert_oids(EC_PUBLIC_KEY, P256).ok()?;
+        let point = info.subject_public_key.as_bytes()?;
+        (point.len() == POINT_BYTES).then(|| Self(point.to_vec()))
     }
 
     pub(super) fn id(&self) -> String {
@@ -98,6 +107,17 @@ mod tests {
         let pair = EcdsaKeyPair::from_pkcs8(algorithm, secret.as_ref(), &random).unwrap();
         let key = PublicKey(pair.public_key().as_ref().to_vec());
         (key, move |message: &str| json!(BASE64_STANDARD.encode(pair.sign(&random, message.as_bytes()).unwrap())))
+    }
+
+    #[test]
+    fn only_a_public_key_on_p256_is_read() {
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        assert_eq!(PublicKey::from_pem(pair.public_key_pem().as_bytes()).unwrap().0, pair.public_key_raw());
+        assert!(PublicKey::from_pem(pair.serialize_pem().as_bytes()).is_none());
+        for algorithm in [&rcgen::PKCS_ECDSA_P384_SHA384, &rcgen::PKCS_ED25519] {
+            let other = rcgen::KeyPair::generate_for(algorithm).unwrap();
+            assert!(PublicKey::from_pem(other.public_key_pem().as_bytes()).is_none());
+        }
     }
 
     #[test]
