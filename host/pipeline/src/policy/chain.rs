@@ -97,7 +97,6 @@ fn link(runtime: &Runtime, wasm: &[u8], settings: &Value, entry: &PolicyEntry) -
     let policy = runtime.load(wasm)?;
     let settings = if settings.is_null() { json!({}).to_string() } else { settings.to_string() };
     policy.check_settings(&settings).context("settings")?;
-    policy.rest();
     let is_ours =
         builtin::digest(wasm).is_some() && (builtin::DEFAULTS.contains(&policy.name()) || policy.name() == "k3k");
     Ok(Link {

@@ -7,7 +7,6 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use rustix::mm::{Advice, madvise};
 use wasmtime::component::Component;
 use wasmtime::{Engine, Module};
 
@@ -17,35 +16,13 @@ use crate::cache_file;
 const MAGIC: &[u8] = b"\0asm";
 const CORE_MODULE: &[u8] = b"\0asm\x01\0\0\0";
 
-pub(super) struct Code {
-    pub component: Component,
-    is_mapped_from_file: bool,
-}
-
-impl Code {
-    /// Unmaps the machine code until it next runs. What a load runs is half of it, and many policies are never called.
-    pub fn rest(&self) {
-        let (text, page) = (self.component.text(), rustix::param::page_size());
-        if self.is_mapped_from_file && text.as_ptr().addr().is_multiple_of(page) {
-            // SAFETY: wasmtime never writes to code that it has mapped, so these pages come back from the file as they are.
-            #[allow(unsafe_code)]
-            let _ = unsafe { madvise(text.as_ptr().cast_mut().cast(), text.len() / page * page, UNMAP) };
-        }
-    }
-}
-
-#[cfg(target_os = "linux")]
-const UNMAP: Advice = Advice::LinuxDontNeed;
-#[cfg(not(target_os = "linux"))]
-const UNMAP: Advice = Advice::DontNeed;
-
-pub(super) fn code(
+pub(super) fn component(
     engine: &Engine,
     layout: Layout,
     wasm: &[u8],
     digest: &str,
     cache_dir: Option<&Path>,
-) -> Result<Code> {
+) -> Result<Component> {
     let mut settings = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut settings);
     let name = format!("{digest}-{:x}", settings.finish());
@@ -70,10 +47,7 @@ pub(super) fn code(
     // SAFETY: wasmtime made these bytes just now.
     #[allow(unsafe_code)]
     let component = unsafe { Component::deserialize(engine, code) };
-    Ok(Code {
-        component: component.map_err(|error| anyhow!("cannot be loaded: {error:#}"))?,
-        is_mapped_from_file: false,
-    })
+    component.map_err(|error| anyhow!("cannot be loaded: {error:#}"))
 }
 
 fn compile(layout: Layout, wasm: &[u8]) -> Result<Vec<u8>> {
@@ -102,14 +76,14 @@ fn invalid(error: wasmtime::Error) -> anyhow::Error {
     anyhow!("is not valid WebAssembly: {}", error.root_cause())
 }
 
-fn load_cached(engine: &Engine, file: &Path) -> Option<Code> {
+fn load_cached(engine: &Engine, file: &Path) -> Option<Component> {
     if !cache_file::is_intact(file) {
         return None;
     }
     // SAFETY: only this user or root can write to the folder, and the file is as wasmtime made it.
     #[allow(unsafe_code)]
     let component = unsafe { Component::deserialize_file(engine, file) };
-    Some(Code { component: component.ok()?, is_mapped_from_file: true })
+    component.ok()
 }
 
 /// Where an image keeps the code of the built-in policies: `../lib/podferry`, seen from the program.

@@ -66,8 +66,8 @@ impl Runtime {
         if let Some(policy) = loaded.get(&digest).and_then(Weak::upgrade) {
             return Ok(policy);
         }
-        let code = compile::code(&self.engine, self.layout, wasm, &digest, self.private_cache())?;
-        let policy = Arc::new(Policy::new(&self.linker, code, digest.clone())?);
+        let component = compile::component(&self.engine, self.layout, wasm, &digest, self.private_cache())?;
+        let policy = Arc::new(Policy::new(&self.linker, &component, digest.clone())?);
         loaded.retain(|_, policy| policy.strong_count() > 0);
         loaded.insert(digest, Arc::downgrade(&policy));
         Ok(policy)

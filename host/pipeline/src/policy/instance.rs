@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use wasmtime::component::{ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, Resource};
+use wasmtime::component::{
+    Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, Resource,
+};
 use wasmtime::{Store, Trap};
 
 use super::bindings::podferry::policy::host::Request;
 pub use super::bindings::podferry::policy::types::Verdict;
-use super::compile::Code;
 use super::engine::{FUEL, MEMORY_BYTES, TRANSFER_BYTES};
 use super::request::Sandbox;
 use super::{Call, Hook, Manifest};
@@ -20,15 +21,13 @@ pub struct Policy {
     /// The names of its interfaces.
     pub imports: Vec<String>,
     pub exports: Vec<String>,
-    code: Code,
     instance: InstancePre<Sandbox>,
     check_settings: Option<ComponentExportIndex>,
     hooks: Vec<(Hook, ComponentExportIndex)>,
 }
 
 impl Policy {
-    pub(super) fn new(linker: &Linker<Sandbox>, code: Code, digest: String) -> Result<Self> {
-        let component = &code.component;
+    pub(super) fn new(linker: &Linker<Sandbox>, component: &Component, digest: String) -> Result<Self> {
         let export = |name: &str| {
             let interface = component.get_export_index(None, format!("podferry:policy/{name}@1.0.0"))?;
             component.get_export_index(Some(&interface), name)
@@ -59,17 +58,11 @@ impl Policy {
             instance,
             check_settings: export("check-settings"),
             hooks,
-            code,
         })
     }
 
     pub fn name(&self) -> &str {
         &self.manifest.name
-    }
-
-    /// To be called when a load has ended.
-    pub(super) fn rest(&self) {
-        self.code.rest();
     }
 
     pub fn check_settings(&self, settings: &str) -> Result<()> {
