@@ -22,11 +22,6 @@ pub fn is_intact(file: &Path) -> bool {
     compare().unwrap_or(false)
 }
 
-/// The first release stored none.
-pub fn has_checksum(file: &Path) -> bool {
-    checksum_file(file).exists()
-}
-
 fn checksum_file(file: &Path) -> PathBuf {
     file.with_added_extension("sha256")
 }

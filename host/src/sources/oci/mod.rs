@@ -5,7 +5,7 @@ mod registry;
 mod signature;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -79,26 +79,28 @@ pub fn pull_cached(
     cache_dir: Option<&Path>,
 ) -> Result<Vec<u8>> {
     let file = cache_dir.map(|dir| dir.join(cache_name(reference, key)));
-    let is_usable = |file: &&PathBuf| cache_file::is_intact(file) || !cache_file::has_checksum(file);
-    let cached = file.as_ref().filter(is_usable).and_then(|file| fs::read(file).ok());
-    match cached {
-        Some(wasm) if reference.digest.is_some() => Ok(wasm),
-        cached => match (pull(reference, key, max_bytes), cached) {
-            (Ok((wasm, _)), cached) => {
-                if let Some(file) = file.filter(|_| cached.as_ref() != Some(&wasm))
-                    && let Err(error) = cache_file::store(&file, &wasm)
-                {
-                    tracing::warn!("cannot cache {reference} in {}: {error}", file.display());
-                }
-                Ok(wasm)
-            }
-            (Err(error), Some(wasm)) if error.is::<Unavailable>() => {
-                tracing::warn!("using the cached copy of {reference}: {error:#}");
-                Ok(wasm)
-            }
-            (Err(error), _) => Err(error),
-        },
+    let intact = file.as_ref().filter(|file| cache_file::is_intact(file));
+    let cached = intact.and_then(|file| fs::read(file).ok());
+    if reference.digest.is_some()
+        && let Some(wasm) = cached
+    {
+        return Ok(wasm);
     }
+    let wasm = match pull(reference, key, max_bytes) {
+        Ok((wasm, _)) => wasm,
+        Err(error) => {
+            let Some(wasm) = cached.filter(|_| error.is::<Unavailable>()) else { return Err(error) };
+            tracing::warn!("using the cached copy of {reference}: {error:#}");
+            return Ok(wasm);
+        }
+    };
+    if let Some(file) = file
+        && cached.as_ref() != Some(&wasm)
+        && let Err(error) = cache_file::store(&file, &wasm)
+    {
+        tracing::warn!("cannot cache {reference} in {}: {error}", file.display());
+    }
+    Ok(wasm)
 }
 
 /// The key is part of it, so that what came unchecked never passes for signed.
@@ -115,14 +117,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_damaged_copy_in_the_cache_is_pulled_again() {
+    fn a_damaged_or_unchecked_copy_in_the_cache_is_pulled_again() {
         // Nothing can listen on this port, so every pull fails.
         let reference: Reference = format!("oci://127.0.0.1:0/a@{}", sha256(b"")).parse().unwrap();
         let cache = tempfile::tempdir().unwrap();
         let file = cache.path().join(cache_name(&reference, None));
         let pull = || pull_cached(&reference, None, 100, Some(cache.path())).ok();
-        fs::write(&file, "older").unwrap();
-        assert_eq!(pull().unwrap(), b"older");
+        fs::write(&file, "without a checksum").unwrap();
+        assert_eq!(pull(), None);
         cache_file::store(&file, b"intact").unwrap();
         assert_eq!(pull().unwrap(), b"intact");
         fs::write(&file, "intacd").unwrap();
