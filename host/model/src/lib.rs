@@ -1,6 +1,7 @@
 //! Kubernetes objects as plain JSON, the ways to name, select and patch them, and podferry's markers on them.
 
 mod digest;
+mod fold;
 pub mod kind;
 pub mod manifests;
 pub mod markers;

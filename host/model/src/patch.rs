@@ -7,12 +7,15 @@ use std::cmp::Reverse;
 
 use serde_json::{Map, Value, json};
 
+use crate::fold::{Precision, fold, is_fold, unfold};
 use crate::{Json, digest_json, to_text};
 
-/// All of an object's annotations may have 256 KiB.
+/// What Kubernetes allows for all of an object's annotations.
+const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+/// The most that a shape may take, beside the entries of its folds.
 const MAX_SHAPE_BYTES: usize = 32 << 10;
-/// How the fingerprint of a whole map begins.
-const FOLDED: char = '*';
+/// The hashes of values double a fold, and the whole marker is sent with every change. Only keys are worth more.
+const MAX_BYTES_WITH_VALUES: usize = 60 << 10;
 
 /// What to do about a field that was changed on the host and not in the tenant.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,11 +39,41 @@ pub fn shape(value: &Value) -> Value {
     }
 }
 
-/// A shape that fits in an annotation. Its largest maps are folded into one fingerprint each until it does.
+/// A shape that fits in an annotation. Its largest maps are folded until it does, as precisely as there is room for.
 pub fn compact_shape(value: &Value) -> Value {
-    let mut shape = shape(value);
-    fold_within(&mut shape, MAX_SHAPE_BYTES);
-    shape
+    let whole = shape(value);
+    if to_text(&whole).len() <= MAX_SHAPE_BYTES {
+        return whole;
+    }
+    let mut compact = whole.clone();
+    fold_within(&mut compact, MAX_SHAPE_BYTES);
+    let room = room_for_shape(value);
+    for precision in Precision::ALL {
+        let limit = if precision.has_values() { room.min(MAX_BYTES_WITH_VALUES) } else { room };
+        let candidate = refold(&compact, &whole, precision);
+        if to_text(&candidate).len() <= limit {
+            return candidate;
+        }
+    }
+    compact
+}
+
+/// Half of what the other annotations leave; the rest is for the host's. `value` is an object or its metadata.
+fn room_for_shape(value: &Value) -> usize {
+    let annotations = value["metadata"]["annotations"].fields().chain(value["annotations"].fields());
+    let used = annotations.map(|(key, value)| key.len() + value.text().len()).sum();
+    MAX_ANNOTATION_BYTES.saturating_sub(used) / 2
+}
+
+/// `compact`, with each of its folds made again from `whole`.
+fn refold(compact: &Value, whole: &Value, precision: Precision) -> Value {
+    match compact {
+        Value::Object(fields) => {
+            fields.iter().map(|(key, field)| (key, refold(field, &whole[key], precision))).collect()
+        }
+        _ if is_fold(compact) => fold(whole, precision),
+        leaf => leaf.clone(),
+    }
 }
 
 fn fold_within(shape: &mut Value, limit: usize) {
@@ -48,7 +81,7 @@ fn fold_within(shape: &mut Value, limit: usize) {
     if length <= limit {
         return;
     }
-    let whole = folded(shape);
+    let folded = fold(shape, Precision::NONE);
     let maps = shape.as_object_mut().into_iter().flat_map(Map::values_mut).filter(|inner| inner.is_object());
     let mut maps: Vec<_> = maps.map(|inner| (to_text(inner).len(), inner)).collect();
     maps.sort_by_key(|(length, _)| Reverse(*length));
@@ -60,19 +93,13 @@ fn fold_within(shape: &mut Value, limit: usize) {
             return;
         }
     }
-    *shape = whole;
-}
-
-fn folded(shape: &Value) -> Value {
-    format!("{FOLDED}{}", fingerprint(shape).text()).into()
+    *shape = folded;
 }
 
 /// The merge patch that the host needs, if it needs one.
 pub fn three_way(desired: &Value, sent: &Value, host: &Value, drift: Drift) -> Option<Value> {
-    if desired.is_object() && sent.text().starts_with(FOLDED) {
-        // Once such a map has changed, it is not known which keys were sent, so all that the host has count.
-        let wanted = shape(desired);
-        return three_way(desired, &if folded(&wanted) == *sent { wanted } else { shape(host) }, host, drift);
+    if desired.is_object() && is_fold(sent) {
+        return three_way(desired, &unfold(sent.text(), desired, host), host, drift);
     }
     if !desired.is_object() {
         let is_due = *sent != fingerprint(desired) || (drift == Drift::Undo && !covers(host, desired));
@@ -113,6 +140,71 @@ mod tests {
         let (before, now) = (json!({"labels": {"a": "1", "b": "1"}}), json!({"labels": {"a": "2", "c": "1"}}));
         let host = json!({"labels": {"a": "1", "b": "1", "host": "1"}});
         assert_eq!(patch(before, now, host, Drift::Undo), Some(json!({"labels": {"a": "2", "b": null, "c": "1"}})));
+    }
+
+    fn large_map(count: usize, value: Value) -> Value {
+        (0..count).map(|number| (format!("example.com/key-{number}"), value.clone())).collect()
+    }
+
+    #[test]
+    fn the_hosts_additions_to_a_large_map_stay_when_the_tenant_changes_it() {
+        for (map, count) in [("labels", 1500), ("labels", 20_000), ("annotations", 1500), ("annotations", 7000)] {
+            let before = json!({"metadata": {map: large_map(count, json!("1"))}});
+            let mut host = before.clone();
+            host["metadata"][map]["host"] = json!("1");
+            let sent = compact_shape(&before);
+            assert!(sent["metadata"][map].is_string());
+            assert_eq!(three_way(&before, &sent, &host, Drift::Undo), None);
+
+            let edit = json!({"example.com/key-1": null, "example.com/key-2": "2", "new": "1"});
+            let mut now = before.clone();
+            for (key, value) in edit.fields() {
+                now["metadata"][map][key] = value.clone();
+            }
+            assert_eq!(three_way(&now, &sent, &host, Drift::Undo), Some(json!({"metadata": {map: edit}})), "{count}");
+        }
+    }
+
+    #[test]
+    fn a_folded_map_gives_the_same_patch_as_its_whole_shape() {
+        let before = json!({"spec": large_map(1000, json!({"a": 1, "list": [{"b": 1, "c": 1}], "empty": {}}))});
+        let mut host = before.clone();
+        host["spec"]["example.com/key-1"] = json!({"a": "edited", "host": 1, "list": [{"b": 1, "c": 1, "default": 1}]});
+        host["spec"]["example.com/key-2"]["host"] = json!(1);
+        let mut now = before.clone();
+        now["spec"]["example.com/key-2"] = json!({"list": [{"b": 1}], "new": {}});
+        now["spec"]["example.com/key-3"] = json!("no longer a map");
+        now["spec"]["example.com/key-4"]["a"] = json!({"now": "a map"});
+        for drift in [Drift::Keep, Drift::Undo] {
+            assert_eq!(
+                three_way(&now, &compact_shape(&before), &host, drift),
+                three_way(&now, &shape(&before), &host, drift)
+            );
+        }
+    }
+
+    #[test]
+    fn a_shape_leaves_room_for_the_other_annotations() {
+        for (count, length) in [(1000, 1), (1500, 150), (5000, 20), (11_000, 1)] {
+            let annotations = large_map(count, json!("x".repeat(length)));
+            let used: usize = annotations.fields().map(|(key, value)| key.len() + value.text().len()).sum();
+            for object in [json!({"annotations": annotations}), json!({"metadata": {"annotations": annotations}})] {
+                assert!(used + to_text(&compact_shape(&object)).len() < 256 << 10, "{count}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_fold_without_readable_keys_still_lets_the_tenants_removals_go_down() {
+        let host = json!({"a": "1", "b": "1"});
+        for sent in ["*00000000", "*00000000:4:4:!", "*00000000:9:0:AAAA", "*00000000:0:0:", "*:"] {
+            assert_eq!(three_way(&json!({"a": "1"}), &json!(sent), &host, Drift::Keep), Some(json!({"b": null})));
+        }
+    }
+
+    #[test]
+    fn the_format_of_a_fold_never_changes() {
+        assert_eq!(fold(&shape(&json!({"a": {"b": 1}})), Precision::ALL[0]), "*a4c69e60:4:4:7pJz2gAAAACU1shWAx3IjQ");
     }
 
     #[test]

@@ -72,6 +72,20 @@ async fn the_marker_of_an_object_with_many_keys_stays_small_and_a_removed_key_go
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_the_host_adds_to_a_map_with_many_keys_stays_when_the_tenant_changes_it() {
+    let (world, _podferry) = World::with_widgets().await;
+    world.tenant.create(widget("w", json!({"map": keys(2000)})));
+    let copy = world.on_host("widgets/w").await;
+
+    let addition = json!({"map": {"hosts": "own"}});
+    world.host.patch(&copy, json!({"spec": addition}));
+    world.tenant.patch("widgets/w", json!({"spec": {"map": {"key-number-1": null, "key-number-2": "other"}}}));
+    pass(30).await;
+    assert!(world.host.get(&copy)["spec"] == merged(world.tenant.get("widgets/w")["spec"].take(), addition));
+    assert_eq!(world.host.faults.count("patch widgets"), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn in_a_fleet_only_the_tenant_that_is_over_its_budget_is_stopped_and_unused_data_costs_nothing() {
     let world = World::new();
     let red = world.add_tenant("red");
