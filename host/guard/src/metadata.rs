@@ -36,7 +36,7 @@ pub(super) fn check(object: &Field) {
     let annotations = metadata.get("annotations").entries();
     for (key, field) in metadata.get("labels").entries().iter().chain(&annotations) {
         field.text();
-        if key.starts_with("podferry.io/") {
+        if marker::is_reserved(key) && !key.starts_with(marker::POLICY_PREFIX) {
             field.refuse("only podferry writes under podferry.io/", Remedy::None);
         }
     }

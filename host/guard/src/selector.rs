@@ -1,9 +1,8 @@
 //! Label selectors must not reach past the tenant.
 
-use super::{Field, Remedy, Rules};
+use podferry_sdk::marker::{NAMESPACE, TENANT};
 
-const TENANT: &str = "podferry.io/tenant";
-const NAMESPACE: &str = "podferry.io/namespace";
+use super::{Field, Remedy, Rules};
 
 /// A label selector must keep to the tenant's pods. An absent one selects nothing, and passes.
 pub(super) fn within_tenant(rules: &Rules, selector: &Field) {

@@ -1,13 +1,12 @@
 //! The labels and annotations by which podferry knows its host objects. They are all that it remembers.
 
+pub use podferry_sdk::marker::{NAMESPACE, TENANT, is_reserved};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TokenSpec;
 use crate::{Json, Key, Kind, kind};
 
-pub const TENANT: &str = "podferry.io/tenant";
-pub const NAMESPACE: &str = "podferry.io/namespace";
 pub const NAME: &str = "podferry.io/name";
 pub const UID: &str = "podferry.io/uid";
 pub const CLUSTER: &str = "podferry.io/cluster";
@@ -22,11 +21,6 @@ pub const PLACE: &str = "podferry.io/place";
 pub const SOURCE: &str = "podferry.io/source";
 /// On a tenant object that shows a host object: the UID of the tenant object it came with, or `config`.
 pub const IMPORTED_FOR: &str = "podferry.io/imported-for";
-
-/// Whether a label or annotation key is one that tenants cannot write.
-pub fn is_reserved(key: &str) -> bool {
-    key.starts_with("podferry.io/") || key.starts_with("policy.podferry.io/")
-}
 
 /// Whether a tenant object shows a host object.
 pub fn is_imported(object: &Value) -> bool {
