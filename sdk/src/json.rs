@@ -1,5 +1,7 @@
 use serde_json::{Map, Value};
 
+use crate::internal::child;
+
 mod sealed {
     pub trait Sealed {}
     impl Sealed for serde_json::Value {}
@@ -224,13 +226,6 @@ fn keys(path: &str) -> impl Iterator<Item = &str> {
 /// The place at `path`, made if need be.
 fn slot<'a>(value: &'a mut Value, path: &str) -> &'a mut Value {
     keys(path).fold(value, child)
-}
-
-fn child<'a>(parent: &'a mut Value, key: &str) -> &'a mut Value {
-    if !parent.is_object() {
-        *parent = Value::Object(Map::new());
-    }
-    &mut parent[key]
 }
 
 #[cfg(test)]

@@ -59,6 +59,8 @@ pub mod typed;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod guest;
+#[doc(hidden)]
+pub mod internal;
 
 #[cfg(all(feature = "allocator", any(target_arch = "wasm32", test)))]
 mod arena;

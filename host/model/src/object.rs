@@ -3,8 +3,9 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use podferry_sdk::internal::child;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::Kind;
 
@@ -72,6 +73,8 @@ pub fn timestamp(time: Timestamp) -> String {
 }
 
 /// Accessors under which a missing field, or one of another type, is empty.
+///
+/// They read the value itself, where those of [`podferry_sdk::Json`] take a path with dots and give `None` for empty text.
 pub trait Json {
     fn text(&self) -> &str;
     fn items(&self) -> &[Value];
@@ -119,14 +122,7 @@ impl Json for Value {
     }
 
     fn set(&mut self, path: &[&str], value: impl Into<Value>) {
-        let mut place = self;
-        for step in path {
-            if !place.is_object() {
-                *place = json!({});
-            }
-            place = &mut place[*step];
-        }
-        *place = value.into();
+        *path.iter().copied().fold(self, child) = value.into();
     }
 
     fn unset(&mut self, path: &[&str]) -> Option<Value> {
@@ -148,11 +144,11 @@ impl Json for Value {
     }
 
     fn label(&self, key: &str) -> Option<&str> {
-        self["metadata"]["labels"][key].as_str()
+        podferry_sdk::Json::label(self, key)
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {
-        self["metadata"]["annotations"][key].as_str()
+        podferry_sdk::Json::annotation(self, key)
     }
 
     fn is_terminating(&self) -> bool {

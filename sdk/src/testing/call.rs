@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use super::{FakeHost, Run};
+use crate::internal::first_draft;
 use crate::policy::{self, Hook};
 use crate::request::Host;
 use crate::{Json, Manifest, Policy, Reference, Side, TokenLocation, Value, kind};
@@ -30,9 +31,14 @@ impl<'a> Call<'a> {
             Stage::ToHost => ("hooks.to-host", P::to_host),
             Stage::ToTenant(_) => ("hooks.to-tenant", P::to_tenant),
         };
+        let draft = match (&fake.draft, &stage) {
+            (Some(draft), _) => draft.clone(),
+            (None, Stage::ToHost) => first_draft(&original),
+            (None, _) => original.clone(),
+        };
         let run = RefCell::new(Run {
             outcome: Ok(()),
-            draft: fake.draft.clone().unwrap_or_else(|| first_draft(&stage, &original)),
+            draft,
             changed: false,
             warnings: Vec::new(),
             needed: Vec::new(),
@@ -78,18 +84,6 @@ impl<'a> Call<'a> {
         found.sort_by_key(|object| (object.text("metadata.namespace"), object.text("metadata.name")));
         found
     }
-}
-
-fn first_draft(stage: &Stage, original: &Value) -> Value {
-    let mut draft = original.clone();
-    if let Stage::ToHost = stage {
-        draft.remove("status");
-        draft.retain_keys("metadata", |key| matches!(key, "name" | "namespace" | "labels" | "annotations"));
-        for map in ["metadata.labels", "metadata.annotations"] {
-            draft.retain_keys(map, |key| !crate::marker::is_reserved(key));
-        }
-    }
-    draft
 }
 
 impl Host for Call<'_> {

@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use podferry_model::{Names, Owner, markers};
+use podferry_sdk::internal::first_draft;
 use serde_json::{Value, json};
 
 pub use changes::{FieldChange, changes, item_names, items_by_name};
@@ -152,10 +153,11 @@ impl Pipeline {
             Ok(permits) => permits,
             Err(halt) => return Translation { object: Err(halt), record: Record::default() },
         };
-        let (draft, dropped) = first_draft(object);
+        let draft = first_draft(object);
         let ran = self.run(&owner, object, text, Extra::Draft(to_text(&draft), &permits), around);
         let draft = ran.result(Without::NOTHING, || draft);
         let Ran { mut record, changes, probes, .. } = ran;
+        let dropped = reserved_keys(object);
         if !dropped.is_empty() {
             record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
         }
@@ -266,26 +268,13 @@ impl Pipeline {
     }
 }
 
-/// The tenant's object without what belongs to its own cluster, and the reserved keys that it had.
-fn first_draft(object: &Value) -> (Value, Vec<String>) {
-    let content = object.fields().filter(|(field, _)| !matches!(field.as_str(), "metadata" | "status"));
-    let mut draft = Value::Object(content.map(|(field, value)| (field.clone(), value.clone())).collect());
-    for field in ["name", "namespace"] {
-        if let Some(value) = object["metadata"].get(field) {
-            draft.set(&["metadata", field], value.clone());
-        }
+/// The keys of the tenant's own that the first draft leaves out.
+fn reserved_keys(object: &Value) -> Vec<&str> {
+    if markers::is_imported(object) {
+        return Vec::new();
     }
-    let mut dropped = Vec::new();
-    for map in ["labels", "annotations"] {
-        for (key, value) in object["metadata"][map].fields() {
-            if !markers::is_reserved(key) {
-                draft.set(&["metadata", map, key], value.clone());
-            } else if !markers::is_imported(object) {
-                dropped.push(key.clone());
-            }
-        }
-    }
-    (draft, dropped)
+    let entries = ["labels", "annotations"].into_iter().flat_map(|map| object["metadata"][map].fields());
+    entries.map(|(key, _)| key.as_str()).filter(|key| markers::is_reserved(key)).collect()
 }
 
 fn rewrite_messages(status: &mut Value, rewrite: &dyn Fn(&str) -> String) {
