@@ -11,6 +11,8 @@
 //! assert_eq!(pod::env_mut(&mut draft).count(), 2);
 //! ```
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::{Json, Quantity, Value, json, kind};
 
 const CONTAINER_LISTS: [&str; 3] = ["containers", "ephemeralContainers", "initContainers"];
@@ -99,6 +101,23 @@ pub fn effective_request(pod: &Value, resource: &str) -> Quantity {
     let request = |container: &Value| amount(container, "requests", resource).or(amount(container, "limits", resource));
     let total = amount(&pod["spec"], "requests", resource).or_else(|| peak(pod, request));
     total.or(amount(&pod["spec"], "limits", resource)).unwrap_or_default() + overhead(pod, resource)
+}
+
+/// The [`effective_request`] of every resource that the pod names.
+///
+/// ```
+/// use podferry_sdk::{json, pod};
+///
+/// let container = json!({"resources": {"requests": {"cpu": "1"}, "limits": {"example.com/gpu": 2}}});
+/// let draft = json!({"spec": {"containers": [container], "overhead": {"memory": "1Ki"}}});
+/// let units: Vec<_> = pod::effective_requests(&draft).iter().map(|(name, it)| (*name, it.units())).collect();
+/// assert_eq!(units, [("cpu", 1), ("example.com/gpu", 2), ("memory", 1024)]);
+/// ```
+pub fn effective_requests(pod: &Value) -> BTreeMap<&str, Quantity> {
+    let holders = containers(pod).chain([&pod["spec"]]);
+    let amounts = holders.flat_map(|it| it.entries("resources.requests").chain(it.entries("resources.limits")));
+    let resources: BTreeSet<_> = amounts.chain(pod.entries("spec.overhead")).map(|(resource, _)| resource).collect();
+    resources.into_iter().map(|resource| (resource, effective_request(pod, resource))).collect()
 }
 
 /// The pod's limit of a resource, added up like [`effective_request`]. As in a quota, a container without a limit
