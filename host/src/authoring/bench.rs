@@ -91,9 +91,8 @@ fn host_key(object: &Value) -> Result<Key> {
 /// What the tested policy did, and the verdict of the whole chain and the guard.
 fn outcome(tested: &Arc<Manifest>, Translation { object, record }: Translation) -> Outcome {
     let mut outcome = Outcome::default();
-    let prefix = format!("policy {}: ", tested.name);
-    outcome.warnings =
-        record.warnings.iter().filter_map(|warning| Some(warning.strip_prefix(&prefix)?.to_owned())).collect();
+    let steps: Vec<_> = record.steps.iter().filter(|step| Arc::ptr_eq(&step.manifest, tested)).collect();
+    outcome.warnings = steps.iter().flat_map(|step| step.warnings.clone()).collect();
     for (place, mut companion) in record.companions.into_iter().filter(|(place, _)| tested.emits.contains(&place.kind))
     {
         for field in ["apiVersion", "kind", "metadata"] {
@@ -105,8 +104,8 @@ fn outcome(tested: &Arc<Manifest>, Translation { object, record }: Translation) 
     }
     match object {
         Ok(_) => {
-            let steps = record.steps.iter().filter(|step| Arc::ptr_eq(&step.manifest, tested));
-            outcome.changes = steps.flat_map(|step| step.changes()).map(|change| (change.path, change.new)).collect();
+            outcome.changes =
+                steps.iter().flat_map(|step| step.changes()).map(|change| (change.path, change.new)).collect();
         }
         Err(Halt::Skip(why)) => outcome.skipped = Some(why),
         Err(Halt::Wait(why)) => outcome.waits = Some(why),

@@ -49,6 +49,7 @@ pub struct Record {
     pub chain: String,
     /// Of the policy that is running.
     pub(super) reads: BTreeSet<(Side, Key)>,
+    pub(super) step_warnings: Vec<String>,
     pub(super) not_ready: Option<String>,
 }
 
@@ -170,6 +171,8 @@ impl Services for Recorder {
     }
 
     fn warn(&self, policy: &str, message: &str) {
-        self.record.lock().warnings.push(format!("policy {policy}: {message}"));
+        let mut record = self.record.lock();
+        record.warnings.push(format!("policy {policy}: {message}"));
+        record.step_warnings.push(message.to_owned());
     }
 }

@@ -25,6 +25,8 @@ pub struct Step {
     pub outcome: Result<Option<Arc<str>>, Halt>,
     /// An empty name stands for a list.
     pub reads: BTreeSet<(Side, Key)>,
+    /// As the policy wrote them.
+    pub warnings: Vec<String>,
     /// Only ever shown: no result depends on it.
     pub time: Duration,
 }
@@ -36,9 +38,17 @@ impl Step {
         let start = Instant::now();
         let outcome =
             ask(link, Call { settings: link.settings.clone(), services: recorder.clone(), ..call.clone() }, &recorder);
-        let reads = std::mem::take(&mut recorder.record.lock().reads);
-        let (manifest, before) = (link.policy.manifest.clone(), call.draft.clone());
-        Self { manifest, hook: call.hook, mode: link.mode, before, outcome, reads, time: start.elapsed() }
+        let mut record = recorder.record.lock();
+        Self {
+            manifest: link.policy.manifest.clone(),
+            hook: call.hook,
+            mode: link.mode,
+            before: call.draft.clone(),
+            outcome,
+            reads: std::mem::take(&mut record.reads),
+            warnings: std::mem::take(&mut record.step_warnings),
+            time: start.elapsed(),
+        }
     }
 
     /// What the call came to, as a label of metrics.
