@@ -10,14 +10,14 @@ use crate::policy::serialize;
 
 /// The fields of an object that were left as text.
 #[derive(Default)]
-pub(crate) struct Aside<'a>(BTreeMap<String, Part<'a>>);
+pub(crate) struct Ignored<'a>(BTreeMap<String, Part<'a>>);
 
 enum Part<'a> {
     Text(&'a str),
-    Inside(Aside<'a>),
+    Inside(Ignored<'a>),
 }
 
-impl<'a> Aside<'a> {
+impl<'a> Ignored<'a> {
     /// The value of `text` without the fields at `paths`, and those fields.
     pub(crate) fn split(text: &'a str, paths: &[&str]) -> (Value, Self) {
         Cursor(text).split(paths)
@@ -61,24 +61,24 @@ pub(crate) fn pick(object: &str, keys: &[&str]) -> Value {
 struct Cursor<'a>(&'a str);
 
 impl<'a> Cursor<'a> {
-    fn split(&mut self, paths: &[&str]) -> (Value, Aside<'a>) {
-        let (mut fields, mut aside) = (Map::new(), Aside::default());
+    fn split(&mut self, paths: &[&str]) -> (Value, Ignored<'a>) {
+        let (mut fields, mut ignored) = (Map::new(), Ignored::default());
         if paths.is_empty() || !self.0.trim_start().starts_with('{') {
-            return (self.parse(), aside);
+            return (self.parse(), ignored);
         }
         while let Some(key) = self.key() {
             if paths.contains(&key.as_str()) {
-                aside.0.insert(key, Part::Text(self.skip()));
+                ignored.0.insert(key, Part::Text(self.skip()));
                 continue;
             }
             let below: Vec<_> = paths.iter().filter_map(|path| path.strip_prefix(&key)?.strip_prefix('.')).collect();
             let (value, inside) = self.split(&below);
             if !inside.0.is_empty() {
-                aside.0.insert(key.clone(), Part::Inside(inside));
+                ignored.0.insert(key.clone(), Part::Inside(inside));
             }
             fields.insert(key, value);
         }
-        (fields.into(), aside)
+        (fields.into(), ignored)
     }
 
     /// Steps to the next value of an object, or else past the object's end.
@@ -151,26 +151,26 @@ mod tests {
         let whole =
             json!({"a\"": hard, "spec": {"b": 1, "list": hard, "z": true}, "specs": {"list": 1}, "status": hard});
         for text in [whole.to_string(), format!(" {whole:#} "), whole.to_string().replace("spec\"", "\\u0073pec\"")] {
-            let (mut seen, aside) = Aside::split(&text, &["spec.list", "status", "absent.list", "spec.b.c"]);
+            let (mut seen, ignored) = Ignored::split(&text, &["spec.list", "status", "absent.list", "spec.b.c"]);
             assert_eq!(seen, json!({"a\"": hard, "spec": {"b": 1, "z": true}, "specs": {"list": 1}}));
-            assert_eq!(parse(&aside.join(&seen)), whole);
+            assert_eq!(parse(&ignored.join(&seen)), whole);
             assert_eq!(pick(&text, &["specs", "none"]), json!({"specs": {"list": 1}}));
             seen["spec"] = json!({"new": 2});
-            assert_eq!(parse(&aside.join(&seen))["spec"], json!({"list": hard, "new": 2}));
+            assert_eq!(parse(&ignored.join(&seen))["spec"], json!({"list": hard, "new": 2}));
         }
     }
 
     #[test]
     fn compact_text_comes_back_to_the_byte() {
         for text in [r#"{"a":{"b":[1],"c":{}},"d":2}"#, "{}", r#"{"a":null}"#, r#"{"a":{},"e":true}"#] {
-            let (seen, aside) = Aside::split(text, &["a.b", "d"]);
-            assert_eq!(aside.join(&seen), text);
+            let (seen, ignored) = Ignored::split(text, &["a.b", "d"]);
+            assert_eq!(ignored.join(&seen), text);
         }
     }
 
     #[test]
     #[should_panic(expected = "sets the field list")]
     fn setting_an_ignored_field_fails_the_call_rather_than_losing_what_it_held() {
-        Aside::split(r#"{"list":[1]}"#, &["list"]).1.join(&json!({"list": [2]}));
+        Ignored::split(r#"{"list":[1]}"#, &["list"]).1.join(&json!({"list": [2]}));
     }
 }

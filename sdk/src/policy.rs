@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::outline::Aside;
+use crate::outline::Ignored;
 use crate::request::Host;
 use crate::{Manifest, Request, Value, settings};
 
@@ -97,11 +97,11 @@ pub(crate) fn check_settings<P: Policy>(text: &str) -> Result<(), String> {
 /// Runs a hook, and returns the new draft if it differs from the old.
 pub(crate) fn run<P: Policy>(host: &dyn Host, hook: Hook<P::Settings>) -> Outcome<Option<String>> {
     let before = host.draft();
-    let (mut draft, aside) = Aside::split(&before, P::IGNORES);
+    let (mut draft, ignored) = Ignored::split(&before, P::IGNORES);
     let request = Request::new(host);
     hook(&request, &mut draft)?;
 
-    let after = aside.join(&draft);
+    let after = ignored.join(&draft);
     // Texts of one length may differ only in the order of their keys; no other case is worth a second parse.
     let unchanged = after == before || (after.len() == before.len() && parse(&before) == parse(&after));
     if cfg!(target_arch = "wasm32") {

@@ -98,7 +98,7 @@ pub fn check(kind: &str, draft: &Value, scope: &Scope, authored: &[Authored]) ->
     let mut violations = rules.inspect(kind, draft);
     for entry in authored.iter().rev() {
         if !violations.is_empty() {
-            rules.excuse(kind, draft, entry, &mut violations);
+            rules.exempt(kind, draft, entry, &mut violations);
         }
     }
     violations
@@ -141,7 +141,7 @@ impl Rules<'_> {
     ///
     /// Paths shift as policies add to lists, so like violations are counted instead. As many stay as the policy
     /// found: if a later policy removed one, nobody knows whose is left.
-    fn excuse(&self, kind: &str, draft: &Value, entry: &Authored, violations: &mut Vec<Violation>) {
+    fn exempt(&self, kind: &str, draft: &Value, entry: &Authored, violations: &mut Vec<Violation>) {
         let mut wider = self.allow.clone();
         wider.widen(entry.allow);
         let uncovered = Rules { allow: &wider, ..*self }.inspect(kind, draft);
@@ -150,13 +150,13 @@ impl Rules<'_> {
             return;
         }
 
-        let mut excused = Vec::new();
+        let mut exempted = Vec::new();
         for index in (0..violations.len()).rev() {
             let violation = &violations[index];
             let count = |among: &[Violation]| among.iter().filter(|other| other.is_like(violation)).count();
             let found = count(&before);
-            if !uncovered.contains(violation) && count(violations) > found && count(&after) > found + count(&excused) {
-                excused.push(violations.remove(index));
+            if !uncovered.contains(violation) && count(violations) > found && count(&after) > found + count(&exempted) {
+                exempted.push(violations.remove(index));
             }
         }
     }

@@ -26,16 +26,16 @@ pub struct Reference {
 }
 
 /// The object that holds a name, the key of the name in it, and the kind that is named.
-type Place = (&'static str, &'static str, &'static str);
+type NameField = (&'static str, &'static str, &'static str);
 
-const IN_CONTAINER: &[Place] = &[
+const IN_CONTAINER: &[NameField] = &[
     ("env[].valueFrom.configMapKeyRef", "name", CONFIG_MAP),
     ("env[].valueFrom.secretKeyRef", "name", SECRET),
     ("envFrom[].configMapRef", "name", CONFIG_MAP),
     ("envFrom[].secretRef", "name", SECRET),
 ];
 
-const IN_VOLUME: &[Place] = &[
+const IN_VOLUME: &[NameField] = &[
     ("configMap", "name", CONFIG_MAP),
     ("secret", "secretName", SECRET),
     ("persistentVolumeClaim", "claimName", CLAIM),
@@ -53,7 +53,7 @@ const IN_VOLUME: &[Place] = &[
     ("storageos.secretRef", "name", SECRET),
 ];
 
-const IN_INGRESS: &[Place] = &[
+const IN_INGRESS: &[NameField] = &[
     ("defaultBackend.service", "name", SERVICE),
     ("rules[].http.paths[].backend.service", "name", SERVICE),
     ("tls[]", "secretName", SECRET),
@@ -74,9 +74,9 @@ pub fn references(kind: &str, object: &Value) -> Vec<Reference> {
 const CREDENTIAL_SPEC: &str = "windows.k8s.io/v1/GMSACredentialSpec";
 
 /// Called with the kind named, the field that holds the name, and whether the reference is optional.
-type Found<'f> = &'f mut dyn FnMut(&str, &Field, bool);
+type Visitor<'f> = &'f mut dyn FnMut(&str, &Field, bool);
 
-fn built_in(kind: &str, object: &Field, found: Found) {
+fn built_in(kind: &str, object: &Field, found: Visitor) {
     let spec = || object.get("spec");
     match kind {
         POD => {
@@ -105,7 +105,7 @@ fn built_in(kind: &str, object: &Field, found: Found) {
     }
 }
 
-fn visit(base: &Field, places: &[Place], optional: bool, found: Found) {
+fn visit(base: &Field, places: &[NameField], optional: bool, found: Visitor) {
     for (pattern, key, kind) in places {
         for holder in base.select(pattern) {
             found(kind, &holder.key(key), optional || holder.get("optional").flag() == Some(true));
@@ -122,14 +122,14 @@ fn kind_of(target: &Field) -> String {
     }
 }
 
-fn declared(settings: &Settings, kind: &str, object: &Field, found: Found) {
+fn declared(settings: &Settings, kind: &str, object: &Field, found: Visitor) {
     for reference in settings.references.get(kind).into_iter().flatten() {
         object.select(&reference.path).iter().for_each(|name| found(&reference.kind, name, true));
     }
 }
 
 pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
-    let found: Found = &mut |kind, name, _| owned_or_allowed(rules, kind, name);
+    let found: Visitor = &mut |kind, name, _| owned_or_allowed(rules, kind, name);
     // A slice adds to the Service that it names, so being allowed to use that Service is not enough.
     if kind != ENDPOINT_SLICE {
         built_in(kind, object, found);

@@ -40,17 +40,17 @@ pub struct VolumeSource {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Nfs {
-    server: Filled,
+    server: NonEmpty,
     /// A folder. One that ends in `/*` stands for each folder directly in it.
-    path: Filled,
+    path: NonEmpty,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Csi {
-    driver: Filled,
+    driver: NonEmpty,
     /// How the handles of this tenant's disks begin.
-    handle_prefix: Filled,
+    handle_prefix: NonEmpty,
     /// The attributes that a volume must have, with their values. A trailing `*` matches any ending.
     #[serde(default)]
     volume_attributes: BTreeMap<String, String>,
@@ -60,9 +60,9 @@ struct Csi {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
-struct Filled(String);
+struct NonEmpty(String);
 
-impl TryFrom<String> for Filled {
+impl TryFrom<String> for NonEmpty {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {

@@ -31,7 +31,7 @@ impl<'a> Received<'a> {
         if let Some(why) = excess.clone().filter(|_| side == Side::Tenant) {
             return Self::in_part(text, why);
         }
-        let parsed = serde_json::Deserializer::from_str(text).deserialize_map(Receiver);
+        let parsed = serde_json::Deserializer::from_str(text).deserialize_map(FieldsVisitor);
         // A spec is parsed later, so one that may be too deep for that is tried now.
         let checked = parsed.and_then(|(fields, spec)| {
             with_spec(Value::Null, spec.filter(|_| excess.is_some())).map(|_| (fields, spec))
@@ -61,9 +61,9 @@ impl<'a> Received<'a> {
     }
 }
 
-struct Receiver;
+struct FieldsVisitor;
 
-impl<'de> Visitor<'de> for Receiver {
+impl<'de> Visitor<'de> for FieldsVisitor {
     type Value = (Value, Option<&'de str>);
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,7 +1,7 @@
 //! What the author of a policy needs: a project, its build, and its cases.
 
-mod bench;
 pub mod cases;
+mod runner;
 
 use std::fs;
 use std::io::Write;
@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-pub use bench::Bench;
 use podferry_model::Json;
 use podferry_pipeline::config::check_label;
 use podferry_pipeline::policy::{Runtime, as_component};
+pub use runner::CaseRunner;
 use serde_json::Value;
 
 use crate::sources;

@@ -107,14 +107,14 @@ fn test(options: Test) -> Result<(), Exit> {
     if options.policy.is_none() && cases().any(|case| case.policy.is_none()) && Path::new("Cargo.toml").is_file() {
         build(Path::new("."))?;
     }
-    let mut bench = authoring::Bench::new(runtime()?, options.policy.as_deref().unwrap_or(BUILT));
+    let mut runner = authoring::CaseRunner::new(runtime()?, options.policy.as_deref().unwrap_or(BUILT));
     let (total, mut failed) = (cases().count(), 0);
     for file in &files {
         print(&format!("{}\n", paint(Colour::Bold, &file.path.display().to_string())))?;
         let mut updates = Vec::new();
         for case in &file.cases {
             let outcome =
-                bench.run(case, file.folder()).with_context(|| format!("{}: {}", file.path.display(), case.name));
+                runner.run(case, file.folder()).with_context(|| format!("{}: {}", file.path.display(), case.name));
             let outcome = outcome.map_err(Exit::Usage)?;
             let mismatches = case.mismatches(&outcome);
             // A trap is never what a case is meant to expect.

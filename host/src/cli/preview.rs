@@ -68,20 +68,20 @@ fn show(explanations: &[Explanation], format: Format) -> Result<(), Exit> {
 
 fn explanation_text(explanation: &Explanation) -> String {
     let mut text = format!("{}\n", paint(Colour::Bold, &explanation.object.to_string()));
-    for deed in &explanation.steps {
-        let shadow = if deed.shadow { ", shadow" } else { "" };
-        let details = format!("{}{shadow}, {:.2} ms", deed.hook, deed.microseconds as f64 / 1000.0);
+    for step in &explanation.steps {
+        let shadow = if step.shadow { ", shadow" } else { "" };
+        let details = format!("{}{shadow}, {:.2} ms", step.hook, step.microseconds as f64 / 1000.0);
         let _ =
-            writeln!(text, "  {} {}", paint(Colour::Bold, &deed.policy), paint(Colour::Faint, &format!("({details})")));
-        for read in &deed.reads {
+            writeln!(text, "  {} {}", paint(Colour::Bold, &step.policy), paint(Colour::Faint, &format!("({details})")));
+        for read in &step.reads {
             let _ = writeln!(
                 text,
                 "    {}",
                 paint(Colour::Faint, &format!("read {} in the {}", read_text(&read.key), read.side))
             );
         }
-        text += &change_lines("    ", &deed.changes);
-        if let Some(why) = &deed.stop {
+        text += &change_lines("    ", &step.changes);
+        if let Some(why) = &step.stop {
             let _ = writeln!(text, "    {}", paint(Colour::Red, why));
         }
     }

@@ -17,14 +17,14 @@ const MASTERS: Option<&str> = Some("system:masters");
 
 /// Who reaches the API server, and by which names.
 #[derive(PartialEq)]
-pub struct Audience {
+pub struct ServerAddresses {
     cluster: String,
     pub names: Vec<String>,
     internal_url: String,
     external_url: Option<String>,
 }
 
-impl Audience {
+impl ServerAddresses {
     /// `service` is the host's Service in front of the API server.
     pub fn new(options: &Options, keys: &Keys, service: &Value) -> Self {
         let internal = format!("{}.{}.svc", service.name(), service.namespace());
@@ -64,7 +64,7 @@ pub struct Credentials {
     pub published: Value,
 }
 
-pub fn issue(keys: &Keys, audience: &Audience, now: SystemTime) -> Result<Credentials> {
+pub fn issue(keys: &Keys, addresses: &ServerAddresses, now: SystemTime) -> Result<Credentials> {
     let Keys { cluster, front_proxy, account_key, .. } = keys;
     let admin = cluster.client("admin", MASTERS, now)?;
     let files = vec![
@@ -73,7 +73,7 @@ pub fn issue(keys: &Keys, audience: &Audience, now: SystemTime) -> Result<Creden
         ("front-proxy-ca.crt", front_proxy.identity.certificate.clone()),
         ("service-account.key", account_key.clone()),
         ("service-account.pub", rcgen::KeyPair::from_pem(account_key)?.public_key_pem()),
-        ("api-server.pem", cluster.server(audience.names.clone(), now)?.bundle()),
+        ("api-server.pem", cluster.server(addresses.names.clone(), now)?.bundle()),
         ("kubelet-client.pem", cluster.client("kube-apiserver", MASTERS, now)?.bundle()),
         ("front-proxy-client.pem", front_proxy.client("front-proxy-client", None, now)?.bundle()),
         ("controller-manager.pem", cluster.client("system:kube-controller-manager", None, now)?.bundle()),
@@ -88,14 +88,14 @@ pub fn issue(keys: &Keys, audience: &Audience, now: SystemTime) -> Result<Creden
     let (authority, certificate, key) = (encode(&cluster.identity.certificate), encode(certificate), encode(key));
     let for_server = |server: &String| {
         let user = json!({"client-certificate-data": certificate, "client-key-data": key});
-        kubeconfig(&audience.cluster, json!({"server": server, "certificate-authority-data": authority}), user)
+        kubeconfig(&addresses.cluster, json!({"server": server, "certificate-authority-data": authority}), user)
     };
     let published = json!({
-        "kubeconfig": for_server(&audience.internal_url),
-        "external": audience.external_url.as_ref().map(for_server),
+        "kubeconfig": for_server(&addresses.internal_url),
+        "external": addresses.external_url.as_ref().map(for_server),
         // As Argo CD reads a cluster.
-        "name": audience.cluster,
-        "server": audience.internal_url,
+        "name": addresses.cluster,
+        "server": addresses.internal_url,
         "config": json!({"tlsClientConfig": {"caData": authority, "certData": certificate, "keyData": key}}).to_string(),
     });
     Ok(Credentials { files, published })

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde_json::{Value, json};
 
-use self::credentials::{ADMIN_KUBECONFIG, Audience};
+use self::credentials::{ADMIN_KUBECONFIG, ServerAddresses};
 use self::keys::{Entries, Keys};
 use self::store::Store;
 pub use self::store::text_data;
@@ -71,7 +71,7 @@ pub struct Keeper {
     store: Store,
     keys: Entries,
     /// For whom the certificates were last made, and when.
-    issued: Option<(Audience, SystemTime)>,
+    issued: Option<(ServerAddresses, SystemTime)>,
     /// What the kubeconfig Secret should hold.
     published: Value,
     applied: Vec<Value>,
@@ -91,31 +91,31 @@ impl Keeper {
 
     /// Runs for ever.
     pub async fn keep(mut self) {
-        let mut told = None;
+        let mut last_problem = None;
         loop {
             // Each on its own: the host being down must not hold up the tenant's DNS.
             let outcome = self.store.refill(&self.host, &self.keys).await;
             let outcome = outcome.and(self.renew().await).and(self.apply_manifests().await);
             let problem = outcome.err().map(|error| format!("{error:#}"));
-            if let Some(problem) = problem.as_ref().filter(|_| problem != told) {
+            if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
                 tracing::warn!("{problem}");
             }
             tokio::time::sleep(if problem.is_some() { RETRY } else { POLL }).await;
-            told = problem;
+            last_problem = problem;
         }
     }
 
     async fn renew(&mut self) -> Result<()> {
         let service = self.host.get(&self.chart_object(&kind::SERVICE, "api")).await?.unwrap_or_default();
         let keys = Keys::read(&self.keys)?;
-        let (audience, now) = (Audience::new(&self.options, &keys, &service), SystemTime::now());
-        if !self.issued.as_ref().is_some_and(|(had, at)| *had == audience && now < *at + pki::RENEW_AFTER) {
-            let credentials = credentials::issue(&keys, &audience, now)?;
+        let (addresses, now) = (ServerAddresses::new(&self.options, &keys, &service), SystemTime::now());
+        if !self.issued.as_ref().is_some_and(|(had, at)| *had == addresses && now < *at + pki::RENEW_AFTER) {
+            let credentials = credentials::issue(&keys, &addresses, now)?;
             for (name, content) in credentials.files {
                 write_file(&self.options.pki_dir, name, &content).with_context(|| format!("cannot write {name}"))?;
             }
-            tracing::info!(names = audience.names.join(","), "issued the control plane's certificates");
-            (self.issued, self.published) = (Some((audience, now)), credentials.published);
+            tracing::info!(names = addresses.names.join(","), "issued the control plane's certificates");
+            (self.issued, self.published) = (Some((addresses, now)), credentials.published);
         }
 
         let key = self.chart_object(&kind::SECRET, "kubeconfig");

@@ -62,11 +62,11 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
 }
 
 fn parse_within(file: &str, bytes: &[u8], budget: &mut AliasBudget) -> Result<Vec<Document>, Error> {
-    let invalid = |Fault { line, problem }| Error::Invalid { file: file.into(), line, problem };
-    let text = decode(bytes).map_err(|error| invalid(Fault::new(error.line, error.problem)))?;
+    let invalid = |LineError { line, problem }| Error::Invalid { file: file.into(), line, problem };
+    let text = decode(bytes).map_err(|error| invalid(LineError::new(error.line, error.problem)))?;
     let mut documents = Vec::new();
-    for (value, outline) in values(&text, budget).map_err(invalid)? {
-        flatten(value, &outline, file, &mut documents).map_err(invalid)?;
+    for (value, position) in values(&text, budget).map_err(invalid)? {
+        flatten(value, &position, file, &mut documents).map_err(invalid)?;
     }
     Ok(documents)
 }
@@ -78,7 +78,7 @@ pub fn parse_plain(bytes: &[u8]) -> Result<Vec<Value>, String> {
 
 /// The same for one of several files.
 pub fn parse_plain_within(bytes: &[u8], budget: &mut AliasBudget) -> Result<Vec<Value>, String> {
-    let text = decode(bytes).map_err(|error| Fault::new(error.line, error.problem));
+    let text = decode(bytes).map_err(|error| LineError::new(error.line, error.problem));
     let values = text
         .and_then(|text| values(&text, budget))
         .map_err(|fault| format!("line {}: {}", fault.line, fault.problem))?;
@@ -86,12 +86,12 @@ pub fn parse_plain_within(bytes: &[u8], budget: &mut AliasBudget) -> Result<Vec<
 }
 
 /// What is wrong at a line of a file.
-struct Fault {
+struct LineError {
     line: usize,
     problem: String,
 }
 
-impl Fault {
+impl LineError {
     fn new(line: usize, problem: impl Into<String>) -> Self {
         Self { line, problem: problem.into() }
     }
@@ -99,9 +99,9 @@ impl Fault {
 
 /// The line on which a value starts, and the same for its items if it is a List.
 #[derive(Clone, Default)]
-struct Outline {
+struct Position {
     line: usize,
-    items: Vec<Outline>,
+    items: Vec<Position>,
 }
 
 fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
@@ -126,7 +126,7 @@ pub fn files(source: &Path) -> Result<Vec<PathBuf>, Error> {
 
 /// A brace may open a stream of JSON values or YAML in flow style. If it is neither, the reading that got further
 /// is the one that was meant.
-fn values(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Outline)>, Fault> {
+fn values(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Position)>, LineError> {
     if !text.trim_start().starts_with('{') {
         return yaml::parse(text, budget);
     }
@@ -134,8 +134,8 @@ fn values(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Outline)>,
         .or_else(|json| yaml::parse(text, budget).map_err(|yaml| if yaml.line > json.line { yaml } else { json }))
 }
 
-fn flatten(value: Value, outline: &Outline, file: &str, documents: &mut Vec<Document>) -> Result<(), Fault> {
-    let fault = |problem: String| Fault::new(outline.line, problem);
+fn flatten(value: Value, position: &Position, file: &str, documents: &mut Vec<Document>) -> Result<(), LineError> {
+    let fault = |problem: String| LineError::new(position.line, problem);
     let mut object = match value {
         Value::Null => return Ok(()),
         Value::Object(object) => object,
@@ -152,18 +152,18 @@ fn flatten(value: Value, outline: &Outline, file: &str, documents: &mut Vec<Docu
         None if kind == "List" => Vec::new(),
         _ => {
             check_names(&object).map_err(fault)?;
-            documents.push(Document { object: object.into(), origin: format!("{file}:{}", outline.line) });
+            documents.push(Document { object: object.into(), origin: format!("{file}:{}", position.line) });
             return Ok(());
         }
     };
-    let merged_in = Outline { line: outline.line, items: Vec::new() };
+    let merged_in = Position { line: position.line, items: Vec::new() };
     for (index, mut item) in items.into_iter().enumerate() {
         // The API server leaves the type out of the items of a typed list, such as a PodList.
         if let (Some(item), Some(kind)) = (item.as_object_mut(), item_kind.filter(|kind| !kind.is_empty())) {
             item.entry("apiVersion").or_insert(version.as_str().into());
             item.entry("kind").or_insert(kind.into());
         }
-        flatten(item, outline.items.get(index).unwrap_or(&merged_in), file, documents)?;
+        flatten(item, position.items.get(index).unwrap_or(&merged_in), file, documents)?;
     }
     Ok(())
 }

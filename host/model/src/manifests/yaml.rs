@@ -9,17 +9,17 @@ use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
 
 use super::budget::{AliasBudget, own_weight};
-use super::{Fault, Outline, scalar};
+use super::{LineError, Position, scalar};
 
 /// As deep as serde_json reads, which every object has to pass through later.
 const MAX_DEPTH: usize = 127;
 
-pub(super) fn parse(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Outline)>, Fault> {
+pub(super) fn parse(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, Position)>, LineError> {
     budget.grow_with(text);
     let mut builder = Builder { parser: Parser::new_from_str(text), anchors: HashMap::new(), budget };
     let mut documents = Vec::new();
     while let Some(node) = builder.node()? {
-        documents.push((node.value, node.outline));
+        documents.push((node.value, node.position));
     }
     Ok(documents)
 }
@@ -27,7 +27,7 @@ pub(super) fn parse(text: &str, budget: &mut AliasBudget) -> Result<Vec<(Value, 
 #[derive(Clone)]
 struct Node {
     value: Value,
-    outline: Outline,
+    position: Position,
     depth: usize,
     /// What a copy of it takes in memory.
     size: usize,
@@ -37,8 +37,8 @@ struct Node {
 
 impl Node {
     fn at(line: usize) -> Self {
-        let outline = Outline { line, items: Vec::new() };
-        Self { value: Value::Null, outline, depth: 0, size: size_of::<Outline>(), is_merge_key: false }
+        let position = Position { line, items: Vec::new() };
+        Self { value: Value::Null, position, depth: 0, size: size_of::<Position>(), is_merge_key: false }
     }
 
     fn count_in(&mut self, child: &Self) {
@@ -46,8 +46,8 @@ impl Node {
         self.size += child.size;
     }
 
-    fn fault(&self, problem: impl Into<String>) -> Fault {
-        Fault::new(self.outline.line, problem)
+    fn fault(&self, problem: impl Into<String>) -> LineError {
+        LineError::new(self.position.line, problem)
     }
 }
 
@@ -59,10 +59,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     /// The next node, or none at the end of a collection or of the text. The parser bounds the recursion.
-    fn node(&mut self) -> Result<Option<Node>, Fault> {
+    fn node(&mut self) -> Result<Option<Node>, LineError> {
         while let Some(next) = self.parser.next() {
             let (event, span) = next.map_err(|error| {
-                Fault::new(error.marker().line(), format!("{} (column {})", error.info(), error.marker().col() + 1))
+                LineError::new(error.marker().line(), format!("{} (column {})", error.info(), error.marker().col() + 1))
             })?;
             let mut node = Node::at(span.start.line());
             let anchor = match event {
@@ -79,7 +79,7 @@ impl Builder<'_> {
                 }
                 Event::SequenceStart { anchor_id, .. } => self.sequence(&mut node).map(|()| anchor_id)?,
                 Event::MappingStart { anchor_id, .. } => self.mapping(&mut node).map(|()| anchor_id)?,
-                Event::Alias { anchor_id, .. } => return self.alias(anchor_id, node.outline.line).map(Some),
+                Event::Alias { anchor_id, .. } => return self.alias(anchor_id, node.position.line).map(Some),
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 Event::DocumentEnd { .. } => {
                     self.anchors.clear();
@@ -92,7 +92,7 @@ impl Builder<'_> {
                 return Err(node.fault(format!("nested more than {MAX_DEPTH} levels deep")));
             }
             if anchor != 0 {
-                self.charge(node.size, node.outline.line)?;
+                self.charge(node.size, node.position.line)?;
                 self.anchors.insert(anchor, node.clone());
             }
             return Ok(Some(node));
@@ -100,22 +100,22 @@ impl Builder<'_> {
         Ok(None)
     }
 
-    fn alias(&mut self, anchor: usize, line: usize) -> Result<Node, Fault> {
+    fn alias(&mut self, anchor: usize, line: usize) -> Result<Node, LineError> {
         let node = self.anchors.get(&anchor).cloned();
-        let node = node.ok_or_else(|| Fault::new(line, "an alias must come after the value that it stands for"))?;
+        let node = node.ok_or_else(|| LineError::new(line, "an alias must come after the value that it stands for"))?;
         self.charge(node.size, line)?;
         Ok(node)
     }
 
-    fn charge(&mut self, size: usize, line: usize) -> Result<(), Fault> {
-        self.budget.spend(size).ok_or_else(|| Fault::new(line, "the aliases read so far expand to too much"))
+    fn charge(&mut self, size: usize, line: usize) -> Result<(), LineError> {
+        self.budget.spend(size).ok_or_else(|| LineError::new(line, "the aliases read so far expand to too much"))
     }
 
-    fn sequence(&mut self, node: &mut Node) -> Result<(), Fault> {
+    fn sequence(&mut self, node: &mut Node) -> Result<(), LineError> {
         let mut items = Vec::new();
         while let Some(item) = self.node()? {
             node.count_in(&item);
-            node.outline.items.push(item.outline);
+            node.position.items.push(item.position);
             items.push(item.value);
         }
         node.value = items.into();
@@ -123,7 +123,7 @@ impl Builder<'_> {
     }
 
     /// What comes later wins, be it a repeated key or a merge.
-    fn mapping(&mut self, node: &mut Node) -> Result<(), Fault> {
+    fn mapping(&mut self, node: &mut Node) -> Result<(), LineError> {
         let mut map = Map::new();
         while let Some(key) = self.node()? {
             let entry = self.node()?.ok_or_else(|| key.fault("this key has no value"))?;
@@ -139,7 +139,7 @@ impl Builder<'_> {
                 _ => return Err(key.fault("a key must be text or a number; is this an unrendered {{ template }}?")),
             };
             if name == "items" {
-                node.outline.items = entry.outline.items;
+                node.position.items = entry.position.items;
             }
             map.insert(name, entry.value);
         }

@@ -33,7 +33,7 @@ impl Comparison {
     pub fn of(key: &Key, copy: Option<&Value>, old: Option<Translation>, new: Translation) -> Option<Self> {
         let is_running = key.kind == kind::POD && copy.is_some();
         let is_tainted = old.iter().chain([&new]).any(|translation| has_read_a_secret(&translation.record));
-        let told = |effect, message, changes| Some(Self { object: key.clone(), effect, message, changes });
+        let comparison = |effect, message, changes| Some(Self { object: key.clone(), effect, message, changes });
         let desired = match new.object {
             _ if old.as_ref().is_some_and(|old| old.object == new.object) => return None,
             Ok(desired) => desired,
@@ -45,17 +45,17 @@ impl Comparison {
                     _ if is_running => Effect::RefusedWhenRecreated,
                     _ => Effect::Refused,
                 };
-                return told(effect, Some(halt.to_string()), Vec::new());
+                return comparison(effect, Some(halt.to_string()), Vec::new());
             }
         };
-        let Some(copy) = copy else { return told(Effect::Created, None, Vec::new()) };
+        let Some(copy) = copy else { return comparison(Effect::Created, None, Vec::new()) };
         let found = match old.and_then(|old| old.object.ok()) {
             Some(before) => changes(&before, &desired),
             None if is_running && Applied::read(copy).chain == new.record.chain => return None,
             None => changes_on_host(copy, &desired),
         };
         let effect = if is_running { Effect::ChangedWhenRecreated } else { Effect::Changed };
-        if found.is_empty() { None } else { told(effect, None, hide(found, &key.kind, is_tainted)) }
+        if found.is_empty() { None } else { comparison(effect, None, hide(found, &key.kind, is_tainted)) }
     }
 }
 

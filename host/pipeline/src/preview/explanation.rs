@@ -12,7 +12,7 @@ use crate::translate::{FieldChange, Halt, Translation};
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub object: Key,
-    pub steps: Vec<Deed>,
+    pub steps: Vec<PolicyStep>,
     /// The paths of the tenant's labels and annotations that stay off the host.
     pub withheld: Vec<String>,
     pub guard: Guard,
@@ -30,7 +30,7 @@ pub struct Explanation {
 
 /// What one policy did.
 #[derive(Serialize)]
-pub struct Deed {
+pub struct PolicyStep {
     pub policy: String,
     pub hook: Hook,
     pub shadow: bool,
@@ -59,9 +59,10 @@ pub enum Guard {
 impl Explanation {
     pub fn of(key: &Key, Translation { object, record }: Translation) -> Self {
         let mut is_tainted = false;
-        let deeds = record.steps.iter().map(|step| {
+        let mut steps = Vec::new();
+        for step in &record.steps {
             is_tainted |= step.has_read_a_secret();
-            Deed {
+            steps.push(PolicyStep {
                 policy: step.manifest.name.clone(),
                 hook: step.hook,
                 shadow: step.mode == Mode::Shadow,
@@ -69,11 +70,10 @@ impl Explanation {
                 reads: step.reads.iter().map(|(side, key)| Read { side: *side, key: key.clone() }).collect(),
                 changes: hide(step.changes(), &key.kind, is_tainted),
                 stop: step.outcome.as_ref().err().map(Halt::to_string),
-            }
-        });
-        let steps = deeds.collect();
+            });
+        }
         let halt = object.as_ref().err();
-        let is_a_policys =
+        let is_halted_by_policy =
             record.steps.iter().any(|step| step.mode == Mode::Enforce && step.outcome.as_ref().err() == halt);
         Self {
             object: key.clone(),
@@ -81,7 +81,7 @@ impl Explanation {
             withheld: record.withheld,
             guard: match halt {
                 None => Guard::Passed,
-                Some(Halt::Deny(_)) if !is_a_policys => Guard::Refused,
+                Some(Halt::Deny(_)) if !is_halted_by_policy => Guard::Refused,
                 Some(_) => Guard::NotReached,
             },
             verdict: halt.map_or("synced", verdict),

@@ -87,21 +87,21 @@ struct Change<'a> {
 }
 
 /// What a hook gets beside the tenant's object. Unless it is a draft, the object is the first draft too.
-enum Extra<'a> {
+enum HookInput<'a> {
     Draft(String, &'a Permits),
     Counterpart(String),
     Admission(String),
 }
 
 /// A pass through the chain, whose result is still text.
-struct Ran<'a> {
+struct ChainRun<'a> {
     outcome: Result<(), Halt>,
     record: Record,
     changes: Vec<Change<'a>>,
     probes: Vec<Probe<'a>>,
 }
 
-impl Ran<'_> {
+impl ChainRun<'_> {
     fn result(&self, without: Without, unchanged: impl FnOnce() -> Value) -> Result<Value, Halt> {
         self.outcome.clone()?;
         self.changes.last().map_or_else(|| Ok(unchanged()), |last| parse(last.link, &last.after, without))
@@ -142,21 +142,21 @@ impl Pipeline {
     }
 
     /// The host's copy of a tenant object, and its companions, ready to be written.
-    pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &around.cluster);
+    pub fn to_host(&self, kind: &Kind, object: &Value, surroundings: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &surroundings.cluster);
         let text = to_text(object);
         let permits = match Size::of_stored(&text).excess() {
             Some(why) => Err(Halt::too_large(&why)),
-            None => Permits::of(self, &owner, object, &*around.world),
+            None => Permits::of(self, &owner, object, &*surroundings.world),
         };
         let permits = match permits {
             Ok(permits) => permits,
             Err(halt) => return Translation { object: Err(halt), record: Record::default() },
         };
         let draft = first_draft(object);
-        let ran = self.run(&owner, object, text, Extra::Draft(to_text(&draft), &permits), around);
-        let draft = ran.result(Without::NOTHING, || draft);
-        let Ran { mut record, changes, probes, .. } = ran;
+        let run = self.run(&owner, object, text, HookInput::Draft(to_text(&draft), &permits), surroundings);
+        let draft = run.result(Without::NOTHING, || draft);
+        let ChainRun { mut record, changes, probes, .. } = run;
         let dropped = reserved_keys(object);
         if !dropped.is_empty() {
             record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
@@ -167,7 +167,14 @@ impl Pipeline {
             return Translation { object: draft, record };
         }
         let owned = outbound::owned(self, &owner, &record, &emitted);
-        let outbound = Outbound { pipeline: self, owner: &owner, original: object, around, permits: &permits, owned };
+        let outbound = Outbound {
+            pipeline: self,
+            owner: &owner,
+            original: object,
+            around: surroundings,
+            permits: &permits,
+            owned,
+        };
         let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(&place.kind, draft));
         if let Err(refusal) = checked {
             return Translation { object: Err(refusal), record };
@@ -180,54 +187,67 @@ impl Pipeline {
             record.warnings.extend(outbound.closed_class());
         }
         let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
-        let place = around.world.place_of(&self.names, &owner.key);
+        let place = surroundings.world.place_of(&self.names, &owner.key);
         let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &place));
         Translation { object, record }
     }
 
     /// The tenant's object as it should be, given its copy on the host. Its `spec` is not to be relied on.
-    pub fn to_tenant(&self, kind: &Kind, object: &Outline, mut copy: Outline, around: &Surroundings) -> Translation {
-        let (owner, whole) = (self.owner(kind, object, &around.cluster), LazyCell::new(|| object.whole()));
+    pub fn to_tenant(
+        &self,
+        kind: &Kind,
+        object: &Outline,
+        mut copy: Outline,
+        surroundings: &Surroundings,
+    ) -> Translation {
+        let (owner, whole) = (self.owner(kind, object, &surroundings.cluster), LazyCell::new(|| object.whole()));
         if let Some(status) = copy.get_mut("status") {
             rewrite_messages(status, &|text| in_tenant_names(&self.names, &owner.key, &whole, text));
         }
-        let ran = self.run(&owner, object, object.to_text(), Extra::Counterpart(copy.to_text()), around);
-        Translation { object: ran.result(Without::SPEC, || Value::clone(object)), record: ran.record }
+        let run = self.run(&owner, object, object.to_text(), HookInput::Counterpart(copy.to_text()), surroundings);
+        Translation { object: run.result(Without::SPEC, || Value::clone(object)), record: run.record }
     }
 
     /// The object as the tenant's API server should store it.
-    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, around: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &around.cluster);
-        let ran = self.run(&owner, object, to_text(object), Extra::Admission(to_text(admission)), around);
-        Translation { object: ran.result(Without::NOTHING, || object.clone()), record: ran.record }
+    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, surroundings: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &surroundings.cluster);
+        let run = self.run(&owner, object, to_text(object), HookInput::Admission(to_text(admission)), surroundings);
+        Translation { object: run.result(Without::NOTHING, || object.clone()), record: run.record }
     }
 
     /// What happens to a new object: admission, and then the way to the host.
-    pub fn admit_and_send(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
+    pub fn admit_and_send(&self, kind: &Kind, object: &Value, surroundings: &Surroundings) -> Translation {
         let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
-        let admitted = self.admit(kind, object, &review, around);
+        let admitted = self.admit(kind, object, &review, surroundings);
         let stored = match &admitted.object {
             Ok(changed) => changed,
             Err(Halt::Skip(_) | Halt::Wait(_)) => object,
             Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
         };
-        let mut translation = self.to_host(kind, stored, around);
+        let mut translation = self.to_host(kind, stored, surroundings);
         translation.record.warnings.splice(..0, admitted.record.warnings);
         translation.record.steps.splice(..0, admitted.record.steps);
         translation
     }
 
     /// `text` is that of `original`.
-    fn run(&self, owner: &Owner, original: &Value, text: String, extra: Extra, around: &Surroundings) -> Ran<'_> {
-        let facts = match extra {
-            Extra::Draft(_, permits) => facts::render(self, around, permits),
-            _ => facts::render(self, around, &Permits::listed(&self.settings, owner)),
+    fn run(
+        &self,
+        owner: &Owner,
+        original: &Value,
+        text: String,
+        input: HookInput,
+        surroundings: &Surroundings,
+    ) -> ChainRun<'_> {
+        let facts = match input {
+            HookInput::Draft(_, permits) => facts::render(self, surroundings, permits),
+            _ => facts::render(self, surroundings, &Permits::listed(&self.settings, owner)),
         };
         let text = Arc::<str>::from(text);
-        let (hook, draft, counterpart, admission) = match extra {
-            Extra::Draft(draft, _) => (Hook::ToHost, draft.into(), None, None),
-            Extra::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
-            Extra::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
+        let (hook, draft, counterpart, admission) = match input {
+            HookInput::Draft(draft, _) => (Hook::ToHost, draft.into(), None, None),
+            HookInput::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
+            HookInput::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
         };
         let (kind, labels) = (&owner.key.kind, &original["metadata"]["labels"]);
         let mut links = self.chain.links.iter().filter(|link| {
@@ -236,7 +256,7 @@ impl Pipeline {
         let recorder = Arc::new(Recorder {
             names: self.names.clone(),
             owner: owner.clone(),
-            world: around.world.clone(),
+            world: surroundings.world.clone(),
             record: Mutex::default(),
         });
         let mut call = Call {
@@ -264,7 +284,7 @@ impl Pipeline {
             Ok(())
         });
         let record = Record { steps, chain: self.chain.digest.clone(), ..std::mem::take(&mut *recorder.record.lock()) };
-        Ran { outcome, record, changes, probes }
+        ChainRun { outcome, record, changes, probes }
     }
 }
 

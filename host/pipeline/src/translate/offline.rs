@@ -114,18 +114,18 @@ fn store(kind: &Kind, object: &mut Value) -> Result<()> {
 }
 
 /// The tenant holds the inputs, and a Namespace for each that they use.
-struct Content {
-    tenant: BTreeMap<Key, Stored>,
-    host: BTreeMap<Key, Stored>,
+struct Clusters {
+    tenant: BTreeMap<Key, StoredObject>,
+    host: BTreeMap<Key, StoredObject>,
 }
 
-struct Stored {
+struct StoredObject {
     object: Value,
     /// Made once, however many objects read this one.
     text: OnceLock<Arc<str>>,
 }
 
-impl Stored {
+impl StoredObject {
     fn all(objects: BTreeMap<Key, Value>) -> BTreeMap<Key, Self> {
         objects.into_iter().map(|(key, object)| (key, Self { object, text: OnceLock::new() })).collect()
     }
@@ -135,15 +135,15 @@ impl Stored {
     }
 }
 
-impl Content {
-    fn of(&self, side: Side) -> &BTreeMap<Key, Stored> {
+impl Clusters {
+    fn of(&self, side: Side) -> &BTreeMap<Key, StoredObject> {
         if side == Side::Tenant { &self.tenant } else { &self.host }
     }
 }
 
-impl World for Content {
+impl World for Clusters {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
-        Ok(self.of(side).get(key).map(Stored::text))
+        Ok(self.of(side).get(key).map(StoredObject::text))
     }
 
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady> {
@@ -165,8 +165,8 @@ impl World for Content {
 pub struct Offline<'a> {
     pipeline: &'a Pipeline,
     inputs: &'a [Input],
-    content: Arc<Content>,
-    around: Surroundings,
+    clusters: Arc<Clusters>,
+    surroundings: Surroundings,
 }
 
 impl<'a> Offline<'a> {
@@ -188,10 +188,10 @@ impl<'a> Offline<'a> {
                 fill_placeholders(namespace);
             }
         }
-        let content = Arc::new(Content { tenant: Stored::all(content), host: Stored::all(host) });
+        let clusters = Arc::new(Clusters { tenant: StoredObject::all(content), host: StoredObject::all(host) });
         let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
-        let around = Surroundings {
-            world: content.clone(),
+        let surroundings = Surroundings {
+            world: clusters.clone(),
             cluster: PLACEHOLDER_UID.to_owned(),
             host_version: HOST_VERSION.to_owned(),
             host_ranges: Arc::default(),
@@ -202,23 +202,24 @@ impl<'a> Offline<'a> {
             fenced: false,
             synced: pipeline.kinds().into_iter().collect(),
         };
-        Self { pipeline, inputs, content, around }
+        Self { pipeline, inputs, clusters, surroundings }
     }
 
     /// Admits one object and translates it.
     pub fn translate(&self, kind: &Kind, object: &Value) -> Translation {
-        self.pipeline.admit_and_send(kind, object, &self.around)
+        self.pipeline.admit_and_send(kind, object, &self.surroundings)
     }
 
     /// Brings back what happened to an object's copy.
     pub fn bring_back(&self, kind: &Kind, object: &Value, copy: &Value) -> Translation {
-        self.pipeline.to_tenant(kind, &object.clone().into(), copy.clone().into(), &self.around)
+        self.pipeline.to_tenant(kind, &object.clone().into(), copy.clone().into(), &self.surroundings)
     }
 
     /// Everything that `run` would put on the host for these inputs.
     pub fn report(&self) -> Report {
         let sync = &self.pipeline.settings.sync;
-        let is_synced = |key: &Key, object| self.around.synced.contains(&key.kind) && sync.selects(&key.kind, object);
+        let is_synced =
+            |key: &Key, object| self.surroundings.synced.contains(&key.kind) && sync.selects(&key.kind, object);
         let eager = self.inputs.iter().filter(|input| is_synced(&input.key, &input.object));
         let mut waiting: VecDeque<Key> =
             eager.filter(|input| !sync.is_on_demand(&input.key.kind)).map(|input| input.key.clone()).collect();
@@ -229,7 +230,7 @@ impl<'a> Offline<'a> {
         while let Some(key) = waiting.pop_front() {
             let label = labels.get(&key).map_or_else(|| key.to_string(), ToString::to_string);
             for source in self.add(&key, &label, &mut report) {
-                let Some(Stored { object, .. }) = self.content.tenant.get(&source) else { continue };
+                let Some(StoredObject { object, .. }) = self.clusters.tenant.get(&source) else { continue };
                 if (source.kind == kind::NAMESPACE || is_synced(&source, object)) && seen.insert(source.clone()) {
                     waiting.push_back(source);
                 }
@@ -246,7 +247,7 @@ impl<'a> Offline<'a> {
 
     /// Adds one object's translation to the report, and returns the tenant objects that it names.
     fn add(&self, key: &Key, label: &str, report: &mut Report) -> Vec<Key> {
-        let object = &self.content.tenant[key].object;
+        let object = &self.clusters.tenant[key].object;
         let Translation { object: copy, record } = self.translate(&key.kind, object);
         let remarks = record.warnings.iter().cloned().chain(record.steps.iter().filter_map(Step::shadow_report));
         report.warnings.extend(remarks.map(|remark| format!("{label}: {remark}")));
@@ -255,7 +256,7 @@ impl<'a> Offline<'a> {
             Ok(copy) => {
                 let references = guard::references(key.kind.as_str(), &copy);
                 let required: BTreeSet<_> = references.iter().filter(|it| !it.optional).map(|it| &*it.name).collect();
-                for need in record.needs.iter().filter(|need| !self.content.tenant.contains_key(&need.source)) {
+                for need in record.needs.iter().filter(|need| !self.clusters.tenant.contains_key(&need.source)) {
                     if required.contains(need.host.name.as_str()) {
                         report.warnings.push(format!("{label} names {}, which the input lacks", need.source));
                     }
@@ -275,7 +276,7 @@ impl<'a> Offline<'a> {
         report.objects.extend(record.companions.into_iter().map(|(_, companion)| companion));
         if !record.tokens.is_empty() {
             let data = record.tokens.iter().map(|token| (token.key(), BASE64_STANDARD.encode("placeholder"))).collect();
-            let owner = self.pipeline.owner(&key.kind, object, &self.around.cluster);
+            let owner = self.pipeline.owner(&key.kind, object, &self.surroundings.cluster);
             report.objects.push(tokens::secret(&self.pipeline.names, &owner, data));
         }
         record.needs.into_iter().map(|need| need.source).collect()
@@ -309,7 +310,8 @@ mod tests {
         let namespaces = (0..50_000).map(|index| format!("n{index}"));
         let keys =
             namespaces.clone().flat_map(|name| [&kind::POD, &kind::SERVICE].map(|kind| Key::new(kind, &name, "a")));
-        let content = Content { tenant: Stored::all(keys.map(|key| (key, json!({}))).collect()), host: [].into() };
+        let content =
+            Clusters { tenant: StoredObject::all(keys.map(|key| (key, json!({}))).collect()), host: [].into() };
         let count = |namespace: &str| content.list(Side::Tenant, &kind::POD, namespace).map_or(0, |all| all.len());
         assert!(namespaces.into_iter().all(|namespace| count(&namespace) == 1));
         assert_eq!(count(""), 50_000);

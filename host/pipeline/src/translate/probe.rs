@@ -33,7 +33,7 @@ impl Probe<'_> {
         for group in groups(entries.len()) {
             let mut without = before.clone();
             group.iter().for_each(|&index| entries[index].remove_from(&mut without));
-            let Some(after) = self.ask(&without) else { continue };
+            let Some(after) = self.call_with(&without) else { continue };
             for index in group {
                 is_written[index] |= entries[index].value_in(&after) == entries[index].value_in(draft);
             }
@@ -42,7 +42,7 @@ impl Probe<'_> {
         entries.retain(|_| is_written.next() == Some(false));
     }
 
-    fn ask(&self, draft: &Value) -> Option<Value> {
+    fn call_with(&self, draft: &Value) -> Option<Value> {
         let (settings, services) = (self.link.settings.clone(), Arc::new(self.recorder.blank()));
         match self.link.policy.call(Call { draft: to_text(draft).into(), settings, services, ..self.call.clone() }) {
             Ok(Verdict::Changed(after)) => serde_json::from_str(&after).ok(),

@@ -36,8 +36,11 @@ impl Step {
         // What a shadow asks for goes to a record that is thrown away.
         let recorder = if link.mode == Mode::Shadow { Arc::new(recorder.blank()) } else { recorder.clone() };
         let start = Instant::now();
-        let outcome =
-            ask(link, Call { settings: link.settings.clone(), services: recorder.clone(), ..call.clone() }, &recorder);
+        let outcome = call_policy(
+            link,
+            Call { settings: link.settings.clone(), services: recorder.clone(), ..call.clone() },
+            &recorder,
+        );
         let mut record = recorder.record.lock();
         Self {
             manifest: link.policy.manifest.clone(),
@@ -76,7 +79,7 @@ impl Step {
 
     /// What a policy in shadow mode would have done, if anything. It names fields and no values.
     pub fn shadow_report(&self) -> Option<String> {
-        let deed = match &self.outcome {
+        let action = match &self.outcome {
             _ if self.mode != Mode::Shadow => return None,
             Ok(_) => {
                 let paths: Vec<_> = self.changes().into_iter().map(|change| change.path).collect();
@@ -86,11 +89,11 @@ impl Step {
             }
             Err(halt) => format!("stop it: {halt}"),
         };
-        Some(format!("shadow policy {} would {deed}", self.manifest.name))
+        Some(format!("shadow policy {} would {action}", self.manifest.name))
     }
 }
 
-fn ask(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
+fn call_policy(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
     let (name, verdict) = (link.policy.name(), link.policy.call(call));
     if let Some(why) = recorder.record.lock().not_ready.take() {
         return Err(Halt::Wait(format!("policy {name} waits: {why}")));
@@ -99,7 +102,7 @@ fn ask(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>,
         Verdict::Unchanged => Ok(None),
         // Checked here, so that the next policy is not blamed for it.
         Verdict::Changed(draft) if draft.trim_start().starts_with('{') => {
-            serde_json::from_str::<IgnoredAny>(&draft).map_err(|error| garbage(link, &error))?;
+            serde_json::from_str::<IgnoredAny>(&draft).map_err(|error| invalid_json(link, &error))?;
             Ok(Some(draft.into()))
         }
         Verdict::Changed(_) => Err(Halt::Fault(format!("policy {name} failed: it returned no JSON object"))),
@@ -114,9 +117,9 @@ fn clip(text: &str) -> &str {
 }
 
 pub(super) fn parse(link: &Link, draft: &str, without: Without) -> Result<Value, Halt> {
-    without.parse(draft.as_bytes()).map_err(|error| garbage(link, &error))
+    without.parse(draft.as_bytes()).map_err(|error| invalid_json(link, &error))
 }
 
-fn garbage(link: &Link, error: &serde_json::Error) -> Halt {
+fn invalid_json(link: &Link, error: &serde_json::Error) -> Halt {
     Halt::Fault(format!("policy {} failed: invalid JSON: {error}", link.policy.name()))
 }

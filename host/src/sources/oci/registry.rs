@@ -203,8 +203,8 @@ fn accepted(response: Response<Body>) -> Result<Response<Body>> {
             bail!("the registry answers {status}; use docker login, or point DOCKER_CONFIG at the credentials")
         }
         status => {
-            let said: Value = serde_json::from_slice(&body(response, MAX_DOCUMENT_BYTES)?).unwrap_or_default();
-            bail!("the registry answers {status} {:.200}", said["errors"][0]["message"].text())
+            let answer: Value = serde_json::from_slice(&body(response, MAX_DOCUMENT_BYTES)?).unwrap_or_default();
+            bail!("the registry answers {status} {:.200}", answer["errors"][0]["message"].text())
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::sources;
 
 const HOST_NAMESPACE: &str = "podferry";
 
-pub struct Bench {
+pub struct CaseRunner {
     runtime: Runtime,
     /// For the cases that name none.
     policy: String,
@@ -25,7 +25,7 @@ pub struct Bench {
     last: Option<Pipeline>,
 }
 
-impl Bench {
+impl CaseRunner {
     pub fn new(runtime: Runtime, policy: &str) -> Self {
         Self { runtime, policy: policy.to_owned(), last: None }
     }
