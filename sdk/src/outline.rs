@@ -92,7 +92,9 @@ impl<'a> Cursor<'a> {
     }
 
     fn eat(&mut self, mark: char) -> bool {
-        self.0.trim_start().strip_prefix(mark).map(|rest| self.0 = rest).is_some()
+        let Some(rest) = self.0.trim_start().strip_prefix(mark) else { return false };
+        self.0 = rest;
+        true
     }
 
     fn parse<T: DeserializeOwned>(&mut self) -> T {

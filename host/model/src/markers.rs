@@ -129,8 +129,15 @@ pub struct Applied {
 
 impl Default for Applied {
     fn default() -> Self {
-        let (chain, source) = Default::default();
-        Self { v: 1, sent: Value::Null, needs: vec![], chain, source, tokens: vec![], generations: vec![] }
+        Self {
+            v: 1,
+            sent: Value::Null,
+            needs: vec![],
+            chain: String::new(),
+            source: String::new(),
+            tokens: vec![],
+            generations: vec![],
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Label selectors in the text form that `kubectl --selector` takes.
+//! Label selectors in the text form that `kubectl --selector` takes. kube-core's `Selector` cannot parse it.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -57,14 +57,29 @@ impl TryFrom<String> for Selector {
     type Error = InvalidSelector;
 
     fn try_from(text: String) -> Result<Self, InvalidSelector> {
-        let mut in_set = false;
-        let terms = text.split(|c| {
-            in_set = (in_set || c == '(') && c != ')';
-            c == ',' && !in_set
-        });
         let parse = |term: &str| requirement(term.trim()).ok_or_else(|| InvalidSelector(term.trim().to_owned()));
-        terms.map(parse).collect::<Result<_, _>>().map(Self)
+        terms(&text).into_iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
+}
+
+/// Splits at the commas that are outside brackets.
+fn terms(text: &str) -> Vec<&str> {
+    let mut terms = Vec::new();
+    let mut start = 0;
+    let mut in_set = false;
+    for (index, character) in text.char_indices() {
+        match character {
+            '(' => in_set = true,
+            ')' => in_set = false,
+            ',' if !in_set => {
+                terms.push(&text[start..index]);
+                start = index + 1;
+            }
+            _ => {}
+        }
+    }
+    terms.push(&text[start..]);
+    terms
 }
 
 fn requirement(term: &str) -> Option<Requirement> {

@@ -105,7 +105,12 @@ fn merge_label_keys(request: &Request<Settings>, term: &mut Value) {
         let requirements = keys.iter().filter_map(Value::as_str).filter_map(|key| {
             Some(json!({"key": key, "operator": operator, "values": [request.metadata()["labels"].get(key)?]}))
         });
-        selector.append("matchExpressions", requirements.filter(|requirement| merged.insert(requirement.to_string())));
+        for requirement in requirements {
+            let is_new = merged.insert(requirement.to_string());
+            if is_new {
+                selector.append("matchExpressions", [requirement]);
+            }
+        }
     }
 }
 

@@ -24,8 +24,13 @@ pub fn merge(pod: &mut Value, copy: &Value) {
     let (tenants, hosts) = (by_type(pod), by_type(copy));
     let mut seen = BTreeSet::new();
     let types = pod.items(CONDITIONS).iter().chain(copy.items(CONDITIONS)).filter_map(|it| it.text("type"));
-    let merged: Vec<_> =
-        types.filter(|name| seen.insert(*name)).filter_map(|name| choose(name, pod, &tenants, &hosts)).collect();
+    let mut merged = Vec::new();
+    for name in types {
+        let is_new = seen.insert(name);
+        if is_new {
+            merged.extend(choose(name, pod, &tenants, &hosts));
+        }
+    }
     pod.remove(CONDITIONS);
     pod.append(CONDITIONS, merged);
 }

@@ -38,8 +38,8 @@ impl Probe<'_> {
                 is_written[index] |= entries[index].value_in(&after) == entries[index].value_in(draft);
             }
         }
-        let mut is_written = is_written.into_iter();
-        entries.retain(|_| is_written.next() == Some(false));
+        let marked = std::mem::take(entries).into_iter().zip(is_written);
+        entries.extend(marked.filter(|(_, is_written)| !is_written).map(|(entry, _)| entry));
     }
 
     fn call_with(&self, draft: &Value) -> Option<Value> {
