@@ -11,7 +11,8 @@ pub fn is_everything(block: &Value) -> bool {
 
 /// The addresses that two blocks have in common, if any. What cannot be parsed has none.
 pub fn intersect(one: &Value, other: &Value) -> Option<Value> {
-    let (first, second) = (parse(one.text("cidr")?)?, parse(other.text("cidr")?)?);
+    let first = parse(one.text("cidr")?)?;
+    let second = parse(other.text("cidr")?)?;
     // Two ranges either nest or share nothing.
     let range = if second.contains(&first) { first } else { first.contains(&second).then_some(second)? };
 

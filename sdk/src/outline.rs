@@ -44,7 +44,8 @@ impl<'a> Ignored<'a> {
 
 /// These fields of an object. It reads no further than the last of them.
 pub(crate) fn pick(object: &str, keys: &[&str]) -> Value {
-    let (mut cursor, mut picked) = (Cursor(object), Map::new());
+    let mut cursor = Cursor(object);
+    let mut picked = Map::new();
     while picked.len() < keys.len()
         && let Some(key) = cursor.key()
     {
@@ -62,7 +63,8 @@ struct Cursor<'a>(&'a str);
 
 impl<'a> Cursor<'a> {
     fn split(&mut self, paths: &[&str]) -> (Value, Ignored<'a>) {
-        let (mut fields, mut ignored) = (Map::new(), Ignored::default());
+        let mut fields = Map::new();
+        let mut ignored = Ignored::default();
         if paths.is_empty() || !self.0.trim_start().starts_with('{') {
             return (self.parse(), ignored);
         }
@@ -113,7 +115,8 @@ impl<'a> Cursor<'a> {
 
 /// Up to the comma or bracket that ends the value at the start of `text`.
 fn value_length(text: &[u8]) -> usize {
-    let (mut place, mut depth) = (0, 0_usize);
+    let mut place = 0;
+    let mut depth = 0_usize;
     while let Some(byte) = text.get(place) {
         match byte {
             b'"' => place += string_length(&text[place..]) - 1,

@@ -138,7 +138,8 @@ fn overhead(pod: &Value, resource: &str) -> Quantity {
 /// Init containers run one at a time, each beside the sidecars that started before it.
 fn peak(pod: &Value, amount: impl Fn(&Value) -> Option<Quantity>) -> Option<Quantity> {
     containers(pod).find_map(&amount)?;
-    let (mut sidecars, mut peak) = (Quantity::default(), Quantity::default());
+    let mut sidecars = Quantity::default();
+    let mut peak = Quantity::default();
     for container in pod.items("spec.initContainers") {
         let running = sidecars + amount(container).unwrap_or_default();
         peak = peak.max(running);

@@ -112,7 +112,8 @@ pub fn annotation_reader(kind: &str, key: &str) -> Option<&'static str> {
 }
 
 pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
-    let (annotations, original) = (object.get("metadata.annotations"), rules.scope.original);
+    let annotations = object.get("metadata.annotations");
+    let original = rules.scope.original;
     for key in rules.scope.withheld {
         if barriers::is_barrier(kind, object, key, original.annotation(key).unwrap_or_default()) {
             let problem = "does not cross to the host, where the object would be exposed without it";

@@ -29,7 +29,8 @@ const DIRECTIVES: &str = "deny ,allow ,auth_,satisfy ,internal ,ssl_verify_clien
 
 /// Whether an annotation asks for authentication, limits the sources of traffic, or keeps an address private.
 pub(super) fn is_barrier(kind: &str, object: &Field, key: &str, value: &str) -> bool {
-    let (key, value) = (key.to_ascii_lowercase(), value.trim().to_ascii_lowercase());
+    let key = key.to_ascii_lowercase();
+    let value = value.trim().to_ascii_lowercase();
     let reader = annotation_reader(kind, &key);
     let is_published = match kind {
         SERVICE => reader == Some(INGRESS_CONTROLLER) || object.get("spec.type").text() == Some("LoadBalancer"),

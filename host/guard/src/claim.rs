@@ -6,7 +6,8 @@ use super::{
 
 pub(super) fn check(rules: &Rules, claim: &Field) {
     let spec = claim.get("spec");
-    let (volume, selector) = (spec.get("volumeName"), spec.get("selector"));
+    let volume = spec.get("volumeName");
+    let selector = spec.get("selector");
     let is_on_own_volume = volume.text().is_some_and(|name| (rules.scope.owns)(VOLUME, name));
     if volume.text().is_some() && !is_on_own_volume {
         volume.refuse("would bind a volume of the host's", Remedy::None);

@@ -41,7 +41,8 @@ pub fn keeps_to_hosts_of(kind: &str, draft: &Value, copy: &Value) -> bool {
 }
 
 pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
-    let (spec, domains) = (object.get("spec"), &rules.scope.settings.ingress_domains);
+    let spec = object.get("spec");
+    let domains = &rules.scope.settings.ingress_domains;
     if is_certificate(kind) && !rules.allow.ca_certificates {
         signs_nothing(&spec);
     }
@@ -94,7 +95,8 @@ fn signs_nothing(spec: &Field) {
 
 /// `example.com` covers itself and all below it, `*.example.com` only what is below.
 fn is_in_domain(host: &str, domain: &str) -> bool {
-    let (host, domain) = (host.to_ascii_lowercase(), domain.to_ascii_lowercase());
+    let host = host.to_ascii_lowercase();
+    let domain = domain.to_ascii_lowercase();
     let parent = domain.strip_prefix("*.").unwrap_or(&domain);
     host == domain || host.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'))
 }

@@ -145,7 +145,8 @@ impl Rules<'_> {
         let mut wider = self.allow.clone();
         wider.widen(entry.allow);
         let uncovered = Rules { allow: &wider, ..*self }.inspect(kind, draft);
-        let (before, after) = (self.inspect(kind, entry.before), self.inspect(kind, entry.after));
+        let before = self.inspect(kind, entry.before);
+        let after = self.inspect(kind, entry.after);
         if Report::is_cut(&before) || Report::is_cut(violations) {
             return;
         }

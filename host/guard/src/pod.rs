@@ -23,7 +23,8 @@ pub(super) fn containers<'a>(spec: &Field<'a>) -> Vec<Field<'a>> {
 
 fn identity(rules: &Rules, spec: &Field) {
     // The API server falls back on the deprecated field, and then on `default`.
-    let (current, deprecated) = (spec.get("serviceAccountName"), spec.get("serviceAccount"));
+    let current = spec.get("serviceAccountName");
+    let deprecated = spec.get("serviceAccount");
     let account = if deprecated.text().is_some() && current.text().is_none() { deprecated } else { current };
     let name = account.text().unwrap_or("default");
     let configured = Some(rules.scope.service_account).filter(|name| !name.is_empty()).unwrap_or("default");

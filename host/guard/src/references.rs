@@ -143,7 +143,8 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
 /// A namespace that no policy has translated names one of the host's.
 fn namespaces_beside(rules: &Rules, path: &str, object: &Field) {
     let Some(holder) = path.strip_suffix(".name") else { return };
-    let (pattern, unused) = (format!("{holder}.namespace"), Report::default());
+    let pattern = format!("{holder}.namespace");
+    let unused = Report::default();
     let tenants: BTreeSet<_> =
         Field::root(rules.scope.original, &unused).select(&pattern).iter().filter_map(Field::text).collect();
     for field in object.select(&pattern) {
@@ -164,7 +165,8 @@ pub(super) fn owned_or_allowed_name(rules: &Rules, kind: &str, name: &str, field
     if (rules.scope.owns)(kind, name) {
         return;
     }
-    let (allow, noun) = (rules.allow, kind.rsplit('/').next().unwrap_or(kind));
+    let allow = rules.allow;
+    let noun = kind.rsplit('/').next().unwrap_or(kind);
     let (is_allowed, key) = match kind {
         CONFIG_MAP => (listed(&allow.config_maps, name), "configMaps"),
         SECRET => (listed(&allow.secrets, name), "secrets"),
@@ -187,7 +189,8 @@ pub(super) fn allowed(field: &Field, list: &[String], key: &'static str) {
 
 /// The StorageClass of a claim, the IngressClass of an Ingress or the RuntimeClass of a pod, if it names one.
 pub fn class_of<'a>(kind: &str, object: &'a Value) -> Option<&'a str> {
-    let (annotations, spec) = (&object["metadata"]["annotations"], &object["spec"]);
+    let annotations = &object["metadata"]["annotations"];
+    let spec = &object["spec"];
     match kind {
         CLAIM => annotations[STORAGE_CLASS].as_str().or(spec["storageClassName"].as_str()),
         INGRESS => [&spec["ingressClassName"], &annotations[INGRESS_CLASS]]

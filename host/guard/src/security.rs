@@ -99,7 +99,8 @@ impl Subject<'_> {
 
     fn container(&self, container: &Field) {
         let context = container.get("securityContext");
-        let (privileged, proc) = (context.get("privileged"), context.get("procMount"));
+        let privileged = context.get("privileged");
+        let proc = context.get("procMount");
         self.only_at(Privileged, &privileged, privileged.flag() == Some(true), "is privileged");
         self.only_at(Privileged, &proc, proc.text().is_some_and(|mount| mount != "Default"), "unmasks /proc");
         for capability in context.select("capabilities.add[]") {
@@ -137,7 +138,8 @@ impl Subject<'_> {
             let is_custom = field.text().is_some_and(|value| !permitted.contains(&value));
             self.only_at(Privileged, &field, is_custom, "chooses its own SELinux label");
         }
-        let (user, non_root) = (context.get("runAsUser"), context.get("runAsNonRoot"));
+        let user = context.get("runAsUser");
+        let non_root = context.get("runAsNonRoot");
         self.only_at(Baseline, &user, user.number() == Some(0), "runs as root");
         self.only_at(Baseline, &non_root, non_root.flag() == Some(false), "may run as root");
     }
@@ -149,7 +151,8 @@ impl Subject<'_> {
         if spec.get("os.name").text() == Some("windows") {
             return;
         }
-        let (escalation, dropped) = (context.get("allowPrivilegeEscalation"), context.get("capabilities.drop"));
+        let escalation = context.get("allowPrivilegeEscalation");
+        let dropped = context.get("capabilities.drop");
         self.only_at(Baseline, &escalation, escalation.flag() != Some(false), "must set this to false");
         self.only_at(Baseline, &dropped, !dropped.texts().contains(&"ALL"), "must drop ALL");
         self.only_at(Baseline, &context.get("seccompProfile"), is_unset("seccompProfile"), "must have a profile");

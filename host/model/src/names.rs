@@ -119,7 +119,8 @@ mod tests {
 
     #[test]
     fn names_are_the_same_in_every_release() {
-        let (blue, pod) = (names("blue", "host"), Key::new(&POD, "shop", "web"));
+        let blue = names("blue", "host");
+        let pod = Key::new(&POD, "shop", "web");
         assert_eq!(blue.copy(&pod).name, "web-shop-facb656d002899ea");
         assert_eq!(blue.copy(&Key::global(&PRIORITY_CLASS, "high")).name, "high-blue-df7649c668c48a6d");
         assert_eq!(blue.companion(&pod, "1234", &SECRET, "tokens").name, "web-tokens-b6c7bb7d9df9b9d9");
@@ -156,7 +157,8 @@ mod tests {
         };
         let mut sources = std::collections::HashMap::new();
         for _ in 0..50_000 {
-            let (tenant, key) = (word(63), Key::new(&POD, &word(63), &word(253)));
+            let tenant = word(63);
+            let key = Key::new(&POD, &word(63), &word(253));
             let name = names(&tenant, "host").copy(&key).name;
             assert!(is_service_name(&name), "{name}");
             assert_eq!(name, names(&tenant, "elsewhere").copy(&Key { kind: SECRET.clone(), ..key.clone() }).name);

@@ -137,7 +137,8 @@ mod tests {
 
     #[test]
     fn the_tenants_additions_changes_and_removals_go_down_and_the_hosts_additions_stay() {
-        let (before, now) = (json!({"labels": {"a": "1", "b": "1"}}), json!({"labels": {"a": "2", "c": "1"}}));
+        let before = json!({"labels": {"a": "1", "b": "1"}});
+        let now = json!({"labels": {"a": "2", "c": "1"}});
         let host = json!({"labels": {"a": "1", "b": "1", "host": "1"}});
         assert_eq!(patch(before, now, host, Drift::Undo), Some(json!({"labels": {"a": "2", "b": null, "c": "1"}})));
     }
@@ -216,13 +217,15 @@ mod tests {
 
     #[test]
     fn a_field_removed_inside_a_list_goes_down() {
-        let (before, now) = (json!({"ports": [{"port": 80, "name": "web"}]}), json!({"ports": [{"port": 80}]}));
+        let before = json!({"ports": [{"port": 80, "name": "web"}]});
+        let now = json!({"ports": [{"port": 80}]});
         assert_eq!(patch(before.clone(), now.clone(), before, Drift::Keep), Some(now));
     }
 
     #[test]
     fn a_change_on_the_host_is_undone_only_where_that_is_asked_for() {
-        let (desired, host) = (json!({"a": "1"}), json!({"a": "edited"}));
+        let desired = json!({"a": "1"});
+        let host = json!({"a": "edited"});
         assert_eq!(patch(desired.clone(), desired.clone(), host.clone(), Drift::Keep), None);
         assert_eq!(patch(desired.clone(), desired.clone(), host, Drift::Undo), Some(desired));
     }

@@ -71,7 +71,8 @@ impl<'de> Visitor<'de> for FieldsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut fields, mut spec) = (Map::new(), None);
+        let mut fields = Map::new();
+        let mut spec = None;
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "spec" => spec = Some(map.next_value::<&RawValue>()?.get()),

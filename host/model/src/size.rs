@@ -26,8 +26,9 @@ pub struct Size {
 
 impl Size {
     pub fn of(text: &str) -> Self {
-        let (mut size, mut lexer, mut depth) =
-            (Self { bytes: text.len(), ..Self::default() }, Lexer::default(), 0_usize);
+        let mut size = Self { bytes: text.len(), ..Self::default() };
+        let mut lexer = Lexer::default();
+        let mut depth = 0_usize;
         while let Some(mark) = lexer.next(text.as_bytes()) {
             match mark {
                 b'}' | b']' => depth = depth.saturating_sub(1),

@@ -15,7 +15,8 @@ pub fn store(file: &Path, content: &[u8]) -> io::Result<()> {
 /// Whether a file is as it was stored. It is read piece by piece, so none of it stays in memory.
 pub fn is_intact(file: &Path) -> bool {
     let compare = || {
-        let (stored, mut hasher) = (fs::read(checksum_file(file))?, Sha256::new());
+        let stored = fs::read(checksum_file(file))?;
+        let mut hasher = Sha256::new();
         io::copy(&mut File::open(file)?, &mut hasher)?;
         io::Result::Ok(stored == hex::encode(hasher.finalize()).as_bytes())
     };

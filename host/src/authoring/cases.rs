@@ -131,7 +131,8 @@ impl CaseFile {
             return Ok(());
         }
         let rewrite = || {
-            let (mut text, mut budget) = (String::new(), AliasBudget::default());
+            let mut text = String::new();
+            let mut budget = AliasBudget::default();
             for document in documents(&self.text) {
                 let name = parse(&document, &mut budget)?.pop().map(|case| case.name);
                 text += &match outcomes.iter().find(|(case, _)| Some(&case.name) == name.as_ref()) {

@@ -60,7 +60,8 @@ pub fn scaffold(folder: &Path) -> Result<()> {
 
 /// Our workspace, with the SDK as its one member and without what only the host needs.
 fn sdk_workspace(ours: &str) -> String {
-    let (mut text, mut section) = (String::new(), "");
+    let mut text = String::new();
+    let mut section = "";
     for line in ours.lines().take_while(|line| !line.starts_with("[profile")) {
         if line.starts_with('[') {
             section = line;

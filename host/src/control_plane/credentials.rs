@@ -85,7 +85,9 @@ pub fn issue(keys: &Keys, addresses: &ServerAddresses, now: SystemTime) -> Resul
     ];
 
     let Identity { certificate, key } = &admin;
-    let (authority, certificate, key) = (encode(&cluster.identity.certificate), encode(certificate), encode(key));
+    let authority = encode(&cluster.identity.certificate);
+    let certificate = encode(certificate);
+    let key = encode(key);
     let for_server = |server: &String| {
         let user = json!({"client-certificate-data": certificate, "client-key-data": key});
         kubeconfig(&addresses.cluster, json!({"server": server, "certificate-authority-data": authority}), user)

@@ -109,7 +109,8 @@ mod tests {
 
     #[test]
     fn the_first_source_wins_and_the_second_mends_it() {
-        let (keys, others) = (fresh(), fresh());
+        let keys = fresh();
+        let others = fresh();
         assert_eq!(choose(&[&keys, &others], true, SystemTime::now()).unwrap(), keys);
         for left in damaged(&keys) {
             assert_eq!(choose(&[&left, &keys], true, SystemTime::now()).unwrap(), keys);

@@ -108,7 +108,8 @@ impl Keeper {
     async fn renew(&mut self) -> Result<()> {
         let service = self.host.get(&self.chart_object(&kind::SERVICE, "api")).await?.unwrap_or_default();
         let keys = Keys::read(&self.keys)?;
-        let (addresses, now) = (ServerAddresses::new(&self.options, &keys, &service), SystemTime::now());
+        let addresses = ServerAddresses::new(&self.options, &keys, &service);
+        let now = SystemTime::now();
         if !self.issued.as_ref().is_some_and(|(had, at)| *had == addresses && now < *at + pki::RENEW_AFTER) {
             let credentials = credentials::issue(&keys, &addresses, now)?;
             for (name, content) in credentials.files {

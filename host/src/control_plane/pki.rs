@@ -35,7 +35,8 @@ pub struct Authority {
 
 impl Authority {
     pub fn generate(name: &'static str, now: SystemTime) -> Result<Self> {
-        let (key, params) = (KeyPair::generate()?, Self::params(name, now));
+        let key = KeyPair::generate()?;
+        let params = Self::params(name, now);
         Ok(Self { name, identity: Identity { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() } })
     }
 

@@ -33,7 +33,8 @@ impl Store {
     /// The keys, once both places hold them. `service_range` overrides detection.
     pub async fn settle(&self, host: &Cluster, step: Step, service_range: Option<&str>) -> Result<Entries> {
         let secret = self.read_secret(host).await?;
-        let (in_secret, on_volume) = (text_data(&secret), self.read_copy()?);
+        let in_secret = text_data(&secret);
+        let on_volume = self.read_copy()?;
         let sources = match step {
             Step::Prepare => [&in_secret, &on_volume],
             // The API server runs with the copy. What an admin has since put in the Secret waits for the next start.
@@ -81,7 +82,8 @@ impl Store {
     }
 
     async fn write_secret(&self, host: &Cluster, secret: &Value, entries: &Entries, is_replacing: bool) -> Result<()> {
-        let (held, copied) = (text_data(secret), self.volume.is_some().then_some("true"));
+        let held = text_data(secret);
+        let copied = self.volume.is_some().then_some("true");
         if entries.iter().all(|(name, text)| held.get(name) == Some(text)) && secret.annotation(COPIED) == copied {
             return Ok(());
         }

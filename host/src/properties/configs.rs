@@ -36,7 +36,8 @@ fn a_config_of_any_shape_means_the_same_in_yaml_and_in_json() {
         let mut config = good.clone();
         random.distort(&mut config);
         if config.is_object() {
-            let (json, yaml) = (config.to_string(), serde_saphyr::to_string(&config).unwrap());
+            let json = config.to_string();
+            let yaml = serde_saphyr::to_string(&config).unwrap();
             assert_eq!(meaning(yaml.as_bytes()), meaning(json.as_bytes()), "{config}");
             drop(parse_replacement(json.as_bytes(), &good));
         }

@@ -44,7 +44,8 @@ fn quantities_and_their_sums_read_back_as_they_were_written() {
     let quantity = |random: &mut Random| {
         let digits = |random: &mut Random| (random.rng.u128(..) >> random.rng.u8(..128)).to_string();
         let fraction = if random.rng.bool() { format!(".{}", digits(random)) } else { String::new() };
-        let (noise, exponent) = (random.text(), format!("e{}", random.rng.i32(..) >> random.rng.u8(..32)));
+        let noise = random.text();
+        let exponent = format!("e{}", random.rng.i32(..) >> random.rng.u8(..32));
         let suffix = random.pick(&["", "n", "n", "m", "k", "E", "Ki", "Ei", &exponent, &noise]);
         Quantity::from_json(&json!([random.pick(&["", "-", "+"]), &digits(random), &fraction, suffix].concat()))
     };

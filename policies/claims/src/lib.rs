@@ -198,7 +198,8 @@ mod tests {
     fn the_access_modes_that_the_tenants_controller_wrote_stay() {
         let with =
             |modes| claim(json!({"spec": {"volumeName": "v"}, "status": {"phase": "Bound", "accessModes": modes}}));
-        let (own, copy) = (with(json!(["ReadWriteOnce"])), with(json!(["ReadWriteOnce", "ReadWriteMany"])));
+        let own = with(json!(["ReadWriteOnce"]));
+        let copy = with(json!(["ReadWriteOnce", "ReadWriteMany"]));
         assert!(!FakeHost::new().to_tenant::<Claims>(own, copy).changed);
     }
 }

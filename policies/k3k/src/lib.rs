@@ -67,7 +67,8 @@ impl Policy for K3k {
 }
 
 fn translate_pod(request: &Request<Settings>, pod: &mut Value) {
-    let (settings, original) = (request.settings(), request.original());
+    let settings = request.settings();
+    let original = request.original();
     if let Some(node) = original.text("spec.nodeName") {
         prefer_node(pod, original, node);
     }
@@ -146,7 +147,8 @@ mod tests {
     /// `enforced` is what the default bundle has put beside its pin.
     fn placed(own_terms: Value, enforced: &[Value]) -> Value {
         let pin = json!({"key": "metadata.name", "operator": "In", "values": ["n1"]});
-        let (mut original, mut draft) = (pod(json!({"nodeName": "n1"})), pod(json!({})));
+        let mut original = pod(json!({"nodeName": "n1"}));
+        let mut draft = pod(json!({}));
         original.insert(REQUIRED, "nodeSelectorTerms", own_terms);
         draft.insert(REQUIRED, "nodeSelectorTerms", [json!({"matchFields": [pin], "matchExpressions": enforced})]);
         FakeHost::new().draft(draft).to_host::<K3k>(original).passed()

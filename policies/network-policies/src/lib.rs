@@ -77,7 +77,8 @@ fn within_fence(facts: &Facts, peers: &[Value]) -> Vec<Value> {
         return [own_pods].into_iter().chain(allowed.iter().map(|cidr| json!({"ipBlock": {"cidr": cidr}}))).collect();
     }
 
-    let (mut granted, mut has_own_pods) = (Vec::new(), false);
+    let mut granted = Vec::new();
+    let mut has_own_pods = false;
     for peer in peers {
         if let Some(block) = peer.get("ipBlock").filter(|block| !block.is_null()) {
             if ip_block::is_everything(block) && !has_own_pods {

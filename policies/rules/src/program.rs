@@ -113,7 +113,8 @@ fn functions() -> [native::Filter<RunPtr<Jq>>; 6] {
             bome(Ok(input))
         }),
         ("host_name", v(1), |(mut context, name)| {
-            let (kind, request) = (text(&context.pop_var()), context.data().request);
+            let kind = text(&context.pop_var());
+            let request = context.data().request;
             bome(Ok(match from_jq(&name).as_str() {
                 Some(name) if !name.is_empty() => request.host_name(request.sibling(&kind, name)).into(),
                 _ => name,
@@ -130,7 +131,8 @@ fn functions() -> [native::Filter<RunPtr<Jq>>; 6] {
 }
 
 fn stop<'a>((mut context, _): Cv<'a, Jq>, verdict: fn(String) -> Stop) -> ValXs<'a, Val> {
-    let (why, scope) = (text(&context.pop_var()), context.data());
+    let why = text(&context.pop_var());
+    let scope = context.data();
     scope.stop.get_or_init(|| verdict(format!("rule {}: {why}", scope.rule.name)));
     bome(Err(Error::str(why)))
 }

@@ -11,7 +11,8 @@ const TOLERATIONS: &str = "spec.tolerations";
 /// are dropped here and not left for the guard to refuse.
 pub fn translate(request: &Request<Settings>, pod: &mut Value) {
     let facts = request.facts();
-    let (mut dropped, mut narrowed) = (Vec::new(), Vec::new());
+    let mut dropped = Vec::new();
+    let mut narrowed = Vec::new();
     pod.retain(TOLERATIONS, |toleration| {
         // One that an earlier policy added may be covered by that policy's own exception.
         let is_dropped = is_closed(facts, toleration) && request.original().items(TOLERATIONS).contains(toleration);

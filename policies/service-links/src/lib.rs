@@ -52,7 +52,8 @@ fn use_links(request: &Request, draft: &mut Value) {
 
 fn emit_links(request: &Request) {
     let namespace = request.name();
-    let (mut links, mut bytes) = (Vec::new(), 0);
+    let mut links = Vec::new();
+    let mut bytes = 0;
     for service in request.list_as::<Service>(Side::Tenant, kind::SERVICE, Some(namespace)).flatten() {
         let name = &service.metadata.name;
         // Every pod gets the API server's variables, with links or without, so they are not this policy's to give.

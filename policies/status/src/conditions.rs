@@ -21,7 +21,8 @@ const KUBELETS: [&str; 7] = [
 
 /// Conditions keep their place and new ones go last, so that merging the same status again changes nothing.
 pub fn merge(pod: &mut Value, copy: &Value) {
-    let (tenants, hosts) = (by_type(pod), by_type(copy));
+    let tenants = by_type(pod);
+    let hosts = by_type(copy);
     let mut seen = BTreeSet::new();
     let types = pod.items(CONDITIONS).iter().chain(copy.items(CONDITIONS)).filter_map(|it| it.text("type"));
     let mut merged = Vec::new();
@@ -36,7 +37,8 @@ pub fn merge(pod: &mut Value, copy: &Value) {
 }
 
 fn choose(name: &str, pod: &Value, tenants: &ByType, hosts: &ByType) -> Option<Value> {
-    let (tenant, host) = (tenants.get(name).copied(), hosts.get(name).copied());
+    let tenant = tenants.get(name).copied();
+    let host = hosts.get(name).copied();
     match name {
         "Ready" if is_true(host) => {
             closed_gate(pod, tenants).map(|gate| not_ready(tenants, hosts, gate)).or_else(|| host.cloned())

@@ -116,7 +116,8 @@ mod tests {
         let own = json!({"name": "own", "volumeMounts": [{"name": "data"}]});
         let mounted = json!({"name": "own", "volumeMounts": [{"name": "data"}, {"name": "injected"}]});
         for (containers, statuses) in CONTAINER_LISTS {
-            let (mut tenant, mut copy) = (json!({}), json!({}));
+            let mut tenant = json!({});
+            let mut copy = json!({});
             tenant.set(containers, json!([own]));
             copy.set(statuses, json!([{"name": "injected"}, mounted]));
             let pod = json!({"status": merged(tenant["spec"].clone(), json!({}), copy["status"].clone())});

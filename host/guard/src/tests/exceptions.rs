@@ -9,7 +9,9 @@ fn remaining(allow: &str, before: &str, after: &str, last: &str) -> Vec<String> 
 
 #[test]
 fn a_policys_allow_covers_what_it_wrote_and_not_what_the_tenant_did() {
-    let (allow, nvidia, kata) = ("runtimeClasses: [nvidia]", "runtimeClassName: nvidia", "runtimeClassName: kata");
+    let allow = "runtimeClasses: [nvidia]";
+    let nvidia = "runtimeClassName: nvidia";
+    let kata = "runtimeClassName: kata";
     for (before, after, last, refusals) in [
         ("", nvidia, nvidia, 0),
         (kata, nvidia, nvidia, 0),
@@ -23,13 +25,15 @@ fn a_policys_allow_covers_what_it_wrote_and_not_what_the_tenant_did() {
 
 #[test]
 fn an_excuse_follows_a_value_that_moves_in_its_list() {
-    let (written, moved) = ("imagePullSecrets: [{name: hub}]", "imagePullSecrets: [{name: own}, {name: hub}]");
+    let written = "imagePullSecrets: [{name: hub}]";
+    let moved = "imagePullSecrets: [{name: own}, {name: hub}]";
     assert_eq!(remaining("secrets: [hub]", "", written, moved), [""; 0]);
 }
 
 #[test]
 fn the_tenant_cannot_ride_on_a_policys_excuse() {
-    let (once, twice) = ("imagePullSecrets: [{name: hub}]", "imagePullSecrets: [{name: hub}, {name: hub}]");
+    let once = "imagePullSecrets: [{name: hub}]";
+    let twice = "imagePullSecrets: [{name: hub}, {name: hub}]";
     assert_eq!(remaining("secrets: [hub]", once, twice, twice).len(), 1);
     assert_eq!(remaining("secrets: [hub]", once, twice, once).len(), 1);
 

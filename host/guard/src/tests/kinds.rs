@@ -96,7 +96,8 @@ fn an_annotation_that_no_policy_has_renamed_names_nothing_of_the_hosts() {
 
 #[test]
 fn routes_and_certificates_keep_to_the_tenants_domains_and_sign_nothing() {
-    let (route, certificate) = ("gateway.networking.k8s.io/v1/HTTPRoute", "cert-manager.io/v1/Certificate");
+    let route = "gateway.networking.k8s.io/v1/HTTPRoute";
+    let certificate = "cert-manager.io/v1/Certificate";
     let fixture = Fixture::with("ingressDomains: [blue.test]");
     fixture.objects(route, &[("spec: {hostnames: [a.blue.test, red.test]}", "[1]"), ("spec: {}", "hostnames")]);
     fixture.objects(

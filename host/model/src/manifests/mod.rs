@@ -40,7 +40,8 @@ pub enum Error {
 
 /// Reads files, directories (not their subdirectories) and `-` for standard input, in order. Lists are flattened.
 pub fn read(sources: &[PathBuf]) -> Result<Vec<Document>, Error> {
-    let (mut documents, budget) = (Vec::new(), &mut AliasBudget::default());
+    let mut documents = Vec::new();
+    let budget = &mut AliasBudget::default();
     for source in sources {
         if source.as_os_str() == "-" {
             let mut bytes = Vec::new();

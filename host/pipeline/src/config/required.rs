@@ -42,8 +42,10 @@ mod tests {
 
     #[test]
     fn no_list_of_a_tenants_drops_weakens_or_follows_a_required_policy() {
-        let (bundle, deny) = (json!({"use": "builtin:defaults"}), json!({"use": "deny.wasm", "required": true}));
-        let (shared, own) = (json!([bundle, deny, {"use": "optional.wasm"}]), json!({"use": "own.wasm"}));
+        let bundle = json!({"use": "builtin:defaults"});
+        let deny = json!({"use": "deny.wasm", "required": true});
+        let shared = json!([bundle, deny, {"use": "optional.wasm"}]);
+        let own = json!({"use": "own.wasm"});
         let shadow = json!({"use": "deny.wasm", "mode": "shadow"});
         for (list, chain) in [
             (json!([]), json!([deny])),
@@ -57,7 +59,8 @@ mod tests {
 
     #[test]
     fn a_required_bundle_runs_once_and_whole() {
-        let (bundle, own) = (json!({"use": "builtin:defaults", "required": true}), json!({"use": "own.wasm"}));
+        let bundle = json!({"use": "builtin:defaults", "required": true});
+        let own = json!({"use": "own.wasm"});
         let chain = |list| keep(&json!([bundle]), &list);
         assert_eq!(chain(json!([own])).unwrap(), json!([bundle, own]));
         assert_eq!(chain(json!([own, {"use": "builtin:defaults"}])).unwrap(), json!([own, bundle]));

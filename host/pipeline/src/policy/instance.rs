@@ -32,7 +32,8 @@ impl Policy {
             let interface = component.get_export_index(None, format!("podferry:policy/{name}@1.0.0"))?;
             component.get_export_index(Some(&interface), name)
         };
-        let (shape, engine) = (component.component_type(), component.engine());
+        let shape = component.component_type();
+        let engine = component.engine();
         let imports: Vec<String> = shape.imports(engine).map(|(name, _)| name.to_owned()).collect();
         let exports: Vec<String> = shape.exports(engine).map(|(name, _)| name.to_owned()).collect();
         check_interfaces(&imports, &exports)?;

@@ -77,7 +77,8 @@ fn as_sent(on_host: &Value, desired: &Value, sent: &Value) -> Value {
             kept.map(|(key, value)| (key.clone(), as_sent(value, &desired[key], &sent[key]))).collect()
         }
         Value::Array(items) => {
-            let (is_named, named) = (item_names(on_host).is_some(), items_by_name(desired));
+            let is_named = item_names(on_host).is_some();
+            let named = items_by_name(desired);
             let pruned = items.iter().enumerate().map(|(index, item)| {
                 let twin = if is_named { named.get(item["name"].text()).copied() } else { desired.get(index) };
                 twin.map_or_else(|| item.clone(), |twin| as_sent(item, twin, &Value::Null))

@@ -63,8 +63,10 @@ type Pair<'a> = (String, Option<&'a Value>, Option<&'a Value>);
 
 /// None if names do not tell the items apart, or if their order has changed, which matters in `env`.
 fn by_name<'a>(old: &'a Value, new: &'a Value) -> Option<Vec<Pair<'a>>> {
-    let (before, after) = (item_names(old)?, item_names(new)?);
-    let (old, new) = (items_by_name(old), items_by_name(new));
+    let before = item_names(old)?;
+    let after = item_names(new)?;
+    let old = items_by_name(old);
+    let new = items_by_name(new);
     let kept = before.iter().filter(|name| new.contains_key(*name));
     let keeps_order = kept.eq(after.iter().filter(|name| old.contains_key(*name)));
     // One renamed item is one changed field.
@@ -78,7 +80,8 @@ fn by_name<'a>(old: &'a Value, new: &'a Value) -> Option<Vec<Pair<'a>>> {
 /// A common ending is left out, so that one item put in front does not count as a change of all.
 fn by_place<'a>(old: &'a [Value], new: &'a [Value]) -> Vec<Pair<'a>> {
     let common = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
-    let (old, new) = (&old[..old.len() - common], &new[..new.len() - common]);
+    let old = &old[..old.len() - common];
+    let new = &new[..new.len() - common];
     (0..old.len().max(new.len())).map(|index| (index.to_string(), old.get(index), new.get(index))).collect()
 }
 
@@ -100,7 +103,8 @@ mod tests {
 
     #[test]
     fn a_change_is_named_by_the_narrowest_path_that_is_stable() {
-        let (a, b) = (json!({"name": "a"}), json!({"name": "b"}));
+        let a = json!({"name": "a"});
+        let b = json!({"name": "b"});
         for (old, new, paths) in [
             (json!({}), json!({"labels": {"a.b/c": "1"}}), vec![r#"labels["a.b/c"]"#]),
             (json!({}), json!({"emptyDir": {}}), vec!["emptyDir"]),

@@ -7,7 +7,8 @@ use serde_json::Value;
 /// Rewrites host text about `object` so that it names the object, and what that refers to, as the tenant does.
 pub fn in_tenant_names(names: &Names, key: &Key, object: &Value, text: &str) -> String {
     let host_namespace = &names.host_namespace;
-    let (copy, Key { namespace, name, .. }) = (names.copy(key).name, key);
+    let copy = names.copy(key).name;
+    let Key { namespace, name, .. } = key;
     let mut text = text
         .replace(&format!("{copy}_{host_namespace}"), &format!("{name}_{namespace}"))
         .replace(&format!("\"{host_namespace}\"/"), &format!("\"{namespace}\"/"));

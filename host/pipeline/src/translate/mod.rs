@@ -200,7 +200,8 @@ impl Pipeline {
         mut copy: Outline,
         surroundings: &Surroundings,
     ) -> Translation {
-        let (owner, whole) = (self.owner(kind, object, &surroundings.cluster), LazyCell::new(|| object.whole()));
+        let owner = self.owner(kind, object, &surroundings.cluster);
+        let whole = LazyCell::new(|| object.whole());
         if let Some(status) = copy.get_mut("status") {
             rewrite_messages(status, &|text| in_tenant_names(&self.names, &owner.key, &whole, text));
         }
@@ -249,7 +250,8 @@ impl Pipeline {
             HookInput::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
             HookInput::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
         };
-        let (kind, labels) = (&owner.key.kind, &original["metadata"]["labels"]);
+        let kind = &owner.key.kind;
+        let labels = &original["metadata"]["labels"];
         let mut links = self.chain.links.iter().filter(|link| {
             link.policy.manifest.handles(hook, kind) && link.scope.has_object(kind, owner.namespace(), labels)
         });
@@ -270,7 +272,9 @@ impl Pipeline {
             services: recorder.clone(),
         };
 
-        let (mut changes, mut steps, mut probes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut steps = Vec::new();
+        let mut probes = Vec::new();
         let outcome = links.try_for_each(|link| {
             let step = Step::take(link, &call, &recorder);
             let outcome = if link.mode == Mode::Shadow { Ok(None) } else { step.outcome.clone() };

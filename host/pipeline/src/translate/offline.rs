@@ -74,7 +74,8 @@ pub fn inputs(documents: Vec<Document>) -> Result<Vec<Input>> {
 
 /// Two workloads, or two generated names, can come to the same name; a cluster would part them.
 fn part_namesakes(inputs: &mut [Input]) {
-    let (mut taken, mut last_numbers) = (BTreeSet::new(), BTreeMap::new());
+    let mut taken = BTreeSet::new();
+    let mut last_numbers = BTreeMap::new();
     for Input { key, object, .. } in inputs {
         let number = last_numbers.entry(key.clone()).or_insert(1);
         while !taken.insert(key.clone()) {

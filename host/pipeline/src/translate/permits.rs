@@ -29,7 +29,8 @@ impl Permits {
     }
 
     pub fn of(pipeline: &Pipeline, owner: &Owner, object: &Value, world: &dyn World) -> Result<Self, Halt> {
-        let (kind, settings) = (&owner.key.kind, &pipeline.settings);
+        let kind = &owner.key.kind;
+        let settings = &pipeline.settings;
         let Self { mut allow, .. } = Self::listed(settings, owner);
         let copy = copy_of(pipeline, owner, world).map_err(|NotReady(why)| Halt::Wait(why))?;
         let named = guard::class_of(kind.as_str(), object);
@@ -125,9 +126,11 @@ mod tests {
 
     /// Without any policy, on a host whose default class is `costly`, and where only `cheap` has the label `open`.
     fn translate(config: &Value, kind: &Kind, spec: Value, copy: Option<Value>) -> Result<Value, Halt> {
-        let (names, chain) = (Names::new("blue", "host"), Chain { links: Vec::new(), digest: String::new() });
+        let names = Names::new("blue", "host");
+        let chain = Chain { links: Vec::new(), digest: String::new() };
         let pipeline = Pipeline { names, settings: serde_json::from_value(config.clone()).unwrap(), chain };
-        let (key, mut object) = (Key::new(kind, "shop", "web"), json!({"spec": spec}));
+        let key = Key::new(kind, "shop", "web");
+        let mut object = json!({"spec": spec});
         key.write_to(&mut object);
         fill_placeholders(&mut object);
 
@@ -138,7 +141,8 @@ mod tests {
                 host.insert(Key::global(kind, metadata["name"].text()), json!({"metadata": metadata}));
             }
         }
-        let (owner, place) = (pipeline.owner(kind, &object, object.uid()), pipeline.names.copy(&key));
+        let owner = pipeline.owner(kind, &object, object.uid());
+        let place = pipeline.names.copy(&key);
         host.extend(copy.map(|spec| (place.clone(), owner.stamp(json!({"spec": spec}), &place))));
         Offline::with_host(&pipeline, &[], host).translate(kind, &object).object
     }

@@ -43,7 +43,8 @@ impl Probe<'_> {
     }
 
     fn call_with(&self, draft: &Value) -> Option<Value> {
-        let (settings, services) = (self.link.settings.clone(), Arc::new(self.recorder.blank()));
+        let settings = self.link.settings.clone();
+        let services = Arc::new(self.recorder.blank());
         match self.link.policy.call(Call { draft: to_text(draft).into(), settings, services, ..self.call.clone() }) {
             Ok(Verdict::Changed(after)) => serde_json::from_str(&after).ok(),
             _ => None,

@@ -58,7 +58,8 @@ impl Outbound<'_> {
 
     /// Whether the Service's copy leads to the same name already, as the backend of an Ingress or a route.
     fn is_published_as(&self, draft: &Value) -> Result<bool, NotReady> {
-        let (world, place) = (&self.around.world, self.pipeline.names.copy(&self.owner.key));
+        let world = &self.around.world;
+        let place = self.pipeline.names.copy(&self.owner.key);
         let copy: Option<Value> = world.get(Side::Host, &place)?.and_then(|text| serde_json::from_str(&text).ok());
         if copy.is_none_or(|copy| copy["spec"]["externalName"] != draft["spec"]["externalName"]) {
             return Ok(false);

@@ -94,7 +94,8 @@ impl Step {
 }
 
 fn call_policy(link: &Link, call: Call, recorder: &Recorder) -> Result<Option<Arc<str>>, Halt> {
-    let (name, verdict) = (link.policy.name(), link.policy.call(call));
+    let name = link.policy.name();
+    let verdict = link.policy.call(call);
     if let Some(why) = recorder.record.lock().not_ready.take() {
         return Err(Halt::Wait(format!("policy {name} waits: {why}")));
     }

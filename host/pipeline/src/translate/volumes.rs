@@ -29,7 +29,8 @@ impl Outbound<'_> {
     /// Settles what a claim's draft is bound to. For a claim on a volume that the tenant made, returns that volume as
     /// the host is to have it.
     pub(super) fn bind_claim(&self, claim: &mut Value) -> Result<Option<Value>, Halt> {
-        let (names, copy) = (&self.pipeline.names, self.permits.copy.as_ref());
+        let names = &self.pipeline.names;
+        let copy = self.permits.copy.as_ref();
         let Some(volume) = self.own_volume()? else {
             // It cannot change, and a claim that took over kept data need not have asked for it.
             if let Some(copy) = copy {
@@ -58,7 +59,8 @@ impl Outbound<'_> {
 
     /// The volume that the claim names, if the tenant made it and the claim's data is not in one of the host's.
     fn own_volume(&self) -> Result<Option<Value>, Halt> {
-        let (world, copy) = (&self.around.world, self.permits.copy.as_ref());
+        let world = &self.around.world;
+        let copy = self.permits.copy.as_ref();
         let name = self.original["spec"]["volumeName"].text();
         // Whatever the claim names now, pods may have written to the volume that the host gave it.
         let has_data =

@@ -57,7 +57,8 @@ impl Registry {
             "docker.io" => ("https://registry-1.docker.io".to_owned(), "https://index.docker.io/v1/"),
             name => (format!("{}://{name}", if reference.is_local() { "http" } else { "https" }), name),
         };
-        let (agent, repository) = (config.build().into(), reference.repository.clone());
+        let agent = config.build().into();
+        let repository = reference.repository.clone();
         Self { agent, origin, repository, login: login.to_owned(), authorization: None }
     }
 
@@ -103,7 +104,8 @@ impl Registry {
 
     /// Returns the manifest's digest.
     pub fn put_manifest(&mut self, tag: &str, manifest: &Value) -> Result<String> {
-        let (url, text) = (self.url(&format!("manifests/{tag}")), manifest.to_string());
+        let url = self.url(&format!("manifests/{tag}"));
+        let text = manifest.to_string();
         accepted(self.send(Method::PUT, &url, (CONTENT_TYPE, IMAGE_MANIFEST), text.as_bytes())?)?;
         Ok(sha256(text.as_bytes()))
     }

@@ -60,7 +60,8 @@ impl PublicKey {
     fn accepts_bundle(&self, bundle: &Value, digest: &str) -> bool {
         let envelope = &bundle["dsseEnvelope"];
         let payload = BASE64_STANDARD.decode(envelope["payload"].text()).unwrap_or_default();
-        let (kind, statement) = (envelope["payloadType"].text(), json(&payload));
+        let kind = envelope["payloadType"].text();
+        let statement = json(&payload);
         let message = [format!("DSSEv1 {} {kind} {} ", kind.len(), payload.len()).as_bytes(), &payload].concat();
         let is_subject = |subject: &Value| digest.strip_prefix("sha256:") == subject["digest"]["sha256"].as_str();
         envelope["signatures"].items().iter().any(|signature| self.has_signed(&message, &signature["sig"]))
@@ -102,7 +103,8 @@ mod tests {
     use super::*;
 
     fn signer() -> (PublicKey, impl Fn(&str) -> Value) {
-        let (algorithm, random) = (&ECDSA_P256_SHA256_ASN1_SIGNING, SystemRandom::new());
+        let algorithm = &ECDSA_P256_SHA256_ASN1_SIGNING;
+        let random = SystemRandom::new();
         let secret = EcdsaKeyPair::generate_pkcs8(algorithm, &random).unwrap();
         let pair = EcdsaKeyPair::from_pkcs8(algorithm, secret.as_ref(), &random).unwrap();
         let key = PublicKey(pair.public_key().as_ref().to_vec());
@@ -122,7 +124,8 @@ mod tests {
 
     #[test]
     fn a_signature_holds_only_for_its_key_and_its_digest() {
-        let ((key, sign), (stranger, _)) = (signer(), signer());
+        let (key, sign) = signer();
+        let (stranger, _) = signer();
         let payload = json!({"critical": {"image": {"docker-manifest-digest": "sha256:a"}}}).to_string();
         let accepts = |key: &PublicKey, digest| key.accepts_payload(payload.as_bytes(), &sign(&payload), digest);
         assert_eq!(
