@@ -11,6 +11,8 @@
 //! assert_eq!(pod::env_mut(&mut draft).count(), 2);
 //! ```
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::{Json, Quantity, Value, json, kind};
 
 const CONTAINER_LISTS: [&str; 3] = ["containers", "ephemeralContainers", "initContainers"];
@@ -101,6 +103,23 @@ pub fn effective_request(pod: &Value, resource: &str) -> Quantity {
     total.or(amount(&pod["spec"], "limits", resource)).unwrap_or_default() + overhead(pod, resource)
 }
 
+/// The [`effective_request`] of every resource that the pod names.
+///
+/// ```
+/// use podferry_sdk::{json, pod};
+///
+/// let container = json!({"resources": {"requests": {"cpu": "1"}, "limits": {"example.com/gpu": 2}}});
+/// let draft = json!({"spec": {"containers": [container], "overhead": {"memory": "1Ki"}}});
+/// let units: Vec<_> = pod::effective_requests(&draft).iter().map(|(name, it)| (*name, it.units())).collect();
+/// assert_eq!(units, [("cpu", 1), ("example.com/gpu", 2), ("memory", 1024)]);
+/// ```
+pub fn effective_requests(pod: &Value) -> BTreeMap<&str, Quantity> {
+    let holders = containers(pod).chain([&pod["spec"]]);
+    let amounts = holders.flat_map(|it| it.entries("resources.requests").chain(it.entries("resources.limits")));
+    let resources: BTreeSet<_> = amounts.chain(pod.entries("spec.overhead")).map(|(resource, _)| resource).collect();
+    resources.into_iter().map(|resource| (resource, effective_request(pod, resource))).collect()
+}
+
 /// The pod's limit of a resource, added up like [`effective_request`]. As in a quota, a container without a limit
 /// adds nothing; `None` means that nothing sets one.
 pub fn effective_limit(pod: &Value, resource: &str) -> Option<Quantity> {
@@ -119,7 +138,8 @@ fn overhead(pod: &Value, resource: &str) -> Quantity {
 /// Init containers run one at a time, each beside the sidecars that started before it.
 fn peak(pod: &Value, amount: impl Fn(&Value) -> Option<Quantity>) -> Option<Quantity> {
     containers(pod).find_map(&amount)?;
-    let (mut sidecars, mut peak) = (Quantity::default(), Quantity::default());
+    let mut sidecars = Quantity::default();
+    let mut peak = Quantity::default();
     for container in pod.items("spec.initContainers") {
         let running = sidecars + amount(container).unwrap_or_default();
         peak = peak.max(running);

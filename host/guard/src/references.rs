@@ -26,16 +26,16 @@ pub struct Reference {
 }
 
 /// The object that holds a name, the key of the name in it, and the kind that is named.
-type Place = (&'static str, &'static str, &'static str);
+type NameField = (&'static str, &'static str, &'static str);
 
-const IN_CONTAINER: &[Place] = &[
+const IN_CONTAINER: &[NameField] = &[
     ("env[].valueFrom.configMapKeyRef", "name", CONFIG_MAP),
     ("env[].valueFrom.secretKeyRef", "name", SECRET),
     ("envFrom[].configMapRef", "name", CONFIG_MAP),
     ("envFrom[].secretRef", "name", SECRET),
 ];
 
-const IN_VOLUME: &[Place] = &[
+const IN_VOLUME: &[NameField] = &[
     ("configMap", "name", CONFIG_MAP),
     ("secret", "secretName", SECRET),
     ("persistentVolumeClaim", "claimName", CLAIM),
@@ -53,7 +53,7 @@ const IN_VOLUME: &[Place] = &[
     ("storageos.secretRef", "name", SECRET),
 ];
 
-const IN_INGRESS: &[Place] = &[
+const IN_INGRESS: &[NameField] = &[
     ("defaultBackend.service", "name", SERVICE),
     ("rules[].http.paths[].backend.service", "name", SERVICE),
     ("tls[]", "secretName", SECRET),
@@ -74,9 +74,9 @@ pub fn references(kind: &str, object: &Value) -> Vec<Reference> {
 const CREDENTIAL_SPEC: &str = "windows.k8s.io/v1/GMSACredentialSpec";
 
 /// Called with the kind named, the field that holds the name, and whether the reference is optional.
-type Found<'f> = &'f mut dyn FnMut(&str, &Field, bool);
+type Visitor<'f> = &'f mut dyn FnMut(&str, &Field, bool);
 
-fn built_in(kind: &str, object: &Field, found: Found) {
+fn built_in(kind: &str, object: &Field, found: Visitor) {
     let spec = || object.get("spec");
     match kind {
         POD => {
@@ -105,7 +105,7 @@ fn built_in(kind: &str, object: &Field, found: Found) {
     }
 }
 
-fn visit(base: &Field, places: &[Place], optional: bool, found: Found) {
+fn visit(base: &Field, places: &[NameField], optional: bool, found: Visitor) {
     for (pattern, key, kind) in places {
         for holder in base.select(pattern) {
             found(kind, &holder.key(key), optional || holder.get("optional").flag() == Some(true));
@@ -122,14 +122,14 @@ fn kind_of(target: &Field) -> String {
     }
 }
 
-fn declared(settings: &Settings, kind: &str, object: &Field, found: Found) {
+fn declared(settings: &Settings, kind: &str, object: &Field, found: Visitor) {
     for reference in settings.references.get(kind).into_iter().flatten() {
         object.select(&reference.path).iter().for_each(|name| found(&reference.kind, name, true));
     }
 }
 
 pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
-    let found: Found = &mut |kind, name, _| owned_or_allowed(rules, kind, name);
+    let found: Visitor = &mut |kind, name, _| owned_or_allowed(rules, kind, name);
     // A slice adds to the Service that it names, so being allowed to use that Service is not enough.
     if kind != ENDPOINT_SLICE {
         built_in(kind, object, found);
@@ -143,7 +143,8 @@ pub(super) fn check(rules: &Rules, kind: &str, object: &Field) {
 /// A namespace that no policy has translated names one of the host's.
 fn namespaces_beside(rules: &Rules, path: &str, object: &Field) {
     let Some(holder) = path.strip_suffix(".name") else { return };
-    let (pattern, unused) = (format!("{holder}.namespace"), Report::default());
+    let pattern = format!("{holder}.namespace");
+    let unused = Report::default();
     let tenants: BTreeSet<_> =
         Field::root(rules.scope.original, &unused).select(&pattern).iter().filter_map(Field::text).collect();
     for field in object.select(&pattern) {
@@ -164,7 +165,8 @@ pub(super) fn owned_or_allowed_name(rules: &Rules, kind: &str, name: &str, field
     if (rules.scope.owns)(kind, name) {
         return;
     }
-    let (allow, noun) = (rules.allow, kind.rsplit('/').next().unwrap_or(kind));
+    let allow = rules.allow;
+    let noun = kind.rsplit('/').next().unwrap_or(kind);
     let (is_allowed, key) = match kind {
         CONFIG_MAP => (listed(&allow.config_maps, name), "configMaps"),
         SECRET => (listed(&allow.secrets, name), "secrets"),
@@ -187,7 +189,8 @@ pub(super) fn allowed(field: &Field, list: &[String], key: &'static str) {
 
 /// The StorageClass of a claim, the IngressClass of an Ingress or the RuntimeClass of a pod, if it names one.
 pub fn class_of<'a>(kind: &str, object: &'a Value) -> Option<&'a str> {
-    let (annotations, spec) = (&object["metadata"]["annotations"], &object["spec"]);
+    let annotations = &object["metadata"]["annotations"];
+    let spec = &object["spec"];
     match kind {
         CLAIM => annotations[STORAGE_CLASS].as_str().or(spec["storageClassName"].as_str()),
         INGRESS => [&spec["ingressClassName"], &annotations[INGRESS_CLASS]]

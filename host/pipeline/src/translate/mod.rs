@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use podferry_model::{Names, Owner, markers};
+use podferry_sdk::internal::first_draft;
 use serde_json::{Value, json};
 
 pub use changes::{FieldChange, changes, item_names, items_by_name};
@@ -86,21 +87,21 @@ struct Change<'a> {
 }
 
 /// What a hook gets beside the tenant's object. Unless it is a draft, the object is the first draft too.
-enum Extra<'a> {
+enum HookInput<'a> {
     Draft(String, &'a Permits),
     Counterpart(String),
     Admission(String),
 }
 
 /// A pass through the chain, whose result is still text.
-struct Ran<'a> {
+struct ChainRun<'a> {
     outcome: Result<(), Halt>,
     record: Record,
     changes: Vec<Change<'a>>,
     probes: Vec<Probe<'a>>,
 }
 
-impl Ran<'_> {
+impl ChainRun<'_> {
     fn result(&self, without: Without, unchanged: impl FnOnce() -> Value) -> Result<Value, Halt> {
         self.outcome.clone()?;
         self.changes.last().map_or_else(|| Ok(unchanged()), |last| parse(last.link, &last.after, without))
@@ -141,21 +142,22 @@ impl Pipeline {
     }
 
     /// The host's copy of a tenant object, and its companions, ready to be written.
-    pub fn to_host(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &around.cluster);
+    pub fn to_host(&self, kind: &Kind, object: &Value, surroundings: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &surroundings.cluster);
         let text = to_text(object);
         let permits = match Size::of_stored(&text).excess() {
             Some(why) => Err(Halt::too_large(&why)),
-            None => Permits::of(self, &owner, object, &*around.world),
+            None => Permits::of(self, &owner, object, &*surroundings.world),
         };
         let permits = match permits {
             Ok(permits) => permits,
             Err(halt) => return Translation { object: Err(halt), record: Record::default() },
         };
-        let (draft, dropped) = first_draft(object);
-        let ran = self.run(&owner, object, text, Extra::Draft(to_text(&draft), &permits), around);
-        let draft = ran.result(Without::NOTHING, || draft);
-        let Ran { mut record, changes, probes, .. } = ran;
+        let draft = first_draft(object);
+        let run = self.run(&owner, object, text, HookInput::Draft(to_text(&draft), &permits), surroundings);
+        let draft = run.result(Without::NOTHING, || draft);
+        let ChainRun { mut record, changes, probes, .. } = run;
+        let dropped = reserved_keys(object);
         if !dropped.is_empty() {
             record.warnings.push(format!("{} stay in the tenant: these keys are podferry's", dropped.join(", ")));
         }
@@ -165,7 +167,14 @@ impl Pipeline {
             return Translation { object: draft, record };
         }
         let owned = outbound::owned(self, &owner, &record, &emitted);
-        let outbound = Outbound { pipeline: self, owner: &owner, original: object, around, permits: &permits, owned };
+        let outbound = Outbound {
+            pipeline: self,
+            owner: &owner,
+            original: object,
+            around: surroundings,
+            permits: &permits,
+            owned,
+        };
         let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(&place.kind, draft));
         if let Err(refusal) = checked {
             return Translation { object: Err(refusal), record };
@@ -178,63 +187,78 @@ impl Pipeline {
             record.warnings.extend(outbound.closed_class());
         }
         let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
-        let place = around.world.place_of(&self.names, &owner.key);
+        let place = surroundings.world.place_of(&self.names, &owner.key);
         let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &place));
         Translation { object, record }
     }
 
     /// The tenant's object as it should be, given its copy on the host. Its `spec` is not to be relied on.
-    pub fn to_tenant(&self, kind: &Kind, object: &Outline, mut copy: Outline, around: &Surroundings) -> Translation {
-        let (owner, whole) = (self.owner(kind, object, &around.cluster), LazyCell::new(|| object.whole()));
+    pub fn to_tenant(
+        &self,
+        kind: &Kind,
+        object: &Outline,
+        mut copy: Outline,
+        surroundings: &Surroundings,
+    ) -> Translation {
+        let owner = self.owner(kind, object, &surroundings.cluster);
+        let whole = LazyCell::new(|| object.whole());
         if let Some(status) = copy.get_mut("status") {
             rewrite_messages(status, &|text| in_tenant_names(&self.names, &owner.key, &whole, text));
         }
-        let ran = self.run(&owner, object, object.to_text(), Extra::Counterpart(copy.to_text()), around);
-        Translation { object: ran.result(Without::SPEC, || Value::clone(object)), record: ran.record }
+        let run = self.run(&owner, object, object.to_text(), HookInput::Counterpart(copy.to_text()), surroundings);
+        Translation { object: run.result(Without::SPEC, || Value::clone(object)), record: run.record }
     }
 
     /// The object as the tenant's API server should store it.
-    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, around: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &around.cluster);
-        let ran = self.run(&owner, object, to_text(object), Extra::Admission(to_text(admission)), around);
-        Translation { object: ran.result(Without::NOTHING, || object.clone()), record: ran.record }
+    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, surroundings: &Surroundings) -> Translation {
+        let owner = self.owner(kind, object, &surroundings.cluster);
+        let run = self.run(&owner, object, to_text(object), HookInput::Admission(to_text(admission)), surroundings);
+        Translation { object: run.result(Without::NOTHING, || object.clone()), record: run.record }
     }
 
     /// What happens to a new object: admission, and then the way to the host.
-    pub fn admit_and_send(&self, kind: &Kind, object: &Value, around: &Surroundings) -> Translation {
+    pub fn admit_and_send(&self, kind: &Kind, object: &Value, surroundings: &Surroundings) -> Translation {
         let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
-        let admitted = self.admit(kind, object, &review, around);
+        let admitted = self.admit(kind, object, &review, surroundings);
         let stored = match &admitted.object {
             Ok(changed) => changed,
             Err(Halt::Skip(_) | Halt::Wait(_)) => object,
             Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
         };
-        let mut translation = self.to_host(kind, stored, around);
+        let mut translation = self.to_host(kind, stored, surroundings);
         translation.record.warnings.splice(..0, admitted.record.warnings);
         translation.record.steps.splice(..0, admitted.record.steps);
         translation
     }
 
     /// `text` is that of `original`.
-    fn run(&self, owner: &Owner, original: &Value, text: String, extra: Extra, around: &Surroundings) -> Ran<'_> {
-        let facts = match extra {
-            Extra::Draft(_, permits) => facts::render(self, around, permits),
-            _ => facts::render(self, around, &Permits::listed(&self.settings, owner)),
+    fn run(
+        &self,
+        owner: &Owner,
+        original: &Value,
+        text: String,
+        input: HookInput,
+        surroundings: &Surroundings,
+    ) -> ChainRun<'_> {
+        let facts = match input {
+            HookInput::Draft(_, permits) => facts::render(self, surroundings, permits),
+            _ => facts::render(self, surroundings, &Permits::listed(&self.settings, owner)),
         };
         let text = Arc::<str>::from(text);
-        let (hook, draft, counterpart, admission) = match extra {
-            Extra::Draft(draft, _) => (Hook::ToHost, draft.into(), None, None),
-            Extra::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
-            Extra::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
+        let (hook, draft, counterpart, admission) = match input {
+            HookInput::Draft(draft, _) => (Hook::ToHost, draft.into(), None, None),
+            HookInput::Counterpart(copy) => (Hook::ToTenant, text.clone(), Some(copy.into()), None),
+            HookInput::Admission(review) => (Hook::Admit, text.clone(), None, Some(review.into())),
         };
-        let (kind, labels) = (&owner.key.kind, &original["metadata"]["labels"]);
+        let kind = &owner.key.kind;
+        let labels = &original["metadata"]["labels"];
         let mut links = self.chain.links.iter().filter(|link| {
             link.policy.manifest.handles(hook, kind) && link.scope.has_object(kind, owner.namespace(), labels)
         });
         let recorder = Arc::new(Recorder {
             names: self.names.clone(),
             owner: owner.clone(),
-            world: around.world.clone(),
+            world: surroundings.world.clone(),
             record: Mutex::default(),
         });
         let mut call = Call {
@@ -248,7 +272,9 @@ impl Pipeline {
             services: recorder.clone(),
         };
 
-        let (mut changes, mut steps, mut probes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut steps = Vec::new();
+        let mut probes = Vec::new();
         let outcome = links.try_for_each(|link| {
             let step = Step::take(link, &call, &recorder);
             let outcome = if link.mode == Mode::Shadow { Ok(None) } else { step.outcome.clone() };
@@ -262,30 +288,17 @@ impl Pipeline {
             Ok(())
         });
         let record = Record { steps, chain: self.chain.digest.clone(), ..std::mem::take(&mut *recorder.record.lock()) };
-        Ran { outcome, record, changes, probes }
+        ChainRun { outcome, record, changes, probes }
     }
 }
 
-/// The tenant's object without what belongs to its own cluster, and the reserved keys that it had.
-fn first_draft(object: &Value) -> (Value, Vec<String>) {
-    let content = object.fields().filter(|(field, _)| !matches!(field.as_str(), "metadata" | "status"));
-    let mut draft = Value::Object(content.map(|(field, value)| (field.clone(), value.clone())).collect());
-    for field in ["name", "namespace"] {
-        if let Some(value) = object["metadata"].get(field) {
-            draft.set(&["metadata", field], value.clone());
-        }
+/// The keys of the tenant's own that the first draft leaves out.
+fn reserved_keys(object: &Value) -> Vec<&str> {
+    if markers::is_imported(object) {
+        return Vec::new();
     }
-    let mut dropped = Vec::new();
-    for map in ["labels", "annotations"] {
-        for (key, value) in object["metadata"][map].fields() {
-            if !markers::is_reserved(key) {
-                draft.set(&["metadata", map, key], value.clone());
-            } else if !markers::is_imported(object) {
-                dropped.push(key.clone());
-            }
-        }
-    }
-    (draft, dropped)
+    let entries = ["labels", "annotations"].into_iter().flat_map(|map| object["metadata"][map].fields());
+    entries.map(|(key, _)| key.as_str()).filter(|key| markers::is_reserved(key)).collect()
 }
 
 fn rewrite_messages(status: &mut Value, rewrite: &dyn Fn(&str) -> String) {
