@@ -4,9 +4,9 @@ use std::fs;
 
 use super::harness::*;
 
-const RED: &str = "red";
+pub(super) const RED: &str = "red";
 
-fn listing(names: &[&str]) -> Value {
+pub(super) fn listing(names: &[&str]) -> Value {
     let entry =
         |name: &&str| json!({"name": name, "kubeconfig": format!("{name}.kubeconfig"), "nodes": {"name": name}});
     json!({"tenants": names.iter().map(entry).collect::<Value>()})
@@ -17,7 +17,7 @@ fn leader(world: &World, tenant: &str) -> String {
 }
 
 /// Creates a pod, and waits for its copy.
-async fn copied(world: &World, name: &str, tenant: &Cluster, pod: Value) -> Value {
+pub(super) async fn copied(world: &World, name: &str, tenant: &Cluster, pod: Value) -> Value {
     let object = format!("pods/{}", tenant.create(pod).name());
     until(&object, || world.copy_for(Some(name), &object), exists).await
 }
@@ -30,15 +30,15 @@ async fn listed() -> (World, Cluster, Podferry) {
     (world, red, podferry)
 }
 
-fn secret(name: &str, data: Value) -> Value {
+pub(super) fn secret(name: &str, data: Value) -> Value {
     object("Secret", name, json!({"metadata": {"labels": {"podferry.io/fleet": "default"}}, "stringData": data}))
 }
 
-fn kubeconfig(world: &World, tenant: &str) -> String {
+pub(super) fn kubeconfig(world: &World, tenant: &str) -> String {
     fs::read_to_string(world.file(&format!("{tenant}.kubeconfig"))).unwrap()
 }
 
-fn of_secrets() -> Value {
+pub(super) fn of_secrets() -> Value {
     let rules = json!([{"name": "stamp", "jq": ".metadata.labels.stamped = \"yes\""}]);
     let stamp = json!({"use": "builtin:rules", "required": true, "settings": {"rules": rules}});
     json!({"fleet": {"namespace": HOST_NAMESPACE}, "policies": [{"use": "builtin:defaults"}, stamp]})

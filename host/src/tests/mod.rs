@@ -7,6 +7,7 @@ mod determinism;
 mod election;
 mod fleet;
 mod harness;
+mod health;
 mod kinds;
 mod life_cycles;
 mod limits;
@@ -18,11 +19,13 @@ mod policies;
 #[path = "../../../tests/probe/mod.rs"]
 #[allow(dead_code, reason = "other test programs use the rest")]
 mod probe;
+mod rediscovery;
 mod references;
 mod reload;
 mod reservations;
 mod restarts;
 mod retries;
 mod services;
+mod stalls;
 mod tokens;
 mod waits;

@@ -30,18 +30,9 @@ impl Amounts {
         if pod.is_finished() {
             return Self::default();
         }
-        let (spec, requests) = (&pod["spec"], |holder: &Value| Self::read(&holder["resources"]["requests"]));
-        let (mut sidecars, mut peak) = (Self::default(), Self::default());
-        for container in spec["initContainers"].items() {
-            let at_once = sidecars.clone().plus(requests(container));
-            if container["restartPolicy"] == "Always" {
-                sidecars.clone_from(&at_once);
-            }
-            peak = peak.merge(at_once, i128::max);
-        }
-        let running = sidecars.plus(spec["containers"].items().iter().map(requests).sum());
-        let total = peak.merge(running, i128::max).merge(requests(spec), |_, of_pod| of_pod);
-        total.plus(Self::read(&spec["overhead"])).plus(Self([("pods".to_owned(), 1000)].into()))
+        let requests = podferry_sdk::pod::effective_requests(pod).into_iter();
+        let requests = requests.map(|(resource, amount)| (resource.to_owned(), amount.millis()));
+        Self(requests.chain([("pods".to_owned(), 1000)]).collect())
     }
 
     /// The most that pods can ask for under all these quotas. One with scopes leaves other pods free.

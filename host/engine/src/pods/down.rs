@@ -134,7 +134,8 @@ impl Pass<'_> {
 
         // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
         if source != last.source || record.chain == last.chain {
-            let desired = object?;
+            let mut desired = object?;
+            self.keep_isolation(&mut desired);
             self.prepare(&desired, &record).await?;
             self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
             self.syncer.references.release(self.key);
@@ -154,6 +155,19 @@ impl Pass<'_> {
         };
         companions.retain(|(place, _)| is_lost(place));
         self.syncer.host.apply_companions(&companions).await
+    }
+
+    /// Without the right to NetworkPolicies, the copies that govern a running pod are on the host all the same.
+    fn keep_isolation(&self, desired: &mut Value) {
+        let reader = &self.syncer.reader;
+        if !reader.is_configured(&kind::NETWORK_POLICY) || reader.expects(&kind::NETWORK_POLICY) {
+            return;
+        }
+        for label in fence_labels::Direction::BOTH.map(|direction| direction.label()) {
+            if let Some(value) = self.host.label(label) {
+                desired.set(&["metadata", "labels", label], value);
+            }
+        }
     }
 
     /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.

@@ -64,6 +64,12 @@ impl Server {
         self.store.lock().compact();
     }
 
+    /// Returns what takes the server back to this moment, as a restore of its etcd does. Open watches are not told.
+    pub fn back_up(&self) -> impl FnOnce() + use<> {
+        let (store, revision) = (self.store.clone(), self.store.lock().revision());
+        move || store.lock().rewind(revision)
+    }
+
     /// The path of a resource such as `pods`. With an empty namespace, that of all namespaces.
     pub fn path(&self, resource: &str, namespace: &str) -> String {
         self.store.lock().resources.iter().find(|it| it.plural == resource).expect("a served resource").path(namespace)

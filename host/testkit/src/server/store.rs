@@ -93,6 +93,16 @@ impl Store {
         Ok(objects)
     }
 
+    pub(super) fn rewind(&mut self, revision: usize) {
+        for change in self.history.split_off(revision - self.compacted).into_iter().rev() {
+            let objects = self.objects.entry(change.resource).or_default();
+            match change.before {
+                Some(before) => objects.insert(change.key, before),
+                None => objects.remove(&change.key),
+            };
+        }
+    }
+
     pub(super) fn compact(&mut self) {
         self.compacted = self.revision();
         self.history.clear();
