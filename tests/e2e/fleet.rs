@@ -85,3 +85,37 @@ fn a_tenant_that_the_file_lists_runs_its_policy_from_a_config_map() {
     assert_eq!(tenant.shell("pod/mapped", "echo $GREETING").unwrap(), "mapped");
     assert!(podferry.terminate().success());
 }
+
+#[test]
+fn a_registry_that_never_answers_holds_up_no_other_tenant() {
+    let tenant = BARE.unserved();
+    let registry = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let entry =
+        |name: &str| json!({"name": name, "kubeconfig": tenant.kubeconfig, "hostNamespace": tenant.host.namespace});
+    let policy = json!({"use": format!("oci://{}/policy:1", registry.local_addr().unwrap())});
+    let stuck = merged(entry("stuck"), json!({"policies": [policy]}));
+    let mut podferry = Podferry::spawn(&tenant, &[host_flag(&tenant)], json!({"tenants": [stuck]}));
+    let _request = registry.accept().unwrap();
+
+    let both = json!({"tenants": [stuck, entry(&tenant.name)]});
+    std::fs::write(podferry.folder().join("config.json"), both.to_string()).unwrap();
+    podferry.wait_for_log("leading");
+    assert!(!podferry.log().contains("oci://"), "it waited for the registry to fail");
+    assert!(podferry.terminate().success());
+}
+
+#[test]
+fn check_fails_for_a_tenant_whose_secret_has_a_typo() {
+    let tenant = BARE.unserved();
+    tenant.host.create(&secret("misspelt", json!({"kubeconfig": kubeconfig(&tenant), "tenant.yaml": "gaurd: {}"})));
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, json!({"fleet": {"namespace": tenant.host.namespace}}).to_string()).unwrap();
+    let mut check = std::process::Command::new(env!("CARGO_BIN_EXE_podferry"));
+    let output = check.args(["check", &host_flag(&tenant), "--config"]).arg(config.path()).output().unwrap();
+    tenant.host.delete("secret/misspelt");
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(
+        &String::from_utf8_lossy(&output.stdout),
+        "Tenant misspelt\n  FAIL  Secret misspelt: tenant.yaml.gaurd",
+    );
+}

@@ -3,6 +3,7 @@
 #[path = "../../../tests/probe/mod.rs"]
 mod probe;
 
+mod architecture;
 mod authoring;
 mod bad_input;
 mod chains;

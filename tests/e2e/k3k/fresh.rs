@@ -6,14 +6,16 @@ use super::layout::{K3k, KUBELET, on_host};
 use super::{NODES, assert_answers, assert_either_answers, greets, speaker, start};
 use crate::harness::*;
 
-static FRESH: Shared<K3k> = Shared::new(|| {
+static FRESH: Shared<K3k> = Shared::new(served);
+
+pub fn served() -> K3k {
     let k3k = start();
     k3k.issue_kubeconfig("first");
     k3k.supervisor.bring_up();
     NODES.iter().for_each(|node| k3k.start_agent(node, &[], json!({})));
     NODES.iter().for_each(|node| k3k.wait_for_log(node, "got a serving certificate"));
     k3k
-});
+}
 
 #[test]
 fn each_process_keeps_its_node_in_k3ks_shape() {

@@ -1,5 +1,6 @@
 //! podferry in the place of k3k's kubelet. k3k itself does not run: the test lays out its objects.
 
+mod commands;
 mod fresh;
 mod layout;
 mod supervisor;

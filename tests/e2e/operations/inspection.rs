@@ -54,3 +54,22 @@ fn check_fails_for_a_host_namespace_that_is_missing() {
     assert_eq!(output.status.code(), Some(1));
     assert_contains(&String::from_utf8_lossy(&output.stdout), "FAIL  the host has no namespace nowhere");
 }
+
+#[test]
+fn check_and_status_show_what_the_leader_knows_of_its_health() {
+    let tenant = BARE.unserved();
+    let running = tenant.podferry(json!({}));
+    until("good health", || podferry(&tenant, &["status"]).1, |said| said.contains("Health:          ok"));
+
+    std::fs::write(running.folder().join("config.json"), "gaurd: {}").unwrap();
+    until("the warning", || podferry(&tenant, &["status"]).1, |said| said.contains("warning: rejected the new config"));
+    assert_contains(&podferry(&tenant, &["check"]).1, "warn  rejected the new config");
+
+    drop(running);
+    eventually("check to fail", || match podferry(&tenant, &["check"]) {
+        (1, said) if said.contains("FAIL  nobody leads") => Ok(()),
+        (_, said) => Err(said),
+    });
+    assert_contains(&podferry(&tenant, &["status"]).1, "Health:          not served");
+    tenant.host.delete(&format!("lease/podferry-{}", tenant.name));
+}

@@ -29,6 +29,8 @@ use crate::panic;
 
 /// An API server sends a bookmark every minute, so a longer silence means a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
+/// Events get no bookmarks, so they are listed again only after this many silences in a row.
+const EVENT_SILENCES: u32 = 6;
 /// kube takes no longer ones.
 const WATCH_SECONDS: Range<u32> = 240..295;
 const MIN_PAUSE: Duration = Duration::from_millis(200);
@@ -124,11 +126,11 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
     let mut version =
         transport.list(kind, namespace, Filter::default(), |object| entries.extend(cache.entry(object))).await?;
     cache.finish_list(entries, version);
+    let mut silences = 0;
     loop {
         match watch(transport, cache, &collection, &mut version).await? {
-            End::OnTime => {}
-            // Events get no bookmarks, so their silence means nothing.
-            End::Silent if *kind == kind::EVENT => {}
+            End::OnTime => silences = 0,
+            End::Silent if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
             End::Early | End::Silent => return Ok(()),
         }
     }

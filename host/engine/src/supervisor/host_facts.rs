@@ -19,14 +19,17 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) async fn keep(syncer: &Syncer, node_ranges: &NodeRanges) {
     let reader = &syncer.reader;
-    let (mut asked, mut uncovered) = (Instant::now(), None);
-    let mut compared = None;
+    let mut asked = Instant::now();
+    let mut has_asked = true;
+    let mut uncovered = None;
     loop {
         let facts = reader.host_facts();
-        if facts.service_ranges != compared {
-            uncovered = uncovered_range(&reader.tenant, facts.service_ranges.as_deref().unwrap_or_default()).await;
-            uncovered.iter().for_each(|problem| tracing::warn!("{problem}"));
-            compared.clone_from(&facts.service_ranges);
+        if has_asked {
+            let latest = uncovered_range(&reader.tenant, facts.service_ranges.as_deref().unwrap_or_default()).await;
+            if let Some(problem) = latest.as_ref().filter(|_| latest != uncovered) {
+                tracing::warn!("{problem}");
+            }
+            uncovered = latest;
         }
         let is_known = facts.ranges().is_some();
         let unknown =
@@ -35,11 +38,11 @@ pub(super) async fn keep(syncer: &Syncer, node_ranges: &NodeRanges) {
         reader.env().telemetry.report(&reader.identity.name, Subject::HostFacts, problems);
 
         sleep(if is_known { LOOK_EVERY } else { RETRY }).await;
-        let asks = facts.service_ranges.is_none_or(|ranges| ranges.is_empty()) || asked.elapsed() >= ASK_EVERY;
-        if asks {
+        has_asked = facts.service_ranges.is_none_or(|ranges| ranges.is_empty()) || asked.elapsed() >= ASK_EVERY;
+        if has_asked {
             asked = Instant::now();
         }
-        refresh(syncer, node_ranges, asks).await;
+        refresh(syncer, node_ranges, has_asked).await;
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use podferry_model::{Json, Key, Kind, kind};
 use podferry_pipeline::translate::Pipeline;
-use tokio::time::sleep;
+use tokio::time::{sleep, Instant};
 
 use super::{Mode, start};
 use crate::client::{ApiError, Cluster};
@@ -16,6 +16,8 @@ use crate::health::{Problem, Subject};
 use crate::sync::Syncer;
 
 const ASK_EVERY: Duration = Duration::from_secs(20);
+/// A 403 may as well be a quota's, which comes again and again.
+const ASK_ALL_EVERY: Duration = Duration::from_secs(5 * 60);
 /// A kind's discovery may be another server's to answer.
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
@@ -114,6 +116,7 @@ pub(super) async fn keep(syncer: &Syncer, mode: &Mode<'_>, at_start: &[MissingRi
     let mut pipelines = mode.pipelines.clone();
     let mut missing: BTreeMap<_, _> = at_start.iter().map(|right| (right.kind.clone(), right.clone())).collect();
     let mut forbidden_writes = syncer.host.forbidden_writes();
+    let mut asked_all: Option<Instant> = None;
     loop {
         let problems = missing.values().map(MissingRight::problem);
         syncer.reader.env().telemetry.report(&syncer.identity.name, Subject::Rights, problems);
@@ -126,9 +129,11 @@ pub(super) async fn keep(syncer: &Syncer, mode: &Mode<'_>, at_start: &[MissingRi
         let configured = pipeline.kinds();
         missing.retain(|kind, _| configured.contains(kind));
 
-        let was_forbidden = !is_reload && syncer.host.forbidden_writes() != forbidden_writes;
+        let may_ask_all = !is_reload && asked_all.is_none_or(|at| at.elapsed() >= ASK_ALL_EVERY);
+        let was_forbidden = may_ask_all && syncer.host.forbidden_writes() != forbidden_writes;
         if was_forbidden {
             forbidden_writes = syncer.host.forbidden_writes();
+            asked_all = Some(Instant::now());
         }
         // A kind stays once it has been allowed: without Services, say, new pods would do without DNS.
         let mut kinds: BTreeSet<_> = configured.intersection(&in_use.kinds).cloned().collect();
