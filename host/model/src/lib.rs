@@ -13,6 +13,7 @@ mod received;
 mod selector;
 mod size;
 pub mod tokens;
+mod uid;
 
 pub use digest::{digest, digest_json};
 pub use kind::Kind;
@@ -24,3 +25,4 @@ pub use received::Received;
 pub use selector::Selector;
 pub use size::{Lexer, Size, light_fields};
 pub use tokens::TokenSpec;
+pub use uid::Uid;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TokenSpec;
-use crate::{Json, Key, Kind, kind};
+use crate::{Json, Key, Kind, Uid, kind};
 
 pub const NAME: &str = "podferry.io/name";
 pub const UID: &str = "podferry.io/uid";
@@ -32,10 +32,10 @@ pub fn is_imported(object: &Value) -> bool {
 pub struct Owner {
     pub tenant: String,
     /// The UID of the tenant's `kube-system`, which tells a rebuilt tenant from the one before it.
-    pub cluster: String,
+    pub cluster: Option<Uid>,
     pub key: Key,
-    /// Empty on a Service that was made ahead of the tenant's.
-    pub uid: String,
+    /// None on a Service that was made ahead of the tenant's, and on a claim that is kept for an unknown volume.
+    pub uid: Option<Uid>,
     /// A companion serves the tenant object; anything else is its copy.
     pub is_companion: bool,
 }
@@ -57,11 +57,20 @@ impl Owner {
         let namespace = object.label(NAMESPACE).filter(|_| *kind != kind::NAMESPACE).unwrap_or_default();
         Some(Self {
             tenant: object.label(TENANT)?.to_owned(),
-            cluster: object.annotation(CLUSTER).unwrap_or_default().to_owned(),
+            cluster: object.annotation(CLUSTER).and_then(Uid::read),
             key: Key::new(kind, namespace, object.annotation(NAME)?),
-            uid: object.annotation(UID).unwrap_or_default().to_owned(),
+            uid: object.annotation(UID).and_then(Uid::read),
             is_companion,
         })
+    }
+
+    pub fn has_uid(&self, uid: &Uid) -> bool {
+        self.uid.as_ref() == Some(uid)
+    }
+
+    /// Whether the markers have the UID of this tenant object.
+    pub fn is(&self, object: &Value) -> bool {
+        Uid::text_or_empty(self.uid.as_ref()) == object.uid()
     }
 
     /// The tenant namespace that the host object belongs to, if any.
@@ -85,8 +94,8 @@ impl Owner {
             ("labels", TENANT, Some(self.tenant.as_str())),
             ("labels", NAMESPACE, self.namespace()),
             ("annotations", NAME, Some(&self.key.name)),
-            ("annotations", UID, Some(&self.uid)),
-            ("annotations", CLUSTER, Some(&self.cluster)),
+            ("annotations", UID, Some(Uid::text_or_empty(self.uid.as_ref()))),
+            ("annotations", CLUSTER, Some(Uid::text_or_empty(self.cluster.as_ref()))),
             ("annotations", OWNER_KIND, self.is_companion.then(|| self.key.kind.as_str())),
         ];
         for (map, marker, value) in markers {
@@ -160,11 +169,24 @@ mod tests {
     fn markers_name_the_owner_again() {
         let owners = [(Key::new(&kind::SECRET, "shop", "db"), false), (Key::global(&kind::NAMESPACE, "shop"), true)];
         for (key, is_companion) in owners {
-            let owner = Owner { tenant: "blue".into(), cluster: "c".into(), key, uid: "u".into(), is_companion };
+            let owner =
+                Owner { tenant: "blue".into(), cluster: Some("c".into()), key, uid: Some("u".into()), is_companion };
             let stamped = owner.stamp(json!({"metadata": {"uid": "x"}}), &Key::new(&kind::SECRET, "host", "copy"));
             assert_eq!(Owner::read(&kind::SECRET, &stamped), Some(owner));
             assert_eq!((stamped.label(NAMESPACE), stamped.uid()), (Some("shop"), ""));
         }
+    }
+
+    #[test]
+    fn an_absent_uid_is_written_as_empty_text_and_read_as_none() {
+        let key = Key::new(&kind::SECRET, "shop", "db");
+        let owner = Owner { tenant: "blue".into(), cluster: None, key, uid: None, is_companion: false };
+        let mut stamped = owner.stamp(json!({}), &Key::new(&kind::SECRET, "host", "copy"));
+        for marker in [UID, CLUSTER] {
+            assert_eq!(Owner::read(&kind::SECRET, &stamped).as_ref(), Some(&owner));
+            assert_eq!(stamped.unset(&["metadata", "annotations", marker]), Some(json!("")));
+        }
+        assert_eq!(Owner::read(&kind::SECRET, &stamped), Some(owner));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Owner;
-use crate::{Key, Kind, digest};
+use crate::{Key, Kind, Uid, digest};
 
 const MAX_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 16;
@@ -70,7 +70,8 @@ impl Names {
     }
 
     /// Where a companion is. The UID keeps a successor of the same name from inheriting it.
-    pub fn companion(&self, owner: &Key, uid: &str, kind: &Kind, purpose: &str) -> Key {
+    pub fn companion(&self, owner: &Key, uid: Option<&Uid>, kind: &Kind, purpose: &str) -> Key {
+        let uid = Uid::text_or_empty(uid);
         let hash = digest([&self.tenant, &owner.namespace, &owner.name, owner.kind.name(), uid, purpose]);
         Key::new(kind, &self.host_namespace, &label(&owner.name, purpose, &hash))
     }
@@ -123,7 +124,7 @@ mod tests {
         let pod = Key::new(&POD, "shop", "web");
         assert_eq!(blue.copy(&pod).name, "web-shop-facb656d002899ea");
         assert_eq!(blue.copy(&Key::global(&PRIORITY_CLASS, "high")).name, "high-blue-df7649c668c48a6d");
-        assert_eq!(blue.companion(&pod, "1234", &SECRET, "tokens").name, "web-tokens-b6c7bb7d9df9b9d9");
+        assert_eq!(blue.companion(&pod, Some(&"1234".into()), &SECRET, "tokens").name, "web-tokens-b6c7bb7d9df9b9d9");
     }
 
     #[test]

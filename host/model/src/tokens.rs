@@ -24,7 +24,7 @@ impl TokenSpec {
 /// Where the one Secret that holds all of a pod's tokens is.
 pub fn secret_key(names: &Names, pod: &Owner) -> Key {
     // A policy's own companions are hashed under other purposes, so none can take this name.
-    names.companion(&pod.key, &pod.uid, &kind::SECRET, PURPOSE)
+    names.companion(&pod.key, pod.uid.as_ref(), &kind::SECRET, PURPOSE)
 }
 
 pub const PURPOSE: &str = "tokens";

@@ -21,7 +21,7 @@ use self::store::Store;
 pub use self::store::text_data;
 use podferry_engine::client::{self, Patch, Writer};
 use podferry_engine::environment::Environment;
-use podferry_model::{Json, Key, Kind, Side, kind, manifests};
+use podferry_model::{Json, Key, Kind, Side, Uid, kind, manifests};
 
 const POLL: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(1);
@@ -127,7 +127,7 @@ impl Keeper {
                 .fields()
                 .map(|(name, text)| (name.clone(), text.as_str().map(credentials::encode)))
                 .collect();
-            self.host.patch(&key, secret.uid(), "", Patch::Merge(json!({"data": data}))).await?;
+            self.host.patch(&key, &Uid::of(&secret), None, Patch::Merge(json!({"data": data}))).await?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use podferry_engine::client::{Patch, Writer};
-use podferry_model::{Json, Key};
+use podferry_model::{Json, Key, Uid};
 use serde_json::{Value, json};
 
 use super::keys::{self, Entries, SERVICE_RANGE};
@@ -94,7 +94,7 @@ impl Store {
             metadata.set(&["annotations", REPLACE], Value::Null);
         }
         let patch = Patch::Merge(json!({"metadata": metadata, "stringData": entries}));
-        Ok(host.patch(&self.secret, secret.uid(), "", patch).await.map(drop)?)
+        Ok(host.patch(&self.secret, &Uid::of(secret), None, patch).await.map(drop)?)
     }
 
     /// A copy that is damaged counts as none, so that the Secret can mend it.

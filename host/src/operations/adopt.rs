@@ -26,7 +26,8 @@ pub async fn adopt(
     for entry in reader.kinds().iter().flat_map(|kind| reader.cache(Side::Host, kind).list("")) {
         let Some(owner) = reader.identity.marked_by_name(&entry) else { continue };
         let original = reader.cached(Side::Tenant, &owner.key).filter(|original| !original.value().is_terminating());
-        let heir = original.as_deref().filter(|original| original.key.kind == kind::CLAIM && original.uid != owner.uid);
+        let heir =
+            original.as_deref().filter(|original| original.key.kind == kind::CLAIM && !owner.has_uid(&original.uid));
         if reader.identity.owner_of(&entry).is_some() && heir.is_none() {
             continue;
         }
@@ -40,7 +41,7 @@ pub async fn adopt(
                 claims::set_finalizer(tenant, &heir.value(), true).await?;
             }
             let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-            match host.patch(&entry.key, &entry.uid, "", patch).await {
+            match host.patch(&entry.key, &entry.uid, None, patch).await {
                 Err(error) if !error.is_not_found() => return Err(error.into()),
                 _ => {}
             }
@@ -55,7 +56,7 @@ pub async fn adopt(
 fn fate(entry: &Entry, owner: &Owner, original: Option<&Entry>) -> String {
     match original {
         _ if owner.key.kind == kind::VOLUME => format!("keeps the data of {}", owner.key),
-        Some(original) if original.uid == owner.uid => format!("goes on serving {}", owner.key),
+        Some(original) if owner.has_uid(&original.uid) => format!("goes on serving {}", owner.key),
         Some(_) if entry.key.kind == kind::CLAIM => format!("gives its data to the new {}", owner.key),
         Some(_) => format!("is replaced for the new {}", owner.key),
         None if entry.key.kind == kind::CLAIM => format!("is kept; restore {} and adopt again to use it", owner.key),

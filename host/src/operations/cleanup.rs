@@ -7,7 +7,7 @@ use podferry_engine::claims;
 use podferry_engine::client::{ApiError, Deletion, Filter, Patch, Writer};
 use podferry_engine::serving::{admission, kubelet};
 use podferry_engine::supervisor::lease;
-use podferry_model::{Json, Key, Kind, Names, Owner, kind, markers};
+use podferry_model::{Json, Key, Kind, Names, Owner, Uid, kind, markers};
 use serde_json::{Value, json};
 use tokio::time::{Duration, Instant, sleep};
 
@@ -111,7 +111,7 @@ impl Cleanup<'_> {
                 if !self.is_dry_run {
                     let metadata =
                         json!({"finalizers": others, "resourceVersion": claim["metadata"]["resourceVersion"]});
-                    tenant.patch(&key, claim.uid(), "", Patch::Merge(json!({"metadata": metadata}))).await?;
+                    tenant.patch(&key, &Uid::of(claim), None, Patch::Merge(json!({"metadata": metadata}))).await?;
                 }
                 (self.report)(&format!("{} the finalizer of the tenant's {key}", self.verb()));
             }
@@ -164,7 +164,7 @@ impl Cleanup<'_> {
     async fn delete(&self, cluster: &Writer, kind: &Kind, object: &Value) -> Result<(), ApiError> {
         let key = Key::of(kind, object);
         if !self.is_dry_run {
-            cluster.delete(&key, Deletion::of(object.uid())).await?;
+            cluster.delete(&key, Deletion::of(&Uid::of(object))).await?;
         }
         (self.report)(&format!("{} the {}'s {key}", self.verb(), cluster.side()));
         Ok(())

@@ -117,7 +117,9 @@ fn is_kept(reader: &Reader, held: &Entry) -> bool {
 
 fn has_original(reader: &Reader, copy: &Entry) -> bool {
     let owner = reader.identity.owner_of(copy);
-    owner.is_some_and(|owner| reader.cached(Side::Tenant, &owner.key).is_some_and(|original| original.uid == owner.uid))
+    owner.is_some_and(|owner| {
+        reader.cached(Side::Tenant, &owner.key).is_some_and(|original| owner.has_uid(&original.uid))
+    })
 }
 
 async fn standing(reader: &Reader, translator: &Translator, original: &Entry) -> Standing {

@@ -1,5 +1,5 @@
 use podferry_model::markers::APPLIED;
-use podferry_model::{Applied, Json, Key, Kind, Owner, TokenSpec, kind};
+use podferry_model::{Applied, Json, Key, Kind, Owner, TokenSpec, Uid, kind};
 use serde_json::json;
 
 use super::random::Random;
@@ -43,7 +43,13 @@ fn an_owner_reads_back_from_any_draft_and_survives_damage() {
         };
         let is_companion = key.kind == kind::NAMESPACE || random.rng.bool();
         let place = Key::new(if is_companion { &kind::CONFIG_MAP } else { &key.kind }, "host", "copy");
-        let owner = Owner { tenant: random.text(), cluster: random.text(), uid: random.text(), key, is_companion };
+        let owner = Owner {
+            tenant: random.text(),
+            cluster: Uid::read(&random.text()),
+            uid: Uid::read(&random.text()),
+            key,
+            is_companion,
+        };
         let mut draft = json!({"metadata": {"labels": random.map(0), "annotations": random.map(0)}});
         random.distort(&mut draft);
 

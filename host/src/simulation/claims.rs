@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 use podferry_engine::claims::decide::{Binding, Claim, Copy, Reclaim, Step, decide, reclaim};
+use podferry_model::Uid;
 use serde_json::json;
 
 use super::store::Store;
@@ -22,7 +23,7 @@ pub enum Request {
     Bind,
     ReadHost,
     /// Deletes the cached host claim if it copies this tenant claim.
-    DeleteCopyOf(String),
+    DeleteCopyOf(Uid),
     /// The same, unless the claim's volume says to keep it.
     Reclaim,
     /// Ends the pass unless the tenant's claim is still as it was seen.
@@ -34,7 +35,7 @@ pub enum Request {
 /// What a host claim's markers name.
 #[derive(Clone, Debug, PartialEq)]
 enum Held {
-    CopyOf(String),
+    CopyOf(Uid),
     Kept,
     Foreign,
 }
@@ -45,13 +46,17 @@ pub struct Claims {
     tenant: Store<Claim>,
     host: Store<Held>,
     /// The claims whose volume says `Retain`.
-    retaining: Vec<String>,
+    retaining: Vec<Uid>,
     /// The claims that the tenant has deleted.
-    proofs: Vec<String>,
+    proofs: Vec<Uid>,
     /// The tenant's claim as the present pass sees it, and its version.
     seen: (usize, Option<Claim>),
     pass: VecDeque<Request>,
     writes: u32,
+}
+
+fn new_claim(uid: &str, binding: Binding) -> Claim {
+    Claim { uid: uid.into(), is_selected: true, has_finalizer: false, is_terminating: false, is_in_use: false, binding }
 }
 
 /// An API server drops a terminating claim with its last finalizer.
@@ -91,7 +96,7 @@ impl World for Claims {
         self.seen = self.tenant.cached();
         let (version, held) = self.host.cached();
         let copy = match held.clone() {
-            Some(Held::CopyOf(of)) => Some(Copy { of, has_volume: true }),
+            Some(Held::CopyOf(of)) => Some(Copy { of: Some(of), has_volume: true }),
             _ => None,
         };
         let claim = self.seen.1.clone().map(|claim| match (claim.binding, &held) {
@@ -106,13 +111,15 @@ impl World for Claims {
             Step::TakeOver => vec![Request::ReadTenant, Request::TakeOver(version)],
             Step::Reclaim => vec![Request::ReadHost, Request::Reclaim, Request::SetFinalizer(false)],
             Step::ReportKept if self.bug != Some(Bug::SweepsOrphans) => vec![],
-            Step::ReportKept | Step::Discard => vec![Request::DeleteCopyOf(copy.unwrap_or_default().of)],
+            Step::ReportKept | Step::Discard => {
+                Vec::from_iter(copy.and_then(|copy| copy.of).map(Request::DeleteCopyOf))
+            }
             Step::Sync | Step::Nothing | Step::AwaitVolume | Step::ReportLost => vec![],
         });
     }
 
     fn send(&mut self, request: Request, fate: Fate) -> Result<bool, Violation> {
-        let claim = self.seen.1.clone().unwrap_or_default();
+        let claim = self.seen.1.clone().unwrap_or_else(|| new_claim("", Binding::Open));
         let (version, held) = self.host.cached();
         Ok(match request {
             Request::SetFinalizer(has_finalizer) => self.patch(Claim { has_finalizer, ..claim }, fate),
@@ -150,7 +157,7 @@ impl World for Claims {
                 let uid = format!("claim-{}", self.tenant.version());
                 // One that leaves kept data alone gets another host name, and so is not of this model.
                 let binding = if self.host.live() == Some(&Held::Kept) { Binding::StandIn } else { Binding::Open };
-                self.tenant.set(Some(Claim { uid, is_selected: true, binding, ..Claim::default() }));
+                self.tenant.set(Some(new_claim(&uid, binding)));
             }
             4..7 => {
                 self.proofs.extend(self.tenant.live().map(|claim| claim.uid.clone()));

@@ -6,6 +6,8 @@ use fastrand::Rng;
 use podferry_engine::nodes::Placement;
 use podferry_engine::pods::decide::{Action, Pod, decide};
 
+use podferry_model::Uid;
+
 use super::store::Store;
 use super::{Fate, Violation, World};
 
@@ -30,7 +32,7 @@ struct Stored {
 
 impl Stored {
     fn is_foreign(&self) -> bool {
-        self.state.tenant_uid.is_empty()
+        self.state.tenant_uid.is_none()
     }
 
     /// As an API server deletes: at once without a grace period, and otherwise never later than before.
@@ -64,7 +66,7 @@ pub struct Pods {
     /// Host pods under other names, which only a bug makes.
     strays: Vec<Stored>,
     /// The tenant pods that have ever shown a start.
-    recorded_starts: Vec<String>,
+    recorded_starts: Vec<Option<Uid>>,
     /// The tenant's version when this process began to lead.
     inherited: usize,
     /// The two pods as the present pass sees them, and the tenant's version.
@@ -84,7 +86,7 @@ impl Pods {
         self.bug == Some(bug)
     }
 
-    fn create(&mut self, uid: String, fate: Fate) -> Result<bool, Violation> {
+    fn create(&mut self, uid: Option<Uid>, fate: Fate) -> Result<bool, Violation> {
         let state = Pod { tenant_uid: uid.clone(), grace: 30, ..Pod::default() };
         let pod = Stored { uid: self.host.version(), is_bound: true, state };
         match self.host.live() {
@@ -217,7 +219,7 @@ impl World for Pods {
         match random.u8(..16) {
             0..4 if self.tenant.live().is_none() => {
                 let uid = self.tenant.version();
-                let state = Pod { tenant_uid: format!("pod-{uid}"), grace: 30, ..Pod::default() };
+                let state = Pod { tenant_uid: Uid::read(&format!("pod-{uid}")), grace: 30, ..Pod::default() };
                 self.tenant.set(Some(Stored { uid, is_bound: random.bool(), state }));
             }
             4..6 => self.tenant.change(|_| true, |pod| pod.deleted(grace)),

@@ -1,6 +1,6 @@
 //! Writes a claim's copy, and the host's volume for a source that the tenant named.
 
-use podferry_model::{Applied, Json, Key, Kind, Names, Owner, kind, markers};
+use podferry_model::{Applied, Json, Key, Kind, Names, Owner, Uid, kind, markers};
 use podferry_sdk::Quantity;
 use serde_json::Value;
 
@@ -95,7 +95,7 @@ async fn create_source(syncer: &Syncer, mut source: Value, copy: &Value) -> Resu
         Some(made) if made["spec"]["claimRef"]["uid"] == copy.uid() => Ok(()),
         // It is that of an earlier copy, which was deleted on the host.
         Some(made) => {
-            syncer.host.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(made.uid())).await?;
+            syncer.host.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(&Uid::of(&made))).await?;
             Err(Failure::stale())
         }
         None => Err(error.into()),
@@ -105,7 +105,7 @@ async fn create_source(syncer: &Syncer, mut source: Value, copy: &Value) -> Resu
 /// The volume says `Retain`, so the data stays at its source.
 pub(super) async fn delete_source(syncer: &Syncer, copy: &Value) -> Result<(), Failure> {
     match source_of(&syncer.host, &syncer.identity.names, copy).await? {
-        Some(made) => Ok(syncer.host.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(made.uid())).await?),
+        Some(made) => Ok(syncer.host.delete(&Key::of(&kind::VOLUME, &made), Deletion::of(&Uid::of(&made))).await?),
         None => Ok(()),
     }
 }

@@ -1,15 +1,15 @@
 //! What to do about one claim, and about its data once it is deleted.
 
-use podferry_model::{Json, Key, markers};
+use podferry_model::{Json, Key, Uid, markers};
 use podferry_pipeline::translate::volumes;
 use serde_json::Value;
 
 use super::stand_in;
 
 /// What matters of the tenant's claim.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Claim {
-    pub uid: String,
+    pub uid: Uid,
     pub is_selected: bool,
     pub has_finalizer: bool,
     pub is_terminating: bool,
@@ -21,7 +21,7 @@ pub struct Claim {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Copy {
     /// The UID in its marker.
-    pub of: String,
+    pub of: Option<Uid>,
     /// Without a volume it holds no data.
     pub has_volume: bool,
 }
@@ -87,7 +87,7 @@ pub fn decide(claim: Option<&Claim>, copy: Option<&Copy>) -> Step {
     let Some(claim) = claim else {
         return if copy.is_some() { Step::ReportKept } else { Step::Nothing };
     };
-    let is_copied = copy.is_some_and(|copy| copy.of == claim.uid);
+    let is_copied = copy.is_some_and(|copy| copy.of.as_ref() == Some(&claim.uid));
     match (claim, copy) {
         (Claim { is_terminating: true, is_in_use: true, .. }, _) => Step::Nothing,
         (Claim { is_terminating: true, .. }, _) if is_copied || claim.has_finalizer => Step::Reclaim,
@@ -109,8 +109,8 @@ pub fn decide(claim: Option<&Claim>, copy: Option<&Copy>) -> Step {
 #[derive(Debug, PartialEq)]
 pub enum Reclaim {
     Delete,
-    /// Keep it for the volume with this handle and UID.
-    Keep(Key, String),
+    /// Keep it for the volume with this handle and, if that is known, this UID.
+    Keep(Key, Option<Uid>),
 }
 
 /// Data goes only if its volume says `Delete`, or the claim never had one. `volume` is [`stand_in::key`]'s.
@@ -126,16 +126,16 @@ pub fn reclaim(claim: &Value, volume: Option<&Value>, copy: &Value) -> Reclaim {
             if has_no_data || says_delete(volume) {
                 return Reclaim::Delete;
             }
-            Reclaim::Keep(volumes::handle(volume), volume.uid().to_owned())
+            Reclaim::Keep(volumes::handle(volume), Some(Uid::of(volume)))
         }
         // It has been promised to another claim.
         Some(volume) if stand_in::stands_for(volume, copy) => {
-            Reclaim::Keep(volumes::handle(volume), volume.uid().to_owned())
+            Reclaim::Keep(volumes::handle(volume), Some(Uid::of(volume)))
         }
         _ if is_empty || claim["spec"]["volumeName"].is_null() => Reclaim::Delete,
         // What it said is no longer known.
-        None => Reclaim::Keep(stand_in::key(claim), String::new()),
-        Some(_) => Reclaim::Keep(Key { name: stand_in::own_name(claim), ..stand_in::key(claim) }, String::new()),
+        None => Reclaim::Keep(stand_in::key(claim), None),
+        Some(_) => Reclaim::Keep(Key { name: stand_in::own_name(claim), ..stand_in::key(claim) }, None),
     }
 }
 
@@ -151,11 +151,18 @@ mod tests {
     use super::*;
 
     fn synced(binding: Binding) -> Claim {
-        Claim { uid: "a".into(), is_selected: true, has_finalizer: true, binding, ..Claim::default() }
+        Claim {
+            uid: "a".into(),
+            is_selected: true,
+            has_finalizer: true,
+            is_terminating: false,
+            is_in_use: false,
+            binding,
+        }
     }
 
     fn copy(of: &str, has_volume: bool) -> Copy {
-        Copy { of: of.into(), has_volume }
+        Copy { of: Some(of.into()), has_volume }
     }
 
     fn claim(volume: &str) -> Value {
@@ -223,7 +230,7 @@ mod tests {
 
     #[test]
     fn data_goes_only_if_its_volume_says_delete() {
-        let keep = |name, uid: &str| Reclaim::Keep(Key::global(&VOLUME, name), uid.into());
+        let keep = |name, uid: &str| Reclaim::Keep(Key::global(&VOLUME, name), Uid::read(uid));
         let bound = json!({"spec": {"volumeName": "the-hosts"}});
         for (name, volume, wanted) in [
             ("v", Some(volume(volumes::DRIVER, "a", "Delete")), Reclaim::Delete),
@@ -244,7 +251,7 @@ mod tests {
         let mut promised = volume(volumes::DRIVER, "another", "Delete");
         promised.set(&["metadata", "annotations", stand_in::HOST_VOLUME], "the-hosts");
         let kept = reclaim(&claim("v"), Some(&promised), &json!({"spec": {"volumeName": "the-hosts"}}));
-        assert_eq!(kept, Reclaim::Keep(Key::global(&VOLUME, "handle"), "v-uid".into()));
+        assert_eq!(kept, Reclaim::Keep(Key::global(&VOLUME, "handle"), Some("v-uid".into())));
     }
 
     #[test]

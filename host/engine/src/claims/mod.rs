@@ -22,7 +22,7 @@ pub use self::copy::source_of;
 use self::decide::{Binding, Claim, Reclaim, Step, decide, is_bound_to, reclaim, says_delete};
 pub use self::retained::describe as describe_kept;
 pub(crate) use self::retained::reconcile as reconcile_volume;
-use podferry_model::{Json, Key, Side, kind};
+use podferry_model::{Json, Key, Side, Uid, kind};
 use podferry_pipeline::translate::{Halt, volumes};
 
 use crate::client::{Deletion, Entry};
@@ -99,7 +99,7 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         binding: Binding::of(&object, volume.as_ref(), kept.is_some()),
     });
     // One that is being deleted already is as good as gone.
-    let copy = syncer.reader.copy_of(key).filter(|copy| !copy.value().is_terminating() || is_of(copy, object.uid()));
+    let copy = syncer.reader.copy_of(key).filter(|copy| !copy.value().is_terminating() || is_of(copy, &object));
     if original.is_none() {
         syncer.forget(key);
     }
@@ -173,8 +173,8 @@ fn is_held_by_a_pod(syncer: &Syncer, claim: &Value) -> bool {
             .any(|pod| mounts(&pod.value()))
 }
 
-fn is_of(copy: &Entry, uid: &str) -> bool {
-    copy.owner.as_ref().is_some_and(|owner| owner.uid == uid)
+fn is_of(copy: &Entry, claim: &Value) -> bool {
+    copy.owner.as_ref().is_some_and(|owner| owner.is(claim))
 }
 
 fn has_volume(copy: &Entry) -> bool {
@@ -185,7 +185,7 @@ fn has_volume(copy: &Entry) -> bool {
 async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Failure> {
     // The answer to its creation may have been lost, and after the finalizer there is no second chance.
     syncer.host.get(&syncer.reader.place_of(key)).await?;
-    let copy = syncer.reader.copy_of(key).filter(|copy| is_of(copy, claim.uid()) && !copy.value().is_terminating());
+    let copy = syncer.reader.copy_of(key).filter(|copy| is_of(copy, &claim) && !copy.value().is_terminating());
     // The host bound it while podferry was away, and only a stand-in can say what becomes of the data.
     if let Some(copy) = copy.as_ref().filter(|copy| has_volume(copy) && claim["spec"]["volumeName"].is_null()) {
         claim = stand_in::follow_host(syncer, claim, &copy.value()).await?;
@@ -207,7 +207,7 @@ async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Fai
         volumes::is_stand_in(volume) && says_delete(volume) && syncer.reader.kept_for(volume).is_none()
     };
     if let Some(volume) = volume.as_ref().filter(is_spent).filter(|volume| is_bound_to(volume, claim)) {
-        syncer.tenant.delete(&stand_in::key(claim), Deletion::of(volume.uid())).await?;
+        syncer.tenant.delete(&stand_in::key(claim), Deletion::of(&Uid::of(volume))).await?;
     }
     set_finalizer(&syncer.tenant, claim, false).await
 }

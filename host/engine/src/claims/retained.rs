@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use podferry_model::{Json, Key, Owner, Side, kind, markers};
+use podferry_model::{Json, Key, Owner, Side, Uid, kind, markers};
 use podferry_pipeline::translate::volumes;
 use serde_json::{Value, json};
 
@@ -14,10 +14,10 @@ use crate::sync::{Failure, Lane, Reader, Syncer};
 /// On a kept claim, for people: the claim that last used it, as NAMESPACE/NAME.
 const KEPT_FROM: &str = "podferry.io/kept-from";
 
-pub(super) async fn keep(syncer: &Syncer, copy: &Entry, handle: Key, uid: String) -> Result<(), Failure> {
+pub(super) async fn keep(syncer: &Syncer, copy: &Entry, handle: Key, uid: Option<Uid>) -> Result<(), Failure> {
     let last = copy.owner.as_ref().map(|owner| format!("{}/{}", owner.key.namespace, owner.key.name));
     tracing::info!(host = copy.key.name, volume = handle.name, "keeping the host's claim for its volume");
-    let owner = syncer.identity.companion_owner(handle, &uid);
+    let owner = syncer.identity.companion_owner(handle, uid);
     let metadata = json!({"labels": {markers::NAMESPACE: null}, "annotations": {KEPT_FROM: last}});
     mark(syncer, copy, &owner, metadata).await
 }
@@ -40,7 +40,7 @@ pub(super) async fn free_stranded_pods(syncer: &Syncer, claim: &Entry) -> Result
     if syncer.reader.copy_of(key).is_none() {
         return Ok(());
     }
-    let places = [names.copy(key), names.companion(key, &claim.uid, &kind::CLAIM, &key.namespace)];
+    let places = [names.copy(key), names.companion(key, Some(&claim.uid), &kind::CLAIM, &key.namespace)];
     for gone in places.iter().filter(|place| syncer.reader.cached(Side::Host, place).is_none()) {
         let users = syncer.reader.cache(Side::Host, &kind::POD).find(&Tag::Names(&kind::CLAIM, &gone.name));
         for pod in users.iter().filter(|pod| pod.outline()["spec"]["nodeName"].is_null()) {
@@ -60,7 +60,7 @@ pub(super) fn is_held(syncer: &Syncer, volume: &Value) -> bool {
 async fn mark(syncer: &Syncer, held: &Entry, owner: &Owner, metadata: Value) -> Result<(), Failure> {
     let mut patch = syncer.identity.names.stamp(owner, &Value::Null, json!({"metadata": metadata}), &held.key);
     patch.set(&["metadata", "resourceVersion"], held.version.to_string());
-    Ok(syncer.host.patch(&held.key, &held.uid, "", Patch::Merge(patch)).await.map(drop)?)
+    Ok(syncer.host.patch(&held.key, &held.uid, None, Patch::Merge(patch)).await.map(drop)?)
 }
 
 /// Does for one of the tenant's volumes what its provisioner would.
@@ -79,8 +79,8 @@ pub async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
         }
     }
     let is_served = |copy: Arc<Entry>| {
-        let uid = volume["spec"]["claimRef"]["uid"].text();
-        super::is_of(&copy, uid) && volume["status"]["phase"] != "Released"
+        copy.owner.as_ref().is_some_and(|owner| owner.uid == claim_uid(&volume))
+            && volume["status"]["phase"] != "Released"
     };
     if !volumes::is_stand_in(&volume) || claim.and_then(|claim| syncer.reader.copy_of(&claim)).is_some_and(is_served) {
         return Ok(());
@@ -92,7 +92,7 @@ pub async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
         Some(orphan) if syncer.identity.is_of_earlier_identity(&orphan) => Ok(()),
         Some(orphan) => {
             syncer.host.confirm_orphan(&orphan).await?;
-            keep(syncer, &orphan, volumes::handle(&volume), volume.uid().to_owned()).await
+            keep(syncer, &orphan, volumes::handle(&volume), Some(Uid::of(&volume))).await
         }
         None if is_let_go(&volume) => delete(syncer, key, &volume).await,
         None => Ok(()),
@@ -104,13 +104,18 @@ fn claim_key(volume: &Value) -> Option<Key> {
     Some(Key::new(&kind::CLAIM, named["namespace"].text(), named["name"].as_str()?))
 }
 
+fn claim_uid(volume: &Value) -> Option<Uid> {
+    Uid::read(volume["spec"]["claimRef"]["uid"].text())
+}
+
 /// The host claim behind a stand-in, if it still names a tenant claim, and that is gone.
 fn orphan_of(syncer: &Syncer, volume: &Value) -> Option<Arc<Entry>> {
     let is_orphan = |owner: &Owner| {
-        !owner.is_companion && syncer.reader.cached(Side::Tenant, &owner.key).is_none_or(|claim| claim.uid != owner.uid)
+        !owner.is_companion
+            && syncer.reader.cached(Side::Tenant, &owner.key).is_none_or(|claim| !owner.has_uid(&claim.uid))
     };
     let is_behind = |copy: &Entry, owner: &Owner| {
-        volume["spec"]["claimRef"]["uid"] == owner.uid || stand_in::stands_for(volume, &copy.value())
+        claim_uid(volume).is_some_and(|uid| owner.has_uid(&uid)) || stand_in::stands_for(volume, &copy.value())
     };
     syncer.reader.cache(Side::Host, &kind::CLAIM).list("").into_iter().find(|copy| {
         let owner = syncer.identity.marked_by_name(copy).filter(|owner| is_orphan(owner) && is_behind(copy, owner));
@@ -121,7 +126,7 @@ fn orphan_of(syncer: &Syncer, volume: &Value) -> Option<Arc<Entry>> {
 /// The phase lags behind an edit of `claimRef`, so it counts only while that still names a claim by its UID.
 fn is_let_go(volume: &Value) -> bool {
     let is_released = matches!(volume["status"]["phase"].text(), "Released" | "Failed");
-    is_released && says_delete(volume) && !volume["spec"]["claimRef"]["uid"].text().is_empty()
+    is_released && says_delete(volume) && claim_uid(volume).is_some()
 }
 
 async fn delete(syncer: &Syncer, key: &Key, seen: &Value) -> Result<(), Failure> {
@@ -135,7 +140,7 @@ async fn delete(syncer: &Syncer, key: &Key, seen: &Value) -> Result<(), Failure>
         Some(kept) => delete_copy(syncer, &kept).await?,
         None => {}
     }
-    Ok(syncer.tenant.delete(key, Deletion { version: seen.version(), ..Deletion::of(seen.uid()) }).await?)
+    Ok(syncer.tenant.delete(key, Deletion { version: seen.version(), ..Deletion::of(&Uid::of(seen)) }).await?)
 }
 
 /// For an admin: why a host claim without a tenant claim is kept, and how to let it go.

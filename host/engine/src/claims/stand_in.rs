@@ -1,7 +1,7 @@
 //! The volume in the tenant that stands for a claim's volume on the host.
 
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_model::{Json, Key, Side, Uid, kind, markers};
 use podferry_pipeline::config::NodeMode;
 use podferry_pipeline::translate::volumes::{DRIVER, is_stand_in};
 use serde_json::{Value, json};
@@ -86,7 +86,7 @@ pub async fn follow_host(syncer: &Syncer, claim: Value, copy: &Value) -> Result<
             syncer.tenant.create(&kind::VOLUME, &volume).await?;
         }
         Some(old) if covers(&old, &desired) => {}
-        Some(old) => drop(syncer.tenant.patch(&key, old.uid(), "", Patch::Merge(desired)).await?),
+        Some(old) => drop(syncer.tenant.patch(&key, &Uid::of(&old), None, Patch::Merge(desired)).await?),
     }
     if claim["spec"]["volumeName"].is_null() || default_class.is_some() {
         let mut patch = json!({"spec": {"volumeName": key.name}});

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use podferry_guard as guard;
 use podferry_model::{
-    Applied, Json, Key, Kind, Outline, Owner, Received, Side, Size, Without, kind, light_fields, markers, to_text,
+    Applied, Json, Key, Kind, Outline, Owner, Received, Side, Size, Uid, Without, kind, light_fields, markers, to_text,
     with_spec,
 };
 use serde_json::{Value, json};
@@ -46,7 +46,7 @@ impl Tag<'_> {
 #[derive(Debug)]
 pub struct Entry {
     pub key: Key,
-    pub uid: String,
+    pub uid: Uid,
     /// The resource version.
     pub version: u64,
     /// Without `managedFields`, and for a pod without its spec.
@@ -105,7 +105,8 @@ impl Entry {
         if pod_spec.is_some() {
             object.unset(&["spec"]);
         }
-        let (uid, version) = (object.uid().to_owned(), object.version().unwrap_or_default());
+        let uid = Uid::of(&object);
+        let version = object.version().unwrap_or_default();
         let (json, has_place_marker): (Arc<str>, _) =
             (to_text(&*object).into(), object.annotation(markers::PLACE).is_some());
         let _charge = cache.budget.as_ref().map(|budget| budget.charge(cost(&key.kind, &json, pod_spec.as_deref())));
@@ -124,6 +125,11 @@ impl Entry {
             tags,
             _charge,
         })
+    }
+
+    /// On the host: whether its markers name the tenant object with this UID.
+    pub fn is_for(&self, uid: &Uid) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.has_uid(uid))
     }
 
     pub fn value(&self) -> Value {

@@ -22,7 +22,7 @@ use std::time::Duration;
 use http::Method;
 use parking_lot::Mutex;
 use podferry_model::kind::Resource;
-use podferry_model::{Json, Key, Kind, Received, Side};
+use podferry_model::{Json, Key, Kind, Received, Side, Uid};
 use serde_json::Value;
 
 pub use budget::{Budget, OverBudget};
@@ -104,7 +104,7 @@ impl Cluster {
 
     /// Asks the API server itself.
     pub async fn get(&self, key: &Key) -> Result<Option<Value>, ApiError> {
-        let path = self.transport.object_path(key, "").await?;
+        let path = self.transport.object_path(key, None).await?;
         match self.transport.fetch(Method::GET, &path, JSON, None).await {
             Ok(answer) => self.remember(&key.kind, &answer).map(Some),
             Err(error) if error.is_not_found() => Ok(None),
@@ -113,15 +113,15 @@ impl Cluster {
     }
 
     /// The same for an object's UID alone, which even an unreadable one has.
-    pub async fn uid_of(&self, key: &Key) -> Result<Option<String>, ApiError> {
+    pub async fn uid_of(&self, key: &Key) -> Result<Option<Uid>, ApiError> {
         let answer =
-            match self.transport.fetch(Method::GET, &self.transport.object_path(key, "").await?, JSON, None).await {
+            match self.transport.fetch(Method::GET, &self.transport.object_path(key, None).await?, JSON, None).await {
                 Err(error) if error.is_not_found() => return Ok(None),
                 answer => answer?,
             };
         let object = self.transport.receive(&answer)?;
         self.put_ahead(&key.kind, &object);
-        Ok(Some(object.fields.uid().to_owned()))
+        Ok(Some(Uid::of(&object.fields)))
     }
 
     /// The whole object, which for a Secret or a ConfigMap takes a request.

@@ -108,7 +108,7 @@ impl Cluster {
         query: &str,
         headers: HeaderMap,
     ) -> Result<Response<Body>, ApiError> {
-        let path = self.transport.object_path(pod, subresource).await?;
+        let path = self.transport.object_path(pod, Some(subresource)).await?;
         let request = Request::builder().method(method).uri(format!("{path}?{query}")).body(Body::empty());
         let mut request = request.map_err(|error| self.transport.unreachable(&error))?;
         *request.headers_mut() = headers;
@@ -117,7 +117,7 @@ impl Cluster {
 
     /// Gets a page of a node's kubelet, such as `stats/summary`.
     pub async fn ask_kubelet(&self, node: &str, page: &str) -> Result<Bytes, ApiError> {
-        let path = self.transport.object_path(&Key::global(&kind::NODE, node), &format!("proxy/{page}")).await?;
+        let path = self.transport.object_path(&Key::global(&kind::NODE, node), Some(&format!("proxy/{page}"))).await?;
         self.transport.fetch(Method::GET, &path, TEXT, None).await
     }
 

@@ -189,10 +189,13 @@ impl Transport {
         Ok(format!("{group}/{plural}"))
     }
 
-    pub async fn object_path(&self, key: &Key, subresource: &str) -> Result<String, ApiError> {
-        let slash = if subresource.is_empty() { "" } else { "/" };
+    pub async fn object_path(&self, key: &Key, subresource: Option<&str>) -> Result<String, ApiError> {
         let collection = self.collection_path(&key.kind, &key.namespace).await?;
-        Ok(format!("{collection}/{}{slash}{subresource}", escape(&key.name)))
+        let name = escape(&key.name);
+        Ok(match subresource {
+            Some(subresource) => format!("{collection}/{name}/{subresource}"),
+            None => format!("{collection}/{name}"),
+        })
     }
 }
 

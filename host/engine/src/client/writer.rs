@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use bytes::Bytes;
 use http::{Method, Request, Response};
 use kube::client::Body;
-use podferry_model::{Json, Key, Kind, kind};
+use podferry_model::{Json, Key, Kind, Uid, kind};
 use podferry_pipeline::config::RateLimit;
 use serde_json::{Value, json};
 
@@ -47,14 +47,14 @@ impl Patch {
 
 /// How to delete an object. There is no way to leave out the UID.
 pub struct Deletion<'a> {
-    pub uid: &'a str,
+    pub uid: &'a Uid,
     /// Only if the object is still at this resource version.
     pub version: Option<u64>,
     pub grace_seconds: Option<i64>,
 }
 
 impl<'a> Deletion<'a> {
-    pub fn of(uid: &'a str) -> Self {
+    pub fn of(uid: &'a Uid) -> Self {
         Self { uid, version: None, grace_seconds: None }
     }
 }
@@ -99,7 +99,7 @@ impl Writer {
     }
 
     /// Writes an object or a subresource of it, if its resource version is still the latest.
-    pub async fn replace(&self, kind: &Kind, subresource: &str, object: &Value) -> Result<Value, ApiError> {
+    pub async fn replace(&self, kind: &Kind, subresource: Option<&str>, object: &Value) -> Result<Value, ApiError> {
         let path = self.transport.object_path(&Key::of(kind, object), subresource).await?;
         self.remember(kind, &self.write(Method::PUT, &path, JSON, object).await?)
     }
@@ -107,7 +107,7 @@ impl Writer {
     /// The same for a pod's status. The API server keeps the spec that it has, so none is sent, and none returned.
     pub async fn replace_pod_status(&self, mut pod: Value) -> Result<Value, ApiError> {
         pod.unset(&["spec"]);
-        let path = self.transport.object_path(&Key::of(&kind::POD, &pod), "status").await?;
+        let path = self.transport.object_path(&Key::of(&kind::POD, &pod), Some("status")).await?;
         let answer = self.write(Method::PUT, &path, JSON, &pod).await?;
         let stored = self.transport.receive(&answer)?;
         self.put_ahead(&kind::POD, &stored);
@@ -115,9 +115,15 @@ impl Writer {
     }
 
     /// Patches the object with this UID, and no successor of it.
-    pub async fn patch(&self, key: &Key, uid: &str, subresource: &str, patch: Patch) -> Result<Value, ApiError> {
+    pub async fn patch(
+        &self,
+        key: &Key,
+        uid: &Uid,
+        subresource: Option<&str>,
+        patch: Patch,
+    ) -> Result<Value, ApiError> {
         let (content_type, Patch::Merge(mut body) | Patch::Strategic(mut body)) = (patch.content_type(), patch);
-        body.set(&["metadata", "uid"], uid);
+        body.set(&["metadata", "uid"], uid.as_str());
         let path = self.transport.object_path(key, subresource).await?;
         self.remember(&key.kind, &self.write(Method::PATCH, &path, content_type, &body).await?)
     }
@@ -125,24 +131,25 @@ impl Writer {
     /// Merge-patches an object, unless it has changed since it was read.
     pub async fn patch_unchanged(&self, kind: &Kind, object: &Value, mut patch: Value) -> Result<Value, ApiError> {
         patch.set(&["metadata", "resourceVersion"], object["metadata"]["resourceVersion"].clone());
-        self.patch(&Key::of(kind, object), object.uid(), "", Patch::Merge(patch)).await
+        self.patch(&Key::of(kind, object), &Uid::of(object), None, Patch::Merge(patch)).await
     }
 
     /// Merge-patches whatever has this name, for kinds that are not cached.
     pub async fn patch_by_name(&self, key: &Key, patch: &Value) -> Result<(), ApiError> {
-        let path = self.transport.object_path(key, "").await?;
+        let path = self.transport.object_path(key, None).await?;
         self.write(Method::PATCH, &path, MERGE_PATCH, patch).await.map(drop)
     }
 
     /// A server-side apply that takes its fields over.
     pub async fn apply_manifest(&self, key: &Key, object: &Value) -> Result<(), ApiError> {
-        let path = self.transport.object_path(key, "").await? + "?fieldManager=podferry&force=true";
+        let path = self.transport.object_path(key, None).await? + "?fieldManager=podferry&force=true";
         self.write(Method::PATCH, &path, "application/apply-patch+yaml", object).await.map(drop)
     }
 
     /// Posts to a subresource that acts and stores nothing of its own, such as `binding` or `token`.
     pub async fn post(&self, key: &Key, subresource: &str, body: &Value) -> Result<Value, ApiError> {
-        self.transport.request(Method::POST, &self.transport.object_path(key, subresource).await?, Some(body)).await
+        let path = self.transport.object_path(key, Some(subresource)).await?;
+        self.transport.request(Method::POST, &path, Some(body)).await
     }
 
     /// An object that is already gone is a success.
@@ -152,7 +159,7 @@ impl Writer {
             "preconditions": {"uid": deletion.uid, "resourceVersion": version},
             "gracePeriodSeconds": deletion.grace_seconds,
         });
-        match self.write(Method::DELETE, &self.transport.object_path(key, "").await?, JSON, &options).await {
+        match self.write(Method::DELETE, &self.transport.object_path(key, None).await?, JSON, &options).await {
             // A graceful deletion answers with the object, and the others with a Status or its last state.
             Ok(answer) if deletion.grace_seconds != Some(0) => {
                 let object = self.transport.receive(&answer)?;

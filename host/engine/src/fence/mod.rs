@@ -144,7 +144,7 @@ async fn observe(reader: &Reader, fence: Vec<Grant>, api_server: &mut ApiServer)
         publishing_kinds(reader).flat_map(|kind| own(&kind)).partition(|copy| copy.key.kind == kind::SERVICE);
     let with_original = |copy: &Arc<Entry>| {
         let owner = copy.owner.as_ref().filter(|owner| !owner.is_companion)?;
-        let original = reader.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?;
+        let original = reader.cached(Side::Tenant, &owner.key).filter(|original| owner.has_uid(&original.uid))?;
         Some((original.value(), copy.value()))
     };
     let (namespace, name) = pipeline.settings.dns.service.split_once('/').unwrap_or_default();
@@ -180,11 +180,11 @@ async fn shown_service(reader: &Reader, shown: &config::Shown) -> Option<Shown> 
 /// Makes the host hold policies with these specs. They count as companions of the tenant's `kubernetes` Service.
 async fn write(reader: &Reader, host: &HostWriter, specs: &[Value], removes_others: bool) -> Result<(), Failure> {
     let Identity { names, cluster_uid: id, .. } = &*reader.identity;
-    let owner = reader.identity.companion_owner(kubernetes_service(), id);
+    let owner = reader.identity.companion_owner(kubernetes_service(), Some(id.clone()));
     let (mut places, mut outcome) = (Vec::new(), Ok(()));
     for spec in specs {
         let purpose = format!("fence-{}", digest_json(&(&spec["podSelector"], &spec["policyTypes"])));
-        let place = names.companion(&owner.key, id, &kind::NETWORK_POLICY, &purpose);
+        let place = names.companion(&owner.key, Some(id), &kind::NETWORK_POLICY, &purpose);
         let policy = owner.stamp(json!({"spec": spec}), &place);
         outcome = outcome.and(host.apply(&place.kind, &policy, Vec::new()).await.map(drop));
         places.push(place);

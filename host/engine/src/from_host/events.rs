@@ -105,8 +105,9 @@ fn translate(reader: &Reader, event: &Value) -> Option<Value> {
     let subject = &event["involvedObject"];
     let kind = Kind::of(subject).ok().filter(|kind| reader.syncs(kind))?;
     let copy = reader.cached(Side::Host, &Key::new(&kind, subject["namespace"].text(), subject["name"].text()))?;
-    let owner = reader.identity.owner_of(&copy).filter(|owner| subject["uid"] == copy.uid && !owner.is_companion)?;
-    let object = reader.cached(Side::Tenant, &owner.key).filter(|original| original.uid == owner.uid)?.value();
+    let owner =
+        reader.identity.owner_of(&copy).filter(|owner| subject["uid"] == copy.uid.as_str() && !owner.is_companion)?;
+    let object = reader.cached(Side::Tenant, &owner.key).filter(|original| owner.has_uid(&original.uid))?.value();
 
     let pipeline = reader.pipeline();
     let (nodes, node) = (&pipeline.settings.nodes, object["spec"]["nodeName"].text());

@@ -1,7 +1,7 @@
 //! Read-only tenant objects that show host objects. Nothing here touches one that the tenant made itself.
 
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Side, digest_json, markers};
+use podferry_model::{Json, Key, Side, Uid, digest_json, markers};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::Import;
 use serde_json::{Value, json};
@@ -85,10 +85,10 @@ pub(crate) async fn show(tenant: &Writer, target: &Key, mut desired: Value) -> R
     }
     let mut update = desired.clone();
     update.set(&["metadata", "resourceVersion"], existing["metadata"]["resourceVersion"].clone());
-    match tenant.replace(&target.kind, "", &update).await {
+    match tenant.replace(&target.kind, None, &update).await {
         // Deleting a definition would delete the tenant's objects with it.
         Err(error) if error.is_invalid() && target.kind != podferry_model::kind::DEFINITION => {
-            tenant.delete(target, Deletion::of(existing.uid())).await?;
+            tenant.delete(target, Deletion::of(&Uid::of(&existing))).await?;
             Ok(tenant.create(&target.kind, &desired).await.map(drop)?)
         }
         replaced => Ok(replaced.map(drop)?),

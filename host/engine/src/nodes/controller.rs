@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_model::{Json, Key, Side, Uid, kind, markers};
 use podferry_pipeline::config::NodeMode;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -34,7 +34,7 @@ pub struct NodeState {
     restored_from: Option<u16>,
     failing_since: Option<Instant>,
     /// The UID of a Node that was deleted, which the cache may still hold.
-    removed: Option<String>,
+    removed: Option<Uid>,
     last_used: Option<Instant>,
     lease_due: Option<Instant>,
     tally: Tally,
@@ -179,9 +179,9 @@ impl Nodes {
         ) {
             (Fate::Absent, existing) => {
                 if let Some(node) = existing.filter(|_| exists) {
-                    self.tenant.delete(&Key::global(&kind::NODE, name), Deletion::of(node.uid())).await?;
+                    self.tenant.delete(&Key::global(&kind::NODE, name), Deletion::of(&Uid::of(&node))).await?;
                     tracing::info!(node = name, "removed the node");
-                    state.removed = Some(node.uid().to_owned());
+                    state.removed = Some(Uid::of(&node));
                 }
                 state.port = None;
                 Ok(None)
@@ -230,7 +230,7 @@ impl Nodes {
         }
         if let Some(status) = changes::status(&node, &desired, now) {
             let patch = json!({"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "status": status});
-            node = cluster.patch(&key, node.uid(), "status", Patch::Merge(patch)).await?;
+            node = cluster.patch(&key, &Uid::of(&node), Some("status"), Patch::Merge(patch)).await?;
         }
         if let Some(patch) = changes::object(&node, &desired) {
             self.tenant.patch_unchanged(&kind::NODE, &node, patch).await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use podferry_model::{Json, Key, kind};
+use podferry_model::{Json, Key, Uid, kind};
 use podferry_pipeline::config::{NodeMode, NodeSettings};
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ async fn runs_scheduler(tenant: &Writer) -> Result<bool, ApiError> {
 async fn probe(tenant: &Writer) -> Result<bool, ApiError> {
     let key = Key::new(&kind::POD, "kube-system", PROBE);
     if let Some(left_behind) = tenant.get(&key).await? {
-        tenant.delete(&key, Deletion::of(left_behind.uid())).await?;
+        tenant.delete(&key, Deletion::of(&Uid::of(&left_behind))).await?;
     }
     let mut pod = json!({"spec": {
         "nodeSelector": {"podferry.io/no-such-node": "true"},
@@ -65,7 +65,7 @@ async fn probe(tenant: &Writer) -> Result<bool, ApiError> {
             break;
         }
     }
-    tenant.delete(&key, Deletion::of(pod.uid())).await?;
+    tenant.delete(&key, Deletion::of(&Uid::of(&pod))).await?;
     Ok(is_noticed)
 }
 

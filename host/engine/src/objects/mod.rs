@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use podferry_model::patch::{Drift, shape, three_way};
-use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_model::{Json, Key, Side, Uid, kind, markers};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Halt, Translation};
 use serde_json::{Value, json};
@@ -41,12 +41,12 @@ fn is_wanted(syncer: &Syncer, original: &Entry) -> bool {
 
 /// Removes a copy whose tenant object is gone, or is not wanted on the host.
 async fn retire(syncer: &Syncer, key: &Key, original: Option<&Entry>) -> Result<(), Failure> {
-    let uid = original.map(|original| original.uid.as_str());
+    let uid = original.map(|original| &original.uid);
     match syncer.reader.copy_of(key) {
         Some(copy) if let Some(left) = services::time_left(syncer, &copy) => {
             syncer.queue.add_after(key, left + Duration::from_secs(1));
         }
-        Some(copy) if copy.owner.as_ref().map(|owner| owner.uid.as_str()) == uid => syncer.host.remove(&copy).await?,
+        Some(copy) if uid.is_some_and(|uid| copy.is_for(uid)) => syncer.host.remove(&copy).await?,
         Some(copy) => syncer.host.remove_orphan(&copy).await?,
         None => {}
     }
@@ -68,7 +68,7 @@ pub(crate) async fn sync<L: LifeCycle>(syncer: &Syncer, original: &Entry) -> Res
         migration::alias_selectors(syncer, &copy).await?;
     }
     let mut object =
-        syncer.tenant.load(original).await?.filter(|it| it.uid() == original.uid).ok_or_else(Failure::stale)?;
+        syncer.tenant.load(original).await?.filter(|it| original.uid.is_of(it)).ok_or_else(Failure::stale)?;
     object = L::resume(syncer, object).await?;
 
     let copy = send_down::<L>(syncer, key, &object).await?;
@@ -112,7 +112,8 @@ async fn send_down<L: LifeCycle>(syncer: &Syncer, key: &Key, object: &Value) -> 
         None => remove_copy(syncer, key).await.map(|()| None)?,
     };
     syncer.references.release(key);
-    syncer.prune(key, Some(object.uid()), |place| record.companions.iter().any(|(kept, _)| kept == place)).await?;
+    let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
+    syncer.prune(key, Some(&Uid::of(object)), is_emitted).await?;
     Ok(copy)
 }
 
@@ -145,9 +146,9 @@ async fn bring_up<L: LifeCycle>(syncer: &Syncer, key: &Key, mut object: Value, c
     }
     if merged["status"] != object["status"] && L::shows_host_status(syncer, &object, copy) {
         object.set(&["status"], merged["status"].clone());
-        object = match syncer.tenant.replace(&key.kind, "status", &object).await {
+        object = match syncer.tenant.replace(&key.kind, Some("status"), &object).await {
             // A custom kind need not have the subresource.
-            Err(error) if error.is_not_found() => syncer.tenant.replace(&key.kind, "", &object).await?,
+            Err(error) if error.is_not_found() => syncer.tenant.replace(&key.kind, None, &object).await?,
             written => written?,
         };
     }

@@ -1,6 +1,6 @@
 //! The life cycle of a pod, as a pure function of what both clusters hold.
 
-use podferry_model::Json;
+use podferry_model::{Json, Uid};
 use serde_json::Value;
 
 use crate::nodes::Placement;
@@ -14,7 +14,7 @@ const MIN_GRACE: i64 = 1;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     /// The UID of the tenant pod: its own, or for a host pod the one in its marker.
-    pub tenant_uid: String,
+    pub tenant_uid: Option<Uid>,
     pub started: bool,
     pub finished: bool,
     /// The grace period that it is being deleted with.
@@ -24,10 +24,10 @@ pub struct Pod {
 }
 
 impl Pod {
-    pub fn new(pod: &Value, tenant_uid: &str) -> Self {
+    pub fn new(pod: &Value, tenant_uid: Option<Uid>) -> Self {
         let status = &pod["status"];
         Self {
-            tenant_uid: tenant_uid.to_owned(),
+            tenant_uid,
             started: !status["startTime"].is_null() || !matches!(status["phase"].text(), "" | "Pending"),
             finished: pod.is_finished(),
             deleting: pod.is_terminating().then(|| pod["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap_or(0)),
@@ -142,7 +142,7 @@ mod tests {
     use super::*;
 
     fn pending() -> Pod {
-        Pod { tenant_uid: "a".into(), grace: 30, ..Pod::default() }
+        Pod { tenant_uid: Some("a".into()), grace: 30, ..Pod::default() }
     }
 
     fn running() -> Pod {
@@ -222,7 +222,7 @@ mod tests {
 
     #[test]
     fn a_successor_waits_for_the_orphan_and_inherits_nothing() {
-        let successor = || Some(Pod { tenant_uid: "b".into(), ..pending() });
+        let successor = || Some(Pod { tenant_uid: Some("b".into()), ..pending() });
         assert_eq!(placed(None, Some(running())), [DeleteOrphan { grace: 1 }]);
         assert_eq!(placed(successor(), Some(deleting(30))), [DeleteOrphan { grace: 1 }]);
         assert_eq!(placed(successor(), Some(deleting(1))), []);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use podferry_model::{Applied, Json, Key, Outline, Side, TokenSpec, digest_json, field_texts, kind, tokens};
+use podferry_model::{Applied, Json, Key, Outline, Side, TokenSpec, Uid, digest_json, field_texts, kind, tokens};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Halt, Record, Translation, fence_labels, in_tenant_names};
 use serde_json::{Value, json};
@@ -113,7 +113,9 @@ impl Pass<'_> {
     pub(super) async fn update(&mut self) -> Result<(), Failure> {
         let gates = match status::gates_to_send(&self.pod, &self.host) {
             // A policy may have kept the gates from the host.
-            Some(patch) if !self.host["spec"]["readinessGates"].is_null() => self.patch_host("status", patch).await,
+            Some(patch) if !self.host["spec"]["readinessGates"].is_null() => {
+                self.patch_host(Some("status"), patch).await
+            }
             _ => Ok(()),
         };
         self.carry_changes().await.and(gates)
@@ -125,7 +127,7 @@ impl Pass<'_> {
             return Ok(());
         }
         if let Some(patch) = self.copy.as_ref().and_then(|copy| migration::pending(self.syncer, copy)) {
-            self.patch_host("", patch).await?;
+            self.patch_host(None, patch).await?;
         }
         let last = Applied::read(&self.host);
         let pod = Arc::new(self.pod.whole());
@@ -140,7 +142,7 @@ impl Pass<'_> {
             self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
             self.syncer.references.release(self.key);
             let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
-            self.syncer.prune(self.key, Some(self.pod.uid()), is_emitted).await?;
+            self.syncer.prune(self.key, self.uid.as_ref(), is_emitted).await?;
         } else {
             self.restore_companions(record.companions).await?;
         }
@@ -184,7 +186,7 @@ impl Pass<'_> {
             policies.extend(cache.list(&all.namespace).iter().map(|entry| entry.value()));
         }
         match fence_labels::patch(&reader.pipeline(), &policies, &self.pod, &self.host) {
-            Some(patch) => self.patch_host("", patch).await,
+            Some(patch) => self.patch_host(None, patch).await,
             None => Ok(()),
         }
     }
@@ -195,12 +197,12 @@ impl Pass<'_> {
         if let Some(patch) = update::ephemeral_containers(desired, &self.host) {
             // A new container's variables may read annotations that come with it.
             if let Some(metadata) = update::patch(desired, &next.sent, &last.sent, &self.host).unset(&["metadata"]) {
-                self.patch_host("", json!({"metadata": metadata})).await?;
+                self.patch_host(None, json!({"metadata": metadata})).await?;
             }
-            refusal = self.patch_host("ephemeralcontainers", patch).await;
+            refusal = self.patch_host(Some("ephemeralcontainers"), patch).await;
         }
         if let Some(patch) = update::resize(desired, &next.sent, &last.sent)
-            && let Err(failure) = self.patch_host("resize", patch).await
+            && let Err(failure) = self.patch_host(Some("resize"), patch).await
         {
             next.sent["resources"] = last.sent["resources"].clone();
             refusal = Err(Failure::Failed(format!("cannot resize the pod: {failure}")));
@@ -215,7 +217,7 @@ impl Pass<'_> {
         }
         if patch != json!({}) || next != last {
             next.write_to(&mut patch);
-            self.patch_host("", patch).await?;
+            self.patch_host(None, patch).await?;
         }
         refusal
     }
@@ -246,9 +248,10 @@ impl Pass<'_> {
         next
     }
 
-    async fn patch_host(&mut self, subresource: &str, patch: Value) -> Result<(), Failure> {
+    async fn patch_host(&mut self, subresource: Option<&str>, patch: Value) -> Result<(), Failure> {
         let place = Key::of(&kind::POD, &self.host);
-        let patched = self.syncer.host.patch(&place, self.host.uid(), subresource, Patch::Strategic(patch));
+        let uid = Uid::of(&self.host);
+        let patched = self.syncer.host.patch(&place, &uid, subresource, Patch::Strategic(patch));
         self.host = patched.await?.into();
         Ok(())
     }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 pub use self::down::inherited_marker;
 
-use podferry_model::{Json, Key, Outline, Side};
+use podferry_model::{Json, Key, Outline, Side, Uid};
 
 use self::decide::{Action, Pod, decide};
 use crate::client::{Deletion, Entry};
@@ -24,6 +24,8 @@ use crate::sync::{Failure, Syncer};
 struct Pass<'a> {
     syncer: &'a Syncer,
     key: &'a Key,
+    /// The UID of the tenant's pod, if there is one.
+    uid: Option<Uid>,
     /// The tenant's pod, or null.
     pod: Outline,
     /// The host's pod, or null.
@@ -37,12 +39,14 @@ pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result
     let (original, copy) = (syncer.reader.cached(Side::Tenant, key), syncer.reader.copy_of(key));
     let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
     let unreadable = original.as_ref().and_then(|original| original.unreadable.clone());
-    let mut pass = Pass { syncer, key, pod: value(&original), host: value(&copy), copy, unreadable };
+    let uid = original.as_ref().map(|original| original.uid.clone());
+    let mut pass = Pass { syncer, key, uid, pod: value(&original), host: value(&copy), copy, unreadable };
 
-    let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.pod.uid()));
-    let pod = original.map(|original| Pod::new(&pass.pod, &original.uid).knowing(departed.as_ref()));
-    let host = pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, &owner.uid));
-    let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.pod.uid());
+    let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.uid.clone()));
+    let pod = original.map(|original| Pod::new(&pass.pod, Some(original.uid.clone())).knowing(departed.as_ref()));
+    let host =
+        pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, owner.uid.clone()));
+    let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.uid);
     let placement = nodes.placement(syncer, key, &pass.pod, is_same.then_some(&*pass.host));
 
     // A failed action holds up no other: status flows while an update is refused, and the reverse.
@@ -54,7 +58,7 @@ pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result
         }
     }
     // What a forerunner of this name left, such as its tokens.
-    let swept = if pod.is_some() { syncer.prune(key, Some(pass.pod.uid()), |_| true).await } else { Ok(()) };
+    let swept = if pod.is_some() { syncer.prune(key, pass.uid.as_ref(), |_| true).await } else { Ok(()) };
     outcome.and(swept)
 }
 
@@ -95,12 +99,13 @@ impl Pass<'_> {
             Side::Host => (&*self.syncer.host, &self.host),
         };
         tracing::debug!(uid = pod.uid(), grace, "deleting the {side} pod");
-        let deletion = Deletion { grace_seconds: Some(grace), ..Deletion::of(pod.uid()) };
+        let uid = Uid::of(pod);
+        let deletion = Deletion { grace_seconds: Some(grace), ..Deletion::of(&uid) };
         Ok(cluster.delete(&Key::of(&self.key.kind, pod), deletion).await?)
     }
 
     async fn clean_up(&self) -> Result<(), Failure> {
         self.syncer.forget(self.key);
-        self.syncer.prune(self.key, (!self.pod.is_null()).then(|| self.pod.uid()), |_| false).await
+        self.syncer.prune(self.key, self.uid.as_ref(), |_| false).await
     }
 }

@@ -86,7 +86,7 @@ impl Pass<'_> {
             let mut secret = tokens::secret(&pipeline.names, &owner, data.into());
             secret.set(&["metadata", "annotations", ISSUED], json!(issues).to_string());
             match existing {
-                Some(old) => self.syncer.host.patch(&place, &old.uid, "", Patch::Merge(secret)).await?,
+                Some(old) => self.syncer.host.patch(&place, &old.uid, None, Patch::Merge(secret)).await?,
                 None => self.syncer.host.create_marked(&kind::SECRET, &secret).await?,
             };
         }

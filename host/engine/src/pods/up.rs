@@ -47,7 +47,7 @@ impl Pass<'_> {
             written => written?,
         }
         // While the tenant pod is there, its companions can go without a read to prove that it is not.
-        let cleaned = self.syncer.prune(self.key, Some(self.pod.uid()), |_| false).await;
+        let cleaned = self.syncer.prune(self.key, self.uid.as_ref(), |_| false).await;
         // With no time left, only finalizers hold the pod, and those are their owners' to remove.
         if self.pod["metadata"]["deletionGracePeriodSeconds"] != 0 || self.pod["metadata"]["finalizers"].is_null() {
             self.delete(Side::Tenant, 0).await?;
@@ -105,13 +105,13 @@ impl Pass<'_> {
     /// The last state of this very pod's host pod, if the watch saw it go.
     pub(super) fn departed(&self) -> Option<Arc<Entry>> {
         let last = self.syncer.pods.departed.lock().get(self.key).cloned();
-        last.filter(|last| last.owner.as_ref().is_some_and(|owner| owner.uid == self.pod.uid()))
+        last.filter(|last| last.owner.as_ref().is_some_and(|owner| owner.uid == self.uid))
     }
 
     async fn confirm_no_host_pod(&self) -> Result<(), Failure> {
         let found = self.syncer.host.get(&self.syncer.identity.names.copy(self.key)).await?;
         let owner = found.and_then(|host| Owner::read(&kind::POD, &host));
-        if owner.is_some_and(|owner| owner.uid == self.pod.uid()) {
+        if owner.is_some_and(|owner| owner.uid == self.uid) {
             return Err(Failure::Waiting("the host has a pod for this one that podferry cannot follow".to_owned()));
         }
         Ok(())

@@ -20,7 +20,7 @@ pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
     };
 
     // By the cluster's identity, so that the front outlasts the Service.
-    let owner = syncer.identity.companion_owner(key, &syncer.identity.cluster_uid);
+    let owner = syncer.identity.companion_owner(key, Some(syncer.identity.cluster_uid.clone()));
     let family = if addresses[0].is_ipv4() { "IPv4" } else { "IPv6" };
     let place = api_front(&syncer.identity, &kind::SERVICE);
     let front =
@@ -41,5 +41,5 @@ pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
     let service = super::resume_readdressing(syncer, service.value()).await?;
     super::follow_host(syncer, service, &front).await?;
     // The front of an earlier identity, once that has been adopted.
-    syncer.prune(&owner.key, Some(&owner.uid), |_| true).await
+    syncer.prune(&owner.key, owner.uid.as_ref(), |_| true).await
 }

@@ -21,7 +21,7 @@ pub(crate) async fn await_own(syncer: &Syncer, key: &Key, desired: &Value) -> Re
         let address = held["spec"]["clusterIPs"].items().iter().find(|it| *it != "None" && addresses.contains(it));
         let Some(wanted) = port.or(address) else { continue };
 
-        let is_its = |original: &Value| owner.uid.is_empty() || original.uid() == owner.uid;
+        let is_its = |original: &Value| owner.uid.as_ref().is_none_or(|uid| uid.is_of(original));
         match syncer.tenant.get(&owner.key).await?.filter(is_its) {
             None => syncer.host.remove_orphan(&copy).await?,
             Some(original) if port.is_some_and(|port| !node_ports(&original).contains(&port)) => {

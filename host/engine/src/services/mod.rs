@@ -15,7 +15,7 @@ use crate::life_cycle::{Desired, LifeCycle};
 
 pub use self::reservation::reserve;
 pub(crate) use self::reservation::time_left;
-use podferry_model::{Json, Key, Kind, Side, kind, markers};
+use podferry_model::{Json, Key, Kind, Side, Uid, kind, markers};
 
 use crate::client::{ApiError, Entry};
 use crate::sync::{Failure, Syncer};
@@ -63,9 +63,9 @@ pub(crate) async fn apply(
     mut desired: Value,
     needs: Vec<(Kind, String)>,
 ) -> Result<Value, Failure> {
-    let uid = desired.annotation(markers::UID).unwrap_or_default().to_owned();
+    let uid = desired.annotation(markers::UID).and_then(Uid::read);
     let is_kept =
-        |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| ["", &uid].contains(&&*owner.uid));
+        |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| owner.uid.is_none() || owner.uid == uid);
     let (mut existing, mut seen) = (Value::Null, syncer.reader.cached(Side::Host, &Key::of(&kind::SERVICE, &desired)));
     if let Some(copy) = syncer.reader.copy_of(key).filter(is_kept) {
         existing = copy.value();
@@ -163,7 +163,7 @@ pub(crate) async fn follow_host(syncer: &Syncer, service: Value, copy: &Value) -
         return readdress(syncer, service, wanted).await;
     }
     if changes("ports") || changes("clusterIPs") {
-        return Ok(syncer.tenant.replace(&kind::SERVICE, "", &wanted).await?);
+        return Ok(syncer.tenant.replace(&kind::SERVICE, None, &wanted).await?);
     }
     Ok(service)
 }
@@ -178,7 +178,7 @@ async fn readdress(syncer: &Syncer, mut service: Value, wanted: Value) -> Result
     tracing::info!(uid = service.uid(), address, "giving the Service the host's address");
     service.set(&["metadata", "annotations", READDRESSING], wanted["spec"].to_string());
     service.set(&["spec"], json!({"type": "ExternalName", "externalName": "readdressing.invalid"}));
-    resume_readdressing(syncer, syncer.tenant.replace(&kind::SERVICE, "", &service).await?).await
+    resume_readdressing(syncer, syncer.tenant.replace(&kind::SERVICE, None, &service).await?).await
 }
 
 async fn check_address_is_free(syncer: &Syncer, namespace: &str, address: &str) -> Result<(), Failure> {
@@ -204,11 +204,11 @@ pub(crate) async fn resume_readdressing(syncer: &Syncer, mut service: Value) -> 
     if let Some(spec) = serde_json::from_str::<Value>(saved.text()).ok().filter(|_| is_halfway) {
         service.set(&["spec"], spec);
     }
-    match syncer.tenant.replace(&kind::SERVICE, "", &service).await {
+    match syncer.tenant.replace(&kind::SERVICE, None, &service).await {
         // Any address is better than none; the next pass tries again for the right one.
         Err(error) if error.is_invalid() || is_about_allocation(&error) => {
             give_up_refused(&mut service, &Value::Null, &error.to_string());
-            syncer.tenant.replace(&kind::SERVICE, "", &service).await?;
+            syncer.tenant.replace(&kind::SERVICE, None, &service).await?;
             Err(error.into())
         }
         restored => Ok(restored?),

@@ -82,7 +82,7 @@ fn placeholder(syncer: &Syncer, key: &Key, copy: &Value) -> Value {
     }
     let annotations = json!({markers::RESERVED_UNTIL: timestamp(syncer.reader.env().now() + RESERVATION)});
     let (draft, pipeline) = (json!({"metadata": {"annotations": annotations}, "spec": spec}), syncer.reader.pipeline());
-    let owner = syncer.identity.copy_owner(key.clone(), "");
+    let owner = syncer.identity.copy_owner(key.clone(), None);
     let mut placeholder = pipeline.names.stamp(&owner, &Value::Null, draft, &pipeline.names.copy(key));
     placeholder.unset(&["metadata", "annotations", markers::UID]);
     placeholder

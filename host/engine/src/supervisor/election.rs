@@ -48,7 +48,7 @@ pub(super) fn host_name() -> String {
 /// Asks the holder of this very version of a Lease to hand it over. If that fails, the caller sees it and asks again.
 pub async fn ask_for(host: &Writer, mut lease: Value, identity: &str) {
     lease.set(&["metadata", "annotations", HEIR], identity);
-    if let Err(error) = host.replace(&kind::LEASE, "", &lease).await {
+    if let Err(error) = host.replace(&kind::LEASE, None, &lease).await {
         tracing::debug!("cannot ask for {}: {error}", lease.name());
     }
 }
@@ -198,7 +198,7 @@ impl Election {
             &self.candidate.identity,
             &lease::micro_time(self.cluster.env().now()),
         );
-        timeout(RENEWAL, self.cluster.replace(&kind::LEASE, "", &lease)).await.is_ok_and(|written| written.is_ok())
+        timeout(RENEWAL, self.cluster.replace(&kind::LEASE, None, &lease)).await.is_ok_and(|written| written.is_ok())
     }
 
     /// Renews the Lease, and returns when this process may no longer write.
@@ -238,7 +238,7 @@ impl Election {
                     None => lease.set(&["spec", "holderIdentity"], ""),
                     Some(heir) => lease::give_to(&mut lease, &heir, self.cluster.env().now()),
                 }
-                self.cluster.replace(&kind::LEASE, "", &lease).await?;
+                self.cluster.replace(&kind::LEASE, None, &lease).await?;
             }
             Ok::<_, ApiError>(())
         };
@@ -280,7 +280,7 @@ impl Election {
         lease.set(&["metadata", "labels", markers::TENANT], self.tenant.as_str());
         self.key.write_to(&mut lease);
         let stored = if exists {
-            self.cluster.replace(&kind::LEASE, "", &lease).await
+            self.cluster.replace(&kind::LEASE, None, &lease).await
         } else {
             self.cluster.create(&kind::LEASE, &lease).await
         };

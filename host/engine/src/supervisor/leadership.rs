@@ -56,7 +56,7 @@ impl Campaign {
         let identity = &syncer.identity;
         let leases = match leadership {
             Leadership::Held(cluster_uid) => {
-                cluster_uid.get_or_init(|| identity.cluster_uid.clone());
+                cluster_uid.get_or_init(|| identity.cluster_uid.to_string());
                 None
             }
             Leadership::Elected {
@@ -66,7 +66,7 @@ impl Campaign {
                 // Without the tenant's rate limit, so that no flood costs the Lease.
                 let host = host.shared_with(&identity.name, None);
                 let candidate = Candidate::new(host.env(), instance);
-                let cluster_uid = Arc::new(OnceLock::from(identity.cluster_uid.clone()));
+                let cluster_uid = Arc::new(OnceLock::from(identity.cluster_uid.to_string()));
                 let election = |cluster: &Writer, key: &Key| {
                     Election::new(cluster.clone(), key.clone(), &identity.name, candidate.clone(), cluster_uid.clone())
                 };

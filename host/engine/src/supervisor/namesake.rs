@@ -58,7 +58,7 @@ pub async fn live_process(reader: &Reader, key: &Key) -> Result<Option<String>, 
     let look = async || match reader.host.get(key).await {
         // Without the right to Leases, the processes of two clusters do not meet.
         Err(error) if error.is_forbidden() => Ok(Vec::new()),
-        lease => lease.map(|lease| signs(&lease.unwrap_or_default(), &reader.identity.cluster_uid)),
+        lease => lease.map(|lease| signs(&lease.unwrap_or_default(), reader.identity.cluster_uid.as_str())),
     };
     let (first, start) = (look().await?, Instant::now());
     while !first.is_empty() && start.elapsed() <= lease::DURATION {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::join_all;
-use podferry_model::{Json, Key, Kind, Side, kind};
+use podferry_model::{Key, Kind, Side, Uid, kind};
 use podferry_pipeline::translate::Pipeline;
 use tokio::time::sleep;
 
@@ -134,11 +134,11 @@ fn essential_caches(reader: &Reader) -> Vec<Arc<Cache>> {
 }
 
 /// The UID of the tenant's `kube-system`.
-async fn cluster_uid(tenant: &Cluster, host: &Cluster) -> Result<String> {
+async fn cluster_uid(tenant: &Cluster, host: &Cluster) -> Result<Uid> {
     let key = Key::global(&kind::NAMESPACE, "kube-system");
     let id = loop {
         match tenant.get(&key).await {
-            Ok(Some(namespace)) => break namespace.uid().to_owned(),
+            Ok(Some(namespace)) => break Uid::of(&namespace),
             Err(error) if error.is_forbidden() => {
                 bail!("{error}; bind podferry's user in the tenant to cluster-admin")
             }
@@ -146,7 +146,7 @@ async fn cluster_uid(tenant: &Cluster, host: &Cluster) -> Result<String> {
         }
     };
     // podferry would copy its own copies, without end.
-    let is_host = host.get(&key).await.is_ok_and(|found| found.is_some_and(|namespace| namespace.uid() == id));
+    let is_host = host.get(&key).await.is_ok_and(|found| found.is_some_and(|namespace| id.is_of(&namespace)));
     ensure!(!is_host, "the tenant and the host are the same cluster; check the two kubeconfigs");
     Ok(id)
 }

@@ -30,7 +30,7 @@ pub fn api_endpoints(slice: &Value) -> Option<(Vec<IpAddr>, u16)> {
 /// Where the host Service, or its EndpointSlice, in front of the tenant's API server is.
 pub fn api_front(identity: &Identity, kind: &Kind) -> Key {
     // By the cluster's identity and not the Service's: running pods hold this address.
-    identity.names.companion(&kubernetes_service(), &identity.cluster_uid, kind, "api")
+    identity.names.companion(&kubernetes_service(), Some(&identity.cluster_uid), kind, "api")
 }
 
 pub fn can_front_api(reader: &Reader) -> bool {
@@ -74,7 +74,8 @@ pub(super) fn dns(reader: &Reader, settings: &Settings) -> Dns {
         service["spec"]["clusterIP"] != "None" && settings.sync.selects(&kind::SERVICE, &service)
     };
     let Some(service) = service.filter(usable) else { return Dns::Absent };
-    let is_current = |copy: &Arc<Entry>| reader.identity.owner_of(copy).is_some_and(|owner| owner.uid == service.uid);
+    let is_current =
+        |copy: &Arc<Entry>| reader.identity.owner_of(copy).is_some_and(|owner| owner.has_uid(&service.uid));
     let address = reader.copy_of(&key).filter(is_current).and_then(|copy| cluster_ip(&copy));
     address.map_or(Dns::Pending, |address| Dns::Ready { address })
 }

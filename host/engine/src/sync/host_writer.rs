@@ -68,16 +68,16 @@ impl HostWriter {
         };
         let owner = self.reader.identity.owner_of(&entry).ok_or_else(|| Failure::Failed(taken(&place)))?;
         let host = self.writer.load(&entry).await?.ok_or_else(Failure::stale)?;
-        if host.uid() != entry.uid || host.is_terminating() {
+        if !entry.uid.is_of(&host) || host.is_terminating() {
             return Err(Failure::Waiting(format!("waiting for the earlier {} to leave the host", kind.name())));
         }
-        if !owner.uid.is_empty() && desired.annotation(markers::UID) != Some(&owner.uid) {
+        if owner.uid.as_ref().is_some_and(|uid| desired.annotation(markers::UID) != Some(uid.as_str())) {
             self.remove_orphan(&entry).await?;
             return self.create_marked(kind, &marked).await;
         }
 
         let Some(patch) = update(kind, &marked, &host) else { return Ok(host) };
-        match self.writer.patch(&place, &entry.uid, "", Patch::Merge(patch)).await {
+        match self.writer.patch(&place, &entry.uid, None, Patch::Merge(patch)).await {
             Err(error) if kind.row().is_replaceable && error.is_immutable() => {
                 self.remove(&entry).await?;
                 self.create_marked(kind, &marked).await
@@ -122,7 +122,7 @@ impl HostWriter {
 
     pub async fn confirm_orphan(&self, entry: &Entry) -> Result<(), Failure> {
         let owner = self.reader.identity.owner_of(entry).ok_or_else(Failure::stale)?;
-        if self.reader.tenant.uid_of(&owner.key).await?.is_some_and(|uid| uid == owner.uid) {
+        if self.reader.tenant.uid_of(&owner.key).await?.is_some_and(|uid| owner.has_uid(&uid)) {
             return Err(Failure::stale());
         }
         // Another cluster behind the same address lacks every object, and has deleted none of them.

@@ -1,6 +1,6 @@
 //! Which host objects are one tenant's.
 
-use podferry_model::{Key, Names, Owner};
+use podferry_model::{Key, Names, Owner, Uid};
 use serde_json::Value;
 
 use crate::client::Entry;
@@ -8,12 +8,12 @@ use crate::client::Entry;
 pub struct Identity {
     pub name: String,
     /// The UID of the tenant's `kube-system`.
-    pub cluster_uid: String,
+    pub cluster_uid: Uid,
     pub names: Names,
 }
 
 impl Identity {
-    pub fn new(names: Names, cluster_uid: String) -> Self {
+    pub fn new(names: Names, cluster_uid: Uid) -> Self {
         Self { name: names.tenant.clone(), cluster_uid, names }
     }
 
@@ -22,24 +22,19 @@ impl Identity {
     }
 
     /// The markers for the copy of a tenant object.
-    pub fn copy_owner(&self, key: Key, uid: &str) -> Owner {
-        Owner {
-            tenant: self.name.clone(),
-            cluster: self.cluster_uid.clone(),
-            key,
-            uid: uid.to_owned(),
-            is_companion: false,
-        }
+    pub fn copy_owner(&self, key: Key, uid: Option<Uid>) -> Owner {
+        Owner { tenant: self.name.clone(), cluster: Some(self.cluster_uid.clone()), key, uid, is_companion: false }
     }
 
     /// The markers for a host object that serves a tenant object.
-    pub fn companion_owner(&self, key: Key, uid: &str) -> Owner {
+    pub fn companion_owner(&self, key: Key, uid: Option<Uid>) -> Owner {
         Owner { is_companion: true, ..self.copy_owner(key, uid) }
     }
 
     /// What a host object's markers say, if they are this tenant's.
     pub fn owner_of<'a>(&self, entry: &'a Entry) -> Option<&'a Owner> {
-        self.marked_by_name(entry).filter(|owner| owner.cluster == self.cluster_uid || owner.cluster.is_empty())
+        let is_same_cluster = |owner: &&Owner| owner.cluster.as_ref().is_none_or(|uid| *uid == self.cluster_uid);
+        self.marked_by_name(entry).filter(is_same_cluster)
     }
 
     /// The same for markers with this tenant's name, whichever cluster bore that name when they were written.

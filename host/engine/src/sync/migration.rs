@@ -63,7 +63,7 @@ async fn alias(syncer: &Syncer, copy: &Entry, behind: &BTreeSet<String>) -> Resu
     if let Some(namespace) = behind.iter().find(is_selected) {
         return Err(Failure::Waiting(format!("waiting for the host to let podferry label the pods in {namespace}")));
     }
-    syncer.host.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await?;
+    syncer.host.patch(&copy.key, &copy.uid, None, Patch::Merge(patch)).await?;
     Ok(())
 }
 

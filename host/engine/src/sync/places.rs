@@ -37,16 +37,15 @@ impl Reader {
         if !self.cached(Side::Host, &usual).is_some_and(is_for_another) {
             return usual;
         }
-        let uid = self.cached(Side::Tenant, key).map(|claim| claim.uid.clone()).unwrap_or_default();
-        names.companion(key, &uid, &kind::CLAIM, &key.namespace)
+        let uid = self.cached(Side::Tenant, key).map(|claim| claim.uid.clone());
+        names.companion(key, uid.as_ref(), &kind::CLAIM, &key.namespace)
     }
 
     /// The host claim that keeps the data of a volume whose claim is gone. It may be of the tenant's earlier identity.
     pub fn kept_for(&self, volume: &Value) -> Option<Arc<Entry>> {
         // Any other volume is known by its name alone, and a namesake has nothing to do with that data.
-        let is_its = |kept: &Entry| {
-            volumes::is_stand_in(volume) || kept.owner.as_ref().is_some_and(|owner| owner.uid == volume.uid())
-        };
+        let is_its =
+            |kept: &Entry| volumes::is_stand_in(volume) || kept.owner.as_ref().is_some_and(|owner| owner.is(volume));
         let kept =
             self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.identity.name, &volumes::handle(volume)));
         kept.into_iter().find(|kept| is_its(kept) && kept.has_place_marker && !kept.value().is_terminating())

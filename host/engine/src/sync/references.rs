@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use podferry_guard as guard;
-use podferry_model::{Json, Key, Kind, Side, kind, markers};
+use podferry_model::{Json, Key, Kind, Side, Uid, kind, markers};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::Need;
 use serde_json::Value;
@@ -62,7 +62,7 @@ impl References {
     /// Whether an object on the host, or on its way there, names this host object.
     pub fn is_needed(&self, host: &Key) -> bool {
         // In this order, because a user enters the cache before it stops being pending.
-        self.pending.0.lock().counts.contains_key(host) || self.reader.is_named(&host)
+        self.pending.0.lock().counts.contains_key(host) || self.reader.is_named(host)
     }
 
     /// Has the objects that `desired` names copied, and fails as "waiting" until they are there.
@@ -73,8 +73,7 @@ impl References {
         let key = Key::of(&Kind::of(user).map_err(|error| Failure::Failed(error.to_string()))?, user);
         self.set_pending(&key, needs.clone());
         let mut outcome = Ok(());
-        let is_new =
-            || self.reader.copy_of(&key).is_none_or(|copy| copy.owner.as_ref().is_none_or(|it| it.uid != user.uid()));
+        let is_new = || self.reader.copy_of(&key).is_none_or(|copy| !copy.is_for(&Uid::of(user)));
         for need in needs {
             let supply = self.supply(&key, need);
             if need.source.kind == kind::CLAIM
@@ -158,7 +157,7 @@ impl References {
 
     fn judge(&self, source: &Key, original: Option<&Entry>, copy: Option<&Entry>) -> Supply {
         let owner = copy.and_then(|copy| self.reader.identity.owner_of(copy));
-        if owner.zip(original).is_some_and(|(owner, original)| owner.uid == original.uid) {
+        if owner.zip(original).is_some_and(|(owner, original)| owner.has_uid(&original.uid)) {
             return Supply::Ready;
         }
         let original = original.map(Entry::value);

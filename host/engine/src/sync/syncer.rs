@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
-use podferry_model::{Key, Kind, Outline, Side, kind};
+use podferry_model::{Key, Kind, Outline, Side, Uid, kind};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Pipeline, Step, Translation};
 use serde_json::Value;
@@ -201,14 +201,14 @@ impl Syncer {
 
     /// Removes what else the host has for a tenant object, but for `keep` and whatever is still named.
     /// `uid` is that of the tenant object, if there is one.
-    pub async fn prune(&self, key: &Key, uid: Option<&str>, keep: impl Fn(&Key) -> bool) -> Result<(), Failure> {
+    pub async fn prune(&self, key: &Key, uid: Option<&Uid>, keep: impl Fn(&Key) -> bool) -> Result<(), Failure> {
         let tag = Tag::OwnedBy(&self.identity.name, key);
         let copy = self.identity.names.copy(key);
         let owned: Vec<_> = self.reader.copy_caches().iter().flat_map(|cache| cache.find(&tag)).collect();
         for entry in owned.iter().filter(|entry| entry.key != copy && entry.key.kind != kind::CLAIM) {
             match self.identity.owner_of(entry) {
                 Some(_) if self.references.is_needed(&entry.key) => {}
-                Some(owner) if Some(owner.uid.as_str()) != uid => self.host.remove_orphan(entry).await?,
+                Some(owner) if uid.is_none_or(|uid| !owner.has_uid(uid)) => self.host.remove_orphan(entry).await?,
                 Some(owner) if owner.is_companion && !keep(&entry.key) => self.host.remove(entry).await?,
                 _ => {}
             }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use podferry_model::{Json, Key, Kind, Names, Side};
+use podferry_model::{Json, Key, Kind, Names, Side, Uid};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -48,7 +48,7 @@ pub trait World: Send + Sync {
 pub struct Surroundings {
     pub world: Arc<dyn World>,
     /// The UID of the tenant's `kube-system`.
-    pub cluster: String,
+    pub cluster: Uid,
     pub host_version: String,
     /// None while they are not known.
     pub host_ranges: Option<Arc<[IpNet]>>,

@@ -33,7 +33,7 @@ pub use messages::in_tenant_names;
 use outbound::Outbound;
 pub use permits::DEFAULT_MARKS;
 use permits::Permits;
-use podferry_model::{Json, Key, Kind, Outline, Size, Without, kind, to_text};
+use podferry_model::{Json, Key, Kind, Outline, Size, Uid, Without, kind, to_text};
 use probe::Probe;
 use recorder::Recorder;
 pub use recorder::{Import, Need, Record};
@@ -131,12 +131,12 @@ impl Pipeline {
         kinds
     }
 
-    pub fn owner(&self, kind: &Kind, object: &Value, cluster: &str) -> Owner {
+    pub fn owner(&self, kind: &Kind, object: &Value, cluster: &Uid) -> Owner {
         Owner {
             tenant: self.names.tenant.clone(),
-            cluster: cluster.to_owned(),
+            cluster: Some(cluster.clone()),
             key: Key::of(kind, object),
-            uid: object.uid().to_owned(),
+            uid: Uid::read(object.uid()),
             is_companion: false,
         }
     }

@@ -193,7 +193,7 @@ impl<'a> Offline<'a> {
         let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
         let surroundings = Surroundings {
             world: clusters.clone(),
-            cluster: PLACEHOLDER_UID.to_owned(),
+            cluster: PLACEHOLDER_UID.into(),
             host_version: HOST_VERSION.to_owned(),
             host_ranges: Some(Arc::default()),
             dns: Dns::Ready {

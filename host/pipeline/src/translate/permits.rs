@@ -141,7 +141,7 @@ mod tests {
                 host.insert(Key::global(kind, metadata["name"].text()), json!({"metadata": metadata}));
             }
         }
-        let owner = pipeline.owner(kind, &object, object.uid());
+        let owner = pipeline.owner(kind, &object, &object.uid().into());
         let place = pipeline.names.copy(&key);
         host.extend(copy.map(|spec| (place.clone(), owner.stamp(json!({"spec": spec}), &place))));
         Offline::with_host(&pipeline, &[], host).translate(kind, &object).object

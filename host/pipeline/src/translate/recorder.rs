@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use podferry_model::{Json, Key, Kind, Names, Owner, Side, TokenSpec, kind, tokens};
+use podferry_model::{Key, Kind, Names, Owner, Side, TokenSpec, Uid, kind, tokens};
 use serde_json::Value;
 
 use super::{NotReady, Step, World};
@@ -130,7 +130,7 @@ impl Services for Recorder {
         ensure!(kind.known_resource().is_none_or(|resource| resource.namespaced), "a companion needs a namespace");
         ensure!(kind != kind::SECRET || key != tokens::PURPOSE, "the key {key} is podferry's own");
 
-        let place = self.names.companion(&self.owner.key, &self.owner.uid, &kind, key);
+        let place = self.names.companion(&self.owner.key, self.owner.uid.as_ref(), &kind, key);
         let companions = &mut self.record.lock().companions;
         companions.retain(|(earlier, _)| *earlier != place);
         ensure!(companions.len() < MAX_COMPANIONS, "it emitted more than {MAX_COMPANIONS} companions");
@@ -146,7 +146,7 @@ impl Services for Recorder {
             self.record.lock().not_ready.get_or_insert_with(|| format!("{source} was not found"));
             return Ok(String::new());
         };
-        self.need(self.names.companion(&source, owner.uid(), &kind, key), source)
+        self.need(self.names.companion(&source, Some(&Uid::of(&owner)), &kind, key), source)
     }
 
     fn import(&self, source: Target, name: String) -> Result<()> {

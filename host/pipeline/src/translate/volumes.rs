@@ -1,6 +1,6 @@
 //! The tenant's PersistentVolumes: podferry's stand-ins for the host's, and those that the tenant made itself.
 
-use podferry_model::{Json, Key, Owner, Side, digest, kind, markers};
+use podferry_model::{Json, Key, Owner, Side, Uid, digest, kind, markers};
 use serde_json::{Value, json};
 
 use super::outbound::Outbound;
@@ -48,7 +48,8 @@ impl Outbound<'_> {
         self.check_companion(&kind::VOLUME, &draft)
             .map_err(|refusal| Halt::Deny(format!("the volume {} is {refusal}", volume.name())))?;
 
-        let new_name = || format!("podferry-{}", digest([&names.tenant, &names.host_namespace, &self.owner.uid]));
+        let uid = Uid::text_or_empty(self.owner.uid.as_ref());
+        let new_name = || format!("podferry-{}", digest([&names.tenant, &names.host_namespace, uid]));
         let name = copy.and_then(|copy| copy["spec"]["volumeName"].as_str()).map_or_else(new_name, str::to_owned);
         claim.set(&["spec", "volumeName"], name.as_str());
         claim.set(&["spec", "storageClassName"], "");

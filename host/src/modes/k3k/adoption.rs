@@ -70,8 +70,8 @@ pub async fn adopt(syncer: &Syncer, scheme: &K3kScheme, key: &Key) -> Result<(),
         return Ok(());
     }
 
-    let uid = original.as_ref().map_or(PLACEHOLDER_UID, Json::uid).to_owned();
-    let owner = syncer.identity.copy_owner(key.clone(), &uid);
+    let uid = original.as_ref().map_or(PLACEHOLDER_UID, Json::uid);
+    let owner = syncer.identity.copy_owner(key.clone(), Some(uid.into()));
     let mut patch = owner.stamp(json!({}), &place);
     if let Some(pod) = original.as_ref().filter(|_| key.kind == kind::POD) {
         json_patch::merge(&mut patch, &pod_marks(syncer, pod, &host).await);
@@ -80,9 +80,9 @@ pub async fn adopt(syncer: &Syncer, scheme: &K3kScheme, key: &Key) -> Result<(),
         copied_marker(original, &host).write_to(&mut patch);
     }
     patch.set(&["metadata", "resourceVersion"], copy.version.to_string());
-    syncer.host.patch(&place, &copy.uid, "", Patch::Merge(patch)).await?;
+    syncer.host.patch(&place, &copy.uid, None, Patch::Merge(patch)).await?;
     match original {
-        Some(_) => tracing::info!(uid = owner.uid, host = place.name, "adopted"),
+        Some(_) => tracing::info!(uid, host = place.name, "adopted"),
         None => tracing::info!(host = place.name, "found a copy whose tenant object is gone"),
     }
     Ok(())

@@ -8,7 +8,7 @@ use podferry_engine::claims;
 use podferry_engine::claims::decide::says_delete;
 use podferry_engine::client::{Deletion, Entry, Patch};
 use podferry_engine::sync::{Failure, IN_USE, Syncer};
-use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_model::{Json, Key, Side, Uid, kind, markers};
 use serde_json::{Value, json};
 
 use super::adoption::unmarked_source;
@@ -30,9 +30,8 @@ pub async fn release_finalizer(syncer: &Syncer, key: &Key) -> Result<bool, Failu
     let original = syncer.reader.cached(Side::Tenant, key).filter(|original| original.mentions(FINALIZER_ENDING));
     let Some(object) = original.map(|it| it.value()).filter(|it| finalizers(it).any(is_k3ks)) else { return Ok(false) };
     // A host claim goes only if its tenant's is seen going, so one of the two finalizers must stay until then.
-    let is_live_copy = |copy: Arc<Entry>| {
-        copy.owner.as_ref().is_some_and(|owner| owner.uid == object.uid()) && !copy.value().is_terminating()
-    };
+    let is_live_copy =
+        |copy: Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| owner.is(&object)) && !copy.value().is_terminating();
     if key.kind == kind::CLAIM
         && !finalizers(&object).any(|name| name == claims::FINALIZER)
         && syncer.reader.copy_of(key).is_some_and(is_live_copy)
@@ -65,7 +64,7 @@ pub async fn tend_pseudo_volume(syncer: &Syncer, key: &Key) -> Result<(), Failur
     let Some(volume) = pseudo_volume(syncer, key).await?.filter(is_doomed) else { return Ok(()) };
     let named = syncer.tenant.get(key).await?.filter(|claim| volume["spec"]["claimRef"]["uid"] == claim.uid());
     if named.is_none_or(|claim| is_leaving(&claim)) {
-        syncer.tenant.delete(&Key::of(&kind::VOLUME, &volume), Deletion::of(volume.uid())).await?;
+        syncer.tenant.delete(&Key::of(&kind::VOLUME, &volume), Deletion::of(&Uid::of(&volume))).await?;
     }
     Ok(())
 }
@@ -74,7 +73,7 @@ pub async fn tend_pseudo_volume(syncer: &Syncer, key: &Key) -> Result<(), Failur
 /// An orphan must not take its successor with it.
 pub async fn disown_orphan(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
     let uid = syncer.reader.cached(Side::Tenant, key).map(|pod| pod.uid.clone());
-    let is_orphan = |copy: &Arc<Entry>| copy.owner.as_ref().map(|owner| &owner.uid) != uid.as_ref();
+    let is_orphan = |copy: &Arc<Entry>| uid.as_ref().is_none_or(|uid| !copy.is_for(uid));
     let Some(copy) = syncer.reader.copy_of(key).filter(is_orphan) else { return Ok(()) };
     let mut owners = copy.value().unset(&["metadata", "ownerReferences"]).unwrap_or_default();
     let is_cluster = |owner: &&mut Value| owner["apiVersion"] == API_VERSION && owner["controller"] == true;
@@ -82,7 +81,7 @@ pub async fn disown_orphan(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
     cluster["controller"] = json!(false);
     syncer.host.confirm_orphan(&copy).await?;
     let patch = json!({"metadata": {"ownerReferences": owners}});
-    match syncer.host.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await {
+    match syncer.host.patch(&copy.key, &copy.uid, None, Patch::Merge(patch)).await {
         Err(error) if !error.is_not_found() => Err(error.into()),
         _ => Ok(()),
     }
@@ -137,7 +136,7 @@ async fn claim_earlier_copies(syncer: &Syncer) -> Result<(), Failure> {
     for copy in kinds.iter().flat_map(|kind| syncer.reader.cache(Side::Host, kind).list("")).collect::<Vec<_>>() {
         if !copy.key.namespace.is_empty() && syncer.identity.is_of_earlier_identity(&copy) {
             let patch = json!({"metadata": {"annotations": {markers::CLUSTER: syncer.identity.cluster_uid}}});
-            syncer.host.patch(&copy.key, &copy.uid, "", Patch::Merge(patch)).await?;
+            syncer.host.patch(&copy.key, &copy.uid, None, Patch::Merge(patch)).await?;
         }
     }
     Ok(())

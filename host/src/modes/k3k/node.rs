@@ -14,7 +14,7 @@ use podferry_engine::nodes::lease::{self, RENEWAL};
 use podferry_engine::nodes::shape::{self, Shape, Size};
 use podferry_engine::sync::Reader;
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_model::{Json, Key, Side, Uid, kind, markers};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -89,17 +89,17 @@ async fn pass(agent: &Agent, reader: &Reader, tenant: &Writer, lease_due: &mut I
     };
     let patch = async |node: &Value, subresource, mut patch: Value| {
         patch.set(&["metadata", "resourceVersion"], node["metadata"]["resourceVersion"].clone());
-        cluster.patch(&key, node.uid(), subresource, Patch::Merge(patch)).await
+        cluster.patch(&key, &Uid::of(node), subresource, Patch::Merge(patch)).await
     };
     if let Some(status) = changes::status(&node, &desired, now) {
-        node = patch(&node, "status", json!({"status": status})).await?;
+        node = patch(&node, Some("status"), json!({"status": status})).await?;
     }
     if let Some(object) = changes::object(&node, &desired) {
-        node = patch(&node, "", object).await?;
+        node = patch(&node, None, object).await?;
     }
     // The rest of the spec cannot change.
     if !covers(&node["metadata"], &extra["metadata"]) {
-        patch(&node, "", json!({"metadata": extra["metadata"]})).await?;
+        patch(&node, None, json!({"metadata": extra["metadata"]})).await?;
     }
     Ok(())
 }

@@ -93,7 +93,7 @@ mod tests {
 
     fn stamped(key: &Key, original: &Value) -> Value {
         let names = Names { scheme: Arc::new(scheme("c1")), ..Names::new("c1", "ns") };
-        let (tenant, cluster, uid) = ("c1".into(), "id".into(), "u".into());
+        let (tenant, cluster, uid) = ("c1".into(), Some("id".into()), Some("u".into()));
         let owner = Owner { tenant, cluster, key: key.clone(), uid, is_companion: false };
         names.stamp(&owner, original, json!({"metadata": {"labels": {CLUSTER: "forged"}}}), &names.copy(key))
     }

@@ -28,22 +28,22 @@ enum Whose {
 }
 
 /// `bound_to` is the tenant pod's node, and `made_for` the one that its last host pod names.
-fn whose(node: &str, bound_to: &str, made_for: &str) -> Whose {
+fn whose(node: &str, bound_to: Option<&str>, made_for: Option<&str>) -> Whose {
     match bound_to {
-        "" if made_for == node => Whose::Own,
-        "" => Whose::Leaders,
-        _ if bound_to == node => Whose::Own,
-        _ => Whose::Anothers,
+        None if made_for == Some(node) => Whose::Own,
+        None => Whose::Leaders,
+        Some(bound_to) if bound_to == node => Whose::Own,
+        Some(_) => Whose::Anothers,
     }
 }
 
 impl PerNode {
     fn whose_pod(&self, syncer: &Syncer, key: &Key) -> Whose {
         let pod = syncer.reader.cached(Side::Tenant, key).map(|pod| pod.outline()).unwrap_or_default();
-        let bound_to = pod["spec"]["nodeName"].text();
+        let bound_to = pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty());
         let last = || syncer.reader.copy_of(key).or_else(|| syncer.pods.departed.lock().get(key).cloned());
-        let last = bound_to.is_empty().then(last).flatten().map(|last| last.outline()).unwrap_or_default();
-        whose(&self.node, bound_to, last.label(AGENT).unwrap_or_default())
+        let last = bound_to.is_none().then(last).flatten().map(|last| last.outline()).unwrap_or_default();
+        whose(&self.node, bound_to, last.label(AGENT))
     }
 
     fn is_own_pod(&self, syncer: &Syncer, key: &Key) -> bool {
@@ -163,7 +163,7 @@ fn is_frozen(syncer: &Syncer, key: &Key) -> bool {
         return false;
     };
     key.kind != kind::CLAIM
-        && copy.owner.as_ref().is_some_and(|owner| owner.uid == original.uid)
+        && copy.owner.as_ref().is_some_and(|owner| owner.has_uid(&original.uid))
         && !syncer.reader.pipeline().settings.sync.selects(&key.kind, &original.value())
 }
 
@@ -191,11 +191,11 @@ mod tests {
     #[test]
     fn the_tenant_pods_node_decides_and_without_one_the_host_pods() {
         for (bound_to, made_for, wanted) in [
-            ("here", "there", Whose::Own),
-            ("there", "here", Whose::Anothers),
-            ("", "here", Whose::Own),
-            ("", "there", Whose::Leaders),
-            ("", "", Whose::Leaders),
+            (Some("here"), Some("there"), Whose::Own),
+            (Some("there"), Some("here"), Whose::Anothers),
+            (None, Some("here"), Whose::Own),
+            (None, Some("there"), Whose::Leaders),
+            (None, None, Whose::Leaders),
         ] {
             assert_eq!(whose("here", bound_to, made_for), wanted, "{bound_to:?}, {made_for:?}");
         }

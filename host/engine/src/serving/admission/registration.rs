@@ -68,7 +68,7 @@ async fn register(reader: &Reader, tenant: &Writer, url: &str, authority_pem: &s
         Some(existing) if covers(&existing.value(), &desired) => Ok(()),
         Some(existing) => {
             desired.set(&["metadata", "resourceVersion"], existing.version.to_string());
-            tenant.replace(&kind::WEBHOOKS, "", &desired).await.map(drop)
+            tenant.replace(&kind::WEBHOOKS, None, &desired).await.map(drop)
         }
         None => tenant.create(&kind::WEBHOOKS, &desired).await.map(drop),
     }

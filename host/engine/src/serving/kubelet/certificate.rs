@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use podferry_model::{Json, Key, kind};
+use podferry_model::{Json, Key, Uid, kind};
 use podferry_pipeline::config::ServingCertificate;
 use rcgen::{CertificateParams, DnType, KeyPair};
 use rustls::pki_types::pem::PemObject;
@@ -78,7 +78,7 @@ impl Serving {
         let request = tenant.create(&kind::SIGNING_REQUEST, &request).await?;
         let issued = approve_and_collect(tenant, request.clone()).await;
         // The tenant's own cleaner would take it an hour later.
-        let _ = tenant.delete(&Key::of(&kind::SIGNING_REQUEST, &request), Deletion::of(request.uid())).await;
+        let _ = tenant.delete(&Key::of(&kind::SIGNING_REQUEST, &request), Deletion::of(&Uid::of(&request))).await;
 
         let shown = self.show(&issued?, key.serialize_pem().as_bytes())?;
         Ok(RETRY.max(expiry(&shown)?.duration_since(SystemTime::now()).unwrap_or_default() * 2 / 3))
@@ -125,7 +125,7 @@ fn signing_request(node: &str, address: IpAddr, key: &KeyPair) -> Result<Value> 
 
 async fn approve_and_collect(tenant: &Writer, mut request: Value) -> Result<Vec<u8>> {
     request.set(&["status", "conditions"], json!([{"type": "Approved", "status": "True", "reason": "Podferry"}]));
-    match tenant.replace(&kind::SIGNING_REQUEST, "approval", &request).await {
+    match tenant.replace(&kind::SIGNING_REQUEST, Some("approval"), &request).await {
         // Another approver may have been faster.
         Err(error) if error.code() != Some(409) => return Err(error.into()),
         _ => {}

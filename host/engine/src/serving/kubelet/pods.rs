@@ -19,7 +19,7 @@ pub struct Pair {
 impl Pair {
     pub fn of(reader: &Reader, pod: &Entry) -> Option<Self> {
         let (original, copy) = (pod.light_value(), reader.cached(Side::Host, &reader.identity.names.copy(&pod.key))?);
-        let is_marked = reader.identity.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.uid == pod.uid);
+        let is_marked = reader.identity.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.has_uid(&pod.uid));
         (is_marked || reader.identity.inherits(&original, &copy))
             .then(|| Self { tenant: original, host: copy.light_value() })
     }
@@ -50,7 +50,8 @@ pub fn node_of(reader: &Reader, target: &Target) -> Option<String> {
 pub fn find(reader: &Reader, obstacles: &Obstacles, node: &str, target: &Target) -> Result<Pair, Refusal> {
     let Target { namespace, pod: name, uid, container } = *target;
     let pod = reader.cached(Side::Tenant, &Key::new(&kind::POD, namespace, name));
-    let is_here = |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid) && pod.outline()["spec"]["nodeName"] == node;
+    let is_here =
+        |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid.as_str()) && pod.outline()["spec"]["nodeName"] == node;
     let missing = || Refusal::not_found(format!("pod {name:?} does not exist on this node"));
     let pod = pod.filter(is_here).ok_or_else(missing)?;
     let pair = Pair::of(reader, &pod).ok_or_else(|| without_copy(obstacles, &pod))?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Kind, Side, kind, markers};
+use podferry_model::{Json, Key, Kind, Side, Uid, kind, markers};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -68,7 +68,7 @@ pub async fn withdraw(tenant: &Writer) {
 
 async fn withdrawn(tenant: &Writer) -> Result<(), ApiError> {
     match registered(tenant).await? {
-        Some(ours) => tenant.delete(&api_service(), Deletion::of(ours.uid())).await,
+        Some(ours) => tenant.delete(&api_service(), Deletion::of(&Uid::of(&ours))).await,
         None => Ok(()),
     }
 }
@@ -128,7 +128,7 @@ async fn apply(reader: &Reader, tenant: &Writer, kind: &Kind, object: Value) -> 
     cache.settled().await;
     match cache.get(&key) {
         Some(existing) if covers(&existing.value(), &object) => return Ok(false),
-        Some(existing) => tenant.patch(&key, &existing.uid, "", Patch::Merge(object)).await?,
+        Some(existing) => tenant.patch(&key, &existing.uid, None, Patch::Merge(object)).await?,
         None => tenant.create(kind, &object).await?,
     };
     Ok(true)
