@@ -19,7 +19,7 @@ pub use digest::{digest, digest_json};
 pub use kind::Kind;
 pub use markers::{Applied, Owner};
 pub use names::{Names, Scheme};
-pub use object::{Json, Key, Side, timestamp};
+pub use object::{HostKey, Json, Key, Side, timestamp};
 pub use outline::{Outline, Without, field_texts, to_text, with_spec};
 pub use received::Received;
 pub use selector::Selector;

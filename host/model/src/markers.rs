@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TokenSpec;
-use crate::{Json, Key, Kind, Uid, kind};
+use crate::{HostKey, Json, Key, Kind, Uid, kind};
 
 pub const NAME: &str = "podferry.io/name";
 pub const UID: &str = "podferry.io/uid";
@@ -80,15 +80,15 @@ impl Owner {
     }
 
     /// Makes a draft into the host object at `place`, with no metadata but labels, annotations and markers.
-    pub fn stamp(&self, mut draft: Value, place: &Key) -> Value {
+    pub fn stamp(&self, mut draft: Value, place: &HostKey) -> Value {
         let mut metadata = draft.unset(&["metadata"]).unwrap_or_default();
         for map in ["labels", "annotations"] {
             draft.set(&["metadata", map], metadata.unset(&[map]).unwrap_or_else(|| json!({})));
         }
         draft.unset(&["status"]);
-        place.write_to(&mut draft);
+        place.as_key().write_to(&mut draft);
 
-        let own_place = place_marker(&place.kind, &place.name);
+        let own_place = place_marker(place.kind(), place.name());
         let markers = [
             ("annotations", PLACE, Some(own_place.as_str())),
             ("labels", TENANT, Some(self.tenant.as_str())),
@@ -171,7 +171,7 @@ mod tests {
         for (key, is_companion) in owners {
             let owner =
                 Owner { tenant: "blue".into(), cluster: Some("c".into()), key, uid: Some("u".into()), is_companion };
-            let stamped = owner.stamp(json!({"metadata": {"uid": "x"}}), &Key::new(&kind::SECRET, "host", "copy"));
+            let stamped = owner.stamp(json!({"metadata": {"uid": "x"}}), &HostKey::new(&kind::SECRET, "host", "copy"));
             assert_eq!(Owner::read(&kind::SECRET, &stamped), Some(owner));
             assert_eq!((stamped.label(NAMESPACE), stamped.uid()), (Some("shop"), ""));
         }
@@ -181,7 +181,7 @@ mod tests {
     fn an_absent_uid_is_written_as_empty_text_and_read_as_none() {
         let key = Key::new(&kind::SECRET, "shop", "db");
         let owner = Owner { tenant: "blue".into(), cluster: None, key, uid: None, is_companion: false };
-        let mut stamped = owner.stamp(json!({}), &Key::new(&kind::SECRET, "host", "copy"));
+        let mut stamped = owner.stamp(json!({}), &HostKey::new(&kind::SECRET, "host", "copy"));
         for marker in [UID, CLUSTER] {
             assert_eq!(Owner::read(&kind::SECRET, &stamped).as_ref(), Some(&owner));
             assert_eq!(stamped.unset(&["metadata", "annotations", marker]), Some(json!("")));

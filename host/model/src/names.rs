@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Owner;
-use crate::{Key, Kind, Uid, digest};
+use crate::{HostKey, Key, Kind, Uid, digest};
 
 const MAX_LENGTH: usize = 63;
 const HASH_LENGTH: usize = 16;
@@ -57,23 +57,23 @@ impl Names {
     }
 
     /// Where the copy of a tenant object is.
-    pub fn copy(&self, key: &Key) -> Key {
+    pub fn copy(&self, key: &Key) -> HostKey {
         let namespace = if key.namespace.is_empty() { "" } else { &self.host_namespace };
-        Key { kind: key.kind.clone(), namespace: namespace.to_owned(), name: self.scheme.copy_name(self, key) }
+        HostKey::new(&key.kind, namespace, &self.scheme.copy_name(self, key))
     }
 
     /// Makes a draft into the host object at `place`. `original` is the tenant's object for a copy, and else null.
-    pub fn stamp(&self, owner: &Owner, original: &Value, draft: Value, place: &Key) -> Value {
+    pub fn stamp(&self, owner: &Owner, original: &Value, draft: Value, place: &HostKey) -> Value {
         let mut object = owner.stamp(draft, place);
         self.scheme.mark(owner, original, &mut object);
         object
     }
 
     /// Where a companion is. The UID keeps a successor of the same name from inheriting it.
-    pub fn companion(&self, owner: &Key, uid: Option<&Uid>, kind: &Kind, purpose: &str) -> Key {
+    pub fn companion(&self, owner: &Key, uid: Option<&Uid>, kind: &Kind, purpose: &str) -> HostKey {
         let uid = Uid::text_or_empty(uid);
         let hash = digest([&self.tenant, &owner.namespace, &owner.name, owner.kind.name(), uid, purpose]);
-        Key::new(kind, &self.host_namespace, &label(&owner.name, purpose, &hash))
+        HostKey::new(kind, &self.host_namespace, &label(&owner.name, purpose, &hash))
     }
 
     /// Whether the host object at `place`, which has this owner's markers, is this tenant's.
@@ -85,7 +85,7 @@ impl Names {
     /// Whether a host object of this owner could have this name. A companion's purpose is not known, so its shape tells.
     fn could_place(&self, owner: &Owner, place: &Key) -> bool {
         if !owner.is_companion {
-            return self.copy(&owner.key) == *place;
+            return self.copy(&owner.key).as_key() == place;
         }
         let Some((_, hash)) = place.name.rsplit_once('-') else { return false };
         let is_hash = hash.len() == HASH_LENGTH && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -115,16 +115,16 @@ mod tests {
     }
 
     fn host_name(namespace: &str, name: &str) -> String {
-        names("blue", "host").copy(&Key::new(&POD, namespace, name)).name
+        names("blue", "host").copy(&Key::new(&POD, namespace, name)).name().to_owned()
     }
 
     #[test]
     fn names_are_the_same_in_every_release() {
         let blue = names("blue", "host");
         let pod = Key::new(&POD, "shop", "web");
-        assert_eq!(blue.copy(&pod).name, "web-shop-facb656d002899ea");
-        assert_eq!(blue.copy(&Key::global(&PRIORITY_CLASS, "high")).name, "high-blue-df7649c668c48a6d");
-        assert_eq!(blue.companion(&pod, Some(&"1234".into()), &SECRET, "tokens").name, "web-tokens-b6c7bb7d9df9b9d9");
+        assert_eq!(blue.copy(&pod).name(), "web-shop-facb656d002899ea");
+        assert_eq!(blue.copy(&Key::global(&PRIORITY_CLASS, "high")).name(), "high-blue-df7649c668c48a6d");
+        assert_eq!(blue.companion(&pod, Some(&"1234".into()), &SECRET, "tokens").name(), "web-tokens-b6c7bb7d9df9b9d9");
     }
 
     #[test]
@@ -160,9 +160,9 @@ mod tests {
         for _ in 0..50_000 {
             let tenant = word(63);
             let key = Key::new(&POD, &word(63), &word(253));
-            let name = names(&tenant, "host").copy(&key).name;
+            let name = names(&tenant, "host").copy(&key).name().to_owned();
             assert!(is_service_name(&name), "{name}");
-            assert_eq!(name, names(&tenant, "elsewhere").copy(&Key { kind: SECRET.clone(), ..key.clone() }).name);
+            assert_eq!(name, names(&tenant, "elsewhere").copy(&Key { kind: SECRET.clone(), ..key.clone() }).name());
             assert_eq!(*sources.entry(name).or_insert_with(|| (tenant.clone(), key.clone())), (tenant, key));
         }
     }

@@ -29,7 +29,7 @@ impl fmt::Display for Side {
     }
 }
 
-/// Names one object in one cluster.
+/// Names one object in one cluster. Above the client, that is the tenant unless a [`Side`] says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Key {
     pub kind: Kind,
@@ -68,6 +68,50 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.namespace.is_empty() { "" } else { "/" };
         write!(f, "{} {}{slash}{}", self.kind.name(), self.namespace, self.name)
+    }
+}
+
+/// A place on the host. It does not dereference to a [`Key`], so neither can be given for the other by accident.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(transparent)]
+pub struct HostKey(Key);
+
+impl HostKey {
+    pub fn new(kind: &Kind, namespace: &str, name: &str) -> Self {
+        Self(Key::new(kind, namespace, name))
+    }
+
+    pub fn global(kind: &Kind, name: &str) -> Self {
+        Self(Key::global(kind, name))
+    }
+
+    /// Of an object that is on the host, or is meant for it.
+    pub fn of(kind: &Kind, object: &Value) -> Self {
+        Self(Key::of(kind, object))
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    /// Empty for a kind that has no namespaces.
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// For the client and the caches, which are the same for both clusters.
+    pub fn as_key(&self) -> &Key {
+        &self.0
+    }
+}
+
+impl fmt::Display for HostKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

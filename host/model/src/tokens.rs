@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Names, Owner};
-use crate::{Key, digest_json, kind};
+use crate::{HostKey, digest_json, kind};
 
 /// A token that a policy asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ impl TokenSpec {
 }
 
 /// Where the one Secret that holds all of a pod's tokens is.
-pub fn secret_key(names: &Names, pod: &Owner) -> Key {
+pub fn secret_key(names: &Names, pod: &Owner) -> HostKey {
     // A policy's own companions are hashed under other purposes, so none can take this name.
     names.companion(&pod.key, pod.uid.as_ref(), &kind::SECRET, PURPOSE)
 }

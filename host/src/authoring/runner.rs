@@ -93,14 +93,14 @@ fn outcome(tested: &Arc<Manifest>, Translation { object, record }: Translation) 
     let mut outcome = Outcome::default();
     let steps: Vec<_> = record.steps.iter().filter(|step| Arc::ptr_eq(&step.manifest, tested)).collect();
     outcome.warnings = steps.iter().flat_map(|step| step.warnings.clone()).collect();
-    for (place, mut companion) in record.companions.into_iter().filter(|(place, _)| tested.emits.contains(&place.kind))
+    for (place, mut companion) in record.companions.into_iter().filter(|(place, _)| tested.emits.contains(place.kind()))
     {
         for field in ["apiVersion", "kind", "metadata"] {
             companion.unset(&[field]);
         }
         let fields: BTreeMap<_, _> =
             changes(&json!({}), &companion).into_iter().map(|change| (change.path, change.new)).collect();
-        outcome.companions.insert(place.name, json!(fields));
+        outcome.companions.insert(place.name().to_owned(), json!(fields));
     }
     match object {
         Ok(_) => {

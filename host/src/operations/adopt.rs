@@ -25,7 +25,7 @@ pub async fn adopt(
     let mut count = 0;
     for entry in reader.kinds().iter().flat_map(|kind| reader.cache(Side::Host, kind).list("")) {
         let Some(owner) = reader.identity.marked_by_name(&entry) else { continue };
-        let original = reader.cached(Side::Tenant, &owner.key).filter(|original| !original.value().is_terminating());
+        let original = reader.in_tenant(&owner.key).filter(|original| !original.value().is_terminating());
         let heir =
             original.as_deref().filter(|original| original.key.kind == kind::CLAIM && !owner.has_uid(&original.uid));
         if reader.identity.owner_of(&entry).is_some() && heir.is_none() {

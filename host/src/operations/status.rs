@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use podferry_engine::claims;
 use podferry_engine::client::{Entry, Filter, Tag};
 use podferry_engine::sync::{Reader, Translator, kubernetes_service};
-use podferry_model::{Json, Key, Kind, Owner, Side, kind, markers};
+use podferry_model::{HostKey, Json, Key, Kind, Owner, Side, kind, markers};
 use podferry_pipeline::translate::Halt;
 use serde_json::Value;
 
@@ -35,12 +35,12 @@ pub async fn find(reader: &Reader, object: &str, namespace: &str) -> Result<Key>
     let kinds = || synced.iter().map(Kind::name).collect::<Vec<_>>().join(", ");
     let (kind, namespaced) = found.with_context(|| format!("{word} is not a synced kind; these are: {}", kinds()))?;
 
-    let within = |namespace| Key::new(kind, if namespaced { namespace } else { "" }, name);
-    let key = within(namespace);
-    if reader.cached(Side::Tenant, &key).is_some() || reader.copy_of(&key).is_some() {
+    let within = |namespace| if namespaced { namespace } else { "" };
+    let key = Key::new(kind, within(namespace), name);
+    if reader.in_tenant(&key).is_some() || reader.copy_of(&key).is_some() {
         return Ok(key);
     }
-    let on_host = reader.cached(Side::Host, &within(reader.identity.host_namespace()));
+    let on_host = reader.on_host(&HostKey::new(kind, within(reader.identity.host_namespace()), name));
     let owner = on_host.as_deref().and_then(|entry| reader.identity.owner_of(entry));
     owner.map(|owner| owner.key.clone()).with_context(|| format!("neither the tenant nor the host has {key}"))
 }
@@ -81,7 +81,7 @@ pub async fn of_tenant(reader: &Reader, translator: &Translator, health: &Health
 }
 
 pub async fn of_object(reader: &Reader, translator: &Translator, key: &Key) -> String {
-    let (original, mut copy) = (reader.cached(Side::Tenant, key), reader.copy_of(key));
+    let (original, mut copy) = (reader.in_tenant(key), reader.copy_of(key));
     if key.kind == kind::VOLUME {
         copy = reader.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&reader.identity.name, key)).pop();
     }
@@ -117,9 +117,7 @@ fn is_kept(reader: &Reader, held: &Entry) -> bool {
 
 fn has_original(reader: &Reader, copy: &Entry) -> bool {
     let owner = reader.identity.owner_of(copy);
-    owner.is_some_and(|owner| {
-        reader.cached(Side::Tenant, &owner.key).is_some_and(|original| owner.has_uid(&original.uid))
-    })
+    owner.is_some_and(|owner| reader.in_tenant(&owner.key).is_some_and(|original| owner.has_uid(&original.uid)))
 }
 
 async fn standing(reader: &Reader, translator: &Translator, original: &Entry) -> Standing {

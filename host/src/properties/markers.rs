@@ -1,5 +1,5 @@
 use podferry_model::markers::APPLIED;
-use podferry_model::{Applied, Json, Key, Kind, Owner, TokenSpec, Uid, kind};
+use podferry_model::{Applied, HostKey, Json, Key, Kind, Owner, TokenSpec, Uid, kind};
 use serde_json::json;
 
 use super::random::Random;
@@ -42,7 +42,7 @@ fn an_owner_reads_back_from_any_draft_and_survives_damage() {
             _ => Key::new(&any_kind(random), &random.text(), &random.text()),
         };
         let is_companion = key.kind == kind::NAMESPACE || random.rng.bool();
-        let place = Key::new(if is_companion { &kind::CONFIG_MAP } else { &key.kind }, "host", "copy");
+        let place = HostKey::new(if is_companion { &kind::CONFIG_MAP } else { &key.kind }, "host", "copy");
         let owner = Owner {
             tenant: random.text(),
             cluster: Uid::read(&random.text()),
@@ -54,8 +54,8 @@ fn an_owner_reads_back_from_any_draft_and_survives_damage() {
         random.distort(&mut draft);
 
         let mut stamped = owner.stamp(draft, &place);
-        assert_eq!(Owner::read(&place.kind, &stamped), Some(owner), "{stamped}");
+        assert_eq!(Owner::read(place.kind(), &stamped), Some(owner), "{stamped}");
         random.distort(&mut stamped);
-        Owner::read(&place.kind, &stamped);
+        Owner::read(place.kind(), &stamped);
     });
 }

@@ -31,7 +31,7 @@ fn are_known(reader: &Reader) -> bool {
 
 fn find(reader: &Reader, side: Side, name: Option<&str>) -> Option<Value> {
     let name = name.filter(|_| side == Side::Tenant || are_known(reader))?;
-    reader.cached(side, &Key::global(&kind::STORAGE_CLASS, name)).map(|class| class.value())
+    reader.cache(side, &kind::STORAGE_CLASS).get(&Key::global(&kind::STORAGE_CLASS, name)).map(|class| class.value())
 }
 
 /// The tenant's class of this name and the class of the copy, each null if unknown.

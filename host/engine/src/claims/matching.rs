@@ -24,13 +24,13 @@ pub(super) async fn leaves_to_host(syncer: &Syncer, claim: &Value, copy: Option<
     };
     let mut volumes = candidates(Tag::ClaimedBy(claim.namespace(), claim.name()));
     // Once the copy has a user, the host is provisioning, and a volume that turns up now is too late.
-    let is_underway = copy.is_some_and(|copy| syncer.reader.is_named(&copy.key));
+    let is_underway = copy.is_some_and(|copy| syncer.reader.is_named(&copy.place()));
     if !is_underway && claim.annotation(stand_in::SELECTED_NODE).is_none() {
         volumes.extend(candidates(Tag::Unclaimed));
     }
     let Some(volume) = choose(claim, &volumes) else { return Ok(true) };
 
-    syncer.read(&(Key::of(&kind::CLAIM, claim), Hook::ToHost), Side::Tenant, &Key::of(&kind::VOLUME, volume));
+    syncer.read_in_tenant(&(Key::of(&kind::CLAIM, claim), Hook::ToHost), &Key::of(&kind::VOLUME, volume));
     if let Some(copy) = copy {
         delete_copy(syncer, copy).await?;
         return Ok(false);

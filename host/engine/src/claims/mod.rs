@@ -68,11 +68,11 @@ fn is_ready(syncer: &Syncer) -> bool {
 
 fn named_volume(syncer: &Syncer, claim: &Value) -> Option<Value> {
     let key = Key::global(&kind::VOLUME, claim["spec"]["volumeName"].as_str()?);
-    syncer.reader.cached(Side::Tenant, &key).map(|volume| volume.value())
+    syncer.reader.in_tenant(&key).map(|volume| volume.value())
 }
 
 pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
-    let original = syncer.reader.cached(Side::Tenant, key);
+    let original = syncer.reader.in_tenant(key);
     let object = original.as_ref().map(|original| original.value()).unwrap_or_default();
     // What is read of it is enough to let it go.
     if let Some(why) = original.as_ref().and_then(|it| it.unreadable.as_ref()).filter(|_| !object.is_terminating()) {
@@ -104,7 +104,7 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         syncer.forget(key);
     }
     // A claim of the tenant's earlier identity: neither lost, nor this tenant's to use yet.
-    let held = [syncer.reader.cached(Side::Host, &place), kept.clone()];
+    let held = [syncer.reader.on_host(&place), kept.clone()];
     if let Some(earlier) =
         held.iter().flatten().find(|held| copy.is_none() && syncer.identity.is_of_earlier_identity(held))
         && claim.as_ref().is_some_and(|claim| !claim.is_terminating)
@@ -130,14 +130,17 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         (Step::LetGo, _) => set_finalizer(&syncer.tenant, &object, false).await,
         (Step::AwaitVolume, _) => matching::await_named(syncer, &object, volume).await,
         (Step::ReportKept, None) => {
-            tracing::warn!(host = place.name, "the tenant has no such claim, but was not seen deleting it: it is kept");
+            tracing::warn!(
+                host = place.name(),
+                "the tenant has no such claim, but was not seen deleting it: it is kept"
+            );
             Ok(())
         }
         (Step::ReportKept, Some(_)) => Err(Failure::Refused(format!(
             "the host's claim {} holds the data of an earlier claim of this name; it is kept until the host's admin runs podferry adopt",
-            place.name
+            place.name()
         ))),
-        (Step::ReportLost, _) if syncer.host.get(&place).await?.is_some() => Err(Failure::stale()),
+        (Step::ReportLost, _) if syncer.host.get(place.as_key()).await?.is_some() => Err(Failure::stale()),
         (Step::ReportLost, _) if volume.is_some_and(|volume| retained::is_held(syncer, &volume)) => {
             Err(Failure::Waiting(
                 "its volume's data is still another claim's; it passes on once that is gone, if the volume says Retain"
@@ -146,7 +149,7 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         }
         (Step::ReportLost, _) => Err(Failure::Refused(format!(
             "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
-            place.name
+            place.name()
         ))),
         (Step::Nothing | Step::Sync, _) => Ok(()),
     }
@@ -184,7 +187,7 @@ fn has_volume(copy: &Entry) -> bool {
 /// Lets a deleted claim go. Each request is safe to repeat, and the finalizer goes last.
 async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Failure> {
     // The answer to its creation may have been lost, and after the finalizer there is no second chance.
-    syncer.host.get(&syncer.reader.place_of(key)).await?;
+    syncer.host.get(syncer.reader.place_of(key).as_key()).await?;
     let copy = syncer.reader.copy_of(key).filter(|copy| is_of(copy, &claim) && !copy.value().is_terminating());
     // The host bound it while podferry was away, and only a stand-in can say what becomes of the data.
     if let Some(copy) = copy.as_ref().filter(|copy| has_volume(copy) && claim["spec"]["volumeName"].is_null()) {

@@ -40,7 +40,7 @@ pub(super) async fn keep(syncer: &Syncer) {
 fn free_on_host(syncer: &Syncer) -> BTreeMap<String, Value> {
     let is_open = |volume: &Value| {
         let class = Key::global(&kind::STORAGE_CLASS, classes::of(volume).unwrap_or_default());
-        let class = syncer.reader.cached(Side::Tenant, &class).map(|class| class.value()).unwrap_or_default();
+        let class = syncer.reader.in_tenant(&class).map(|class| class.value()).unwrap_or_default();
         let is_hosts = markers::is_imported(&class) && class["provisioner"] != volumes::DRIVER;
         is_hosts && classes::binds_late(&class) && volume["status"]["phase"] == "Available" && !volume.is_terminating()
     };

@@ -41,8 +41,8 @@ pub(super) async fn free_stranded_pods(syncer: &Syncer, claim: &Entry) -> Result
         return Ok(());
     }
     let places = [names.copy(key), names.companion(key, Some(&claim.uid), &kind::CLAIM, &key.namespace)];
-    for gone in places.iter().filter(|place| syncer.reader.cached(Side::Host, place).is_none()) {
-        let users = syncer.reader.cache(Side::Host, &kind::POD).find(&Tag::Names(&kind::CLAIM, &gone.name));
+    for gone in places.iter().filter(|place| syncer.reader.on_host(place).is_none()) {
+        let users = syncer.reader.cache(Side::Host, &kind::POD).find(&Tag::Names(&kind::CLAIM, gone.name()));
         for pod in users.iter().filter(|pod| pod.outline()["spec"]["nodeName"].is_null()) {
             syncer.host.remove(pod).await?;
         }
@@ -58,14 +58,14 @@ pub(super) fn is_held(syncer: &Syncer, volume: &Value) -> bool {
 
 /// Changes the owner of a host claim in one write, unless the claim has changed since it was seen.
 async fn mark(syncer: &Syncer, held: &Entry, owner: &Owner, metadata: Value) -> Result<(), Failure> {
-    let mut patch = syncer.identity.names.stamp(owner, &Value::Null, json!({"metadata": metadata}), &held.key);
+    let mut patch = syncer.identity.names.stamp(owner, &Value::Null, json!({"metadata": metadata}), &held.place());
     patch.set(&["metadata", "resourceVersion"], held.version.to_string());
     Ok(syncer.host.patch(&held.key, &held.uid, None, Patch::Merge(patch)).await.map(drop)?)
 }
 
 /// Does for one of the tenant's volumes what its provisioner would.
 pub async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
-    let Some(volume) = syncer.reader.cached(Side::Tenant, key).filter(|_| is_ready(syncer)).map(|it| it.value()) else {
+    let Some(volume) = syncer.reader.in_tenant(key).filter(|_| is_ready(syncer)).map(|it| it.value()) else {
         syncer.forget(key);
         return Ok(());
     };
@@ -88,7 +88,7 @@ pub async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
 
     match orphan_of(syncer, &volume) {
         // Its claim went unseen, so nothing is deleted; the volume stays, and `Retain` can still save the data.
-        Some(orphan) if says_delete(&volume) || syncer.reader.is_named(&orphan.key) => Ok(()),
+        Some(orphan) if says_delete(&volume) || syncer.reader.is_named(&orphan.place()) => Ok(()),
         Some(orphan) if syncer.identity.is_of_earlier_identity(&orphan) => Ok(()),
         Some(orphan) => {
             syncer.host.confirm_orphan(&orphan).await?;
@@ -111,15 +111,14 @@ fn claim_uid(volume: &Value) -> Option<Uid> {
 /// The host claim behind a stand-in, if it still names a tenant claim, and that is gone.
 fn orphan_of(syncer: &Syncer, volume: &Value) -> Option<Arc<Entry>> {
     let is_orphan = |owner: &Owner| {
-        !owner.is_companion
-            && syncer.reader.cached(Side::Tenant, &owner.key).is_none_or(|claim| !owner.has_uid(&claim.uid))
+        !owner.is_companion && syncer.reader.in_tenant(&owner.key).is_none_or(|claim| !owner.has_uid(&claim.uid))
     };
     let is_behind = |copy: &Entry, owner: &Owner| {
         claim_uid(volume).is_some_and(|uid| owner.has_uid(&uid)) || stand_in::stands_for(volume, &copy.value())
     };
     syncer.reader.cache(Side::Host, &kind::CLAIM).list("").into_iter().find(|copy| {
         let owner = syncer.identity.marked_by_name(copy).filter(|owner| is_orphan(owner) && is_behind(copy, owner));
-        owner.is_some_and(|owner| syncer.reader.place_of(&owner.key) == copy.key) && !copy.value().is_terminating()
+        owner.is_some_and(|owner| copy.is_at(&syncer.reader.place_of(&owner.key))) && !copy.value().is_terminating()
     })
 }
 

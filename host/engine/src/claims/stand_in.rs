@@ -1,7 +1,7 @@
 //! The volume in the tenant that stands for a claim's volume on the host.
 
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Side, Uid, kind, markers};
+use podferry_model::{Json, Key, Uid, kind, markers};
 use podferry_pipeline::config::NodeMode;
 use podferry_pipeline::translate::volumes::{DRIVER, is_stand_in};
 use serde_json::{Value, json};
@@ -107,8 +107,7 @@ async fn host_volume(syncer: &Syncer, name: &str) -> Result<Value, Failure> {
 /// The host may bind a claim only once it has the pod, and the tenant's scheduler binds a pod only once its
 /// claims are bound. So the stand-in comes first: when the scheduler has chosen a node, or will choose none before.
 fn scheduler_waits(syncer: &Syncer, claim: &Value) -> bool {
-    let class =
-        syncer.reader.cached(Side::Tenant, &Key::global(&kind::STORAGE_CLASS, classes::of(claim).unwrap_or_default()));
+    let class = syncer.reader.in_tenant(&Key::global(&kind::STORAGE_CLASS, classes::of(claim).unwrap_or_default()));
     let is_own_and_immediate = |class: Value| !markers::is_imported(&class) && !classes::binds_late(&class);
     claim.annotation(SELECTED_NODE).is_some() || class.map(|class| class.value()).is_none_or(is_own_and_immediate)
 }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use podferry_guard as guard;
 use podferry_model::{
-    Applied, Json, Key, Kind, Outline, Owner, Received, Side, Size, Uid, Without, kind, light_fields, markers, to_text,
-    with_spec,
+    Applied, HostKey, Json, Key, Kind, Outline, Owner, Received, Side, Size, Uid, Without, kind, light_fields, markers,
+    to_text, with_spec,
 };
 use serde_json::{Value, json};
 
@@ -125,6 +125,15 @@ impl Entry {
             tags,
             _charge,
         })
+    }
+
+    /// For an entry of one of the host's caches.
+    pub fn place(&self) -> HostKey {
+        HostKey::new(&self.key.kind, &self.key.namespace, &self.key.name)
+    }
+
+    pub fn is_at(&self, place: &HostKey) -> bool {
+        self.key == *place.as_key()
     }
 
     /// On the host: whether its markers name the tenant object with this UID.

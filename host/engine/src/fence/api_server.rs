@@ -39,7 +39,7 @@ pub fn listen(reader: &Reader, changed: &Arc<Notify>) -> Listener {
 impl ApiServer {
     pub async fn addresses(&mut self, reader: &Reader) -> Vec<SocketAddr> {
         // While the API server publishes no address, the last ones are the best there are.
-        let slice = reader.cached(Side::Tenant, &slice_key());
+        let slice = reader.in_tenant(&slice_key());
         if let Some((addresses, port)) = slice.and_then(|slice| api_endpoints(&slice.value())) {
             let published = addresses.into_iter().take(MAX_ADDRESSES).map(|address| SocketAddr::new(address, port));
             let prove = async |address| {

@@ -144,7 +144,7 @@ async fn observe(reader: &Reader, fence: Vec<Grant>, api_server: &mut ApiServer)
         publishing_kinds(reader).flat_map(|kind| own(&kind)).partition(|copy| copy.key.kind == kind::SERVICE);
     let with_original = |copy: &Arc<Entry>| {
         let owner = copy.owner.as_ref().filter(|owner| !owner.is_companion)?;
-        let original = reader.cached(Side::Tenant, &owner.key).filter(|original| owner.has_uid(&original.uid))?;
+        let original = reader.in_tenant(&owner.key).filter(|original| owner.has_uid(&original.uid))?;
         Some((original.value(), copy.value()))
     };
     let (namespace, name) = pipeline.settings.dns.service.split_once('/').unwrap_or_default();
@@ -186,11 +186,11 @@ async fn write(reader: &Reader, host: &HostWriter, specs: &[Value], removes_othe
         let purpose = format!("fence-{}", digest_json(&(&spec["podSelector"], &spec["policyTypes"])));
         let place = names.companion(&owner.key, Some(id), &kind::NETWORK_POLICY, &purpose);
         let policy = owner.stamp(json!({"spec": spec}), &place);
-        outcome = outcome.and(host.apply(&place.kind, &policy, Vec::new()).await.map(drop));
+        outcome = outcome.and(host.apply(place.kind(), &policy, Vec::new()).await.map(drop));
         places.push(place);
     }
     let held = reader.cache(Side::Host, &kind::NETWORK_POLICY).find(&Tag::OwnedBy(&reader.identity.name, &owner.key));
-    for policy in held.iter().filter(|policy| removes_others && !places.contains(&policy.key)) {
+    for policy in held.iter().filter(|policy| removes_others && !places.contains(&policy.place())) {
         outcome = outcome.and(host.remove(policy).await);
     }
     outcome

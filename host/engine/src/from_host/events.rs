@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use podferry_model::{Json, Key, Kind, Side, digest, kind, markers};
+use podferry_model::{HostKey, Json, Key, Kind, digest, kind, markers};
 use podferry_pipeline::config::NodeMode;
 use podferry_pipeline::translate::in_tenant_names;
 use serde_json::{Value, json};
@@ -104,10 +104,10 @@ async fn copy_one(
 fn translate(reader: &Reader, event: &Value) -> Option<Value> {
     let subject = &event["involvedObject"];
     let kind = Kind::of(subject).ok().filter(|kind| reader.syncs(kind))?;
-    let copy = reader.cached(Side::Host, &Key::new(&kind, subject["namespace"].text(), subject["name"].text()))?;
+    let copy = reader.on_host(&HostKey::new(&kind, subject["namespace"].text(), subject["name"].text()))?;
     let owner =
         reader.identity.owner_of(&copy).filter(|owner| subject["uid"] == copy.uid.as_str() && !owner.is_companion)?;
-    let object = reader.cached(Side::Tenant, &owner.key).filter(|original| owner.has_uid(&original.uid))?.value();
+    let object = reader.in_tenant(&owner.key).filter(|original| owner.has_uid(&original.uid))?.value();
 
     let pipeline = reader.pipeline();
     let (nodes, node) = (&pipeline.settings.nodes, object["spec"]["nodeName"].text());

@@ -21,12 +21,12 @@ pub(crate) async fn sync(
     let mut shown = Vec::new();
     for Import { host, tenant: target } in imports {
         for side in Side::BOTH {
-            if syncer.reader.cache(side, &host.kind).first_attempt().await.is_pending() {
-                return Err(Failure::Waiting(format!("waiting for the {side} to list {}", host.kind)));
+            if syncer.reader.cache(side, host.kind()).first_attempt().await.is_pending() {
+                return Err(Failure::Waiting(format!("waiting for the {side} to list {}", host.kind())));
             }
         }
-        syncer.read(&id, Side::Tenant, target);
-        let Some(entry) = syncer.read(&id, Side::Host, host) else { continue };
+        syncer.read_in_tenant(&id, target);
+        let Some(entry) = syncer.read_on_host(&id, host) else { continue };
         let Some(source) = syncer.host.load(&entry).await? else { continue };
         // Either proves that the object was made for this tenant, whatever the policy says.
         let is_owned = source["metadata"]["ownerReferences"].find("uid", copy.uid()).is_some();

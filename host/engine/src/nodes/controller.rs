@@ -126,9 +126,7 @@ impl Nodes {
             Ok(None) => {
                 let mut slots = self.slots.lock();
                 // Any owner but the map and this pass is a bind that waits for its turn.
-                if Arc::strong_count(&slot) == 2
-                    && (state.removed.is_none() || self.reader.cached(Side::Tenant, &key).is_none())
-                {
+                if Arc::strong_count(&slot) == 2 && (state.removed.is_none() || self.reader.in_tenant(&key).is_none()) {
                     slots.remove(&key.name);
                 }
             }
@@ -239,7 +237,7 @@ impl Nodes {
     }
 
     pub(super) fn existing(&self, name: &str, state: &NodeState) -> Option<Value> {
-        let entry = self.reader.cached(Side::Tenant, &Key::global(&kind::NODE, name));
+        let entry = self.reader.in_tenant(&Key::global(&kind::NODE, name));
         entry.filter(|entry| state.removed.as_ref() != Some(&entry.uid)).map(|entry| entry.value())
     }
 

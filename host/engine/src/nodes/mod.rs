@@ -24,7 +24,7 @@ use crate::sync::Syncer;
 pub use placement::Placement;
 pub use preflight::preflight;
 
-use podferry_model::{Json, Key, Side, kind};
+use podferry_model::{Json, Key, kind};
 use podferry_pipeline::config::NodeMode;
 use podferry_pipeline::policy::Hook;
 
@@ -110,8 +110,8 @@ impl Placer for Nodes {
             let node = Key::global(&kind::NODE, name);
             // Only a pod that is not on the host yet can be waiting for its Node to change.
             let entry = match host_pod {
-                None if !pod.name().is_empty() => syncer.read(&(key.clone(), Hook::ToHost), Side::Tenant, &node),
-                _ => self.reader.cached(Side::Tenant, &node),
+                None if !pod.name().is_empty() => syncer.read_in_tenant(&(key.clone(), Hook::ToHost), &node),
+                _ => self.reader.in_tenant(&node),
             };
             entry.map(|entry| entry.value())
         };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use podferry_model::patch::{Drift, shape, three_way};
-use podferry_model::{Json, Key, Side, Uid, kind, markers};
+use podferry_model::{HostKey, Json, Key, Uid, kind, markers};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Halt, Translation};
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::services;
 use crate::sync::{Failure, Syncer, migration, unseen_by_guard};
 
 pub(crate) async fn reconcile<L: LifeCycle>(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
-    match syncer.reader.cached(Side::Tenant, key) {
+    match syncer.reader.in_tenant(key) {
         Some(original) if is_wanted(syncer, &original) => sync::<L>(syncer, &original).await,
         original => {
             syncer.forget(key);
@@ -34,8 +34,7 @@ fn is_wanted(syncer: &Syncer, original: &Entry) -> bool {
     let object = original.value();
     // A shown Service has the host's own address, and a host controller may have used the copy's very name.
     let is_on_host_already = markers::is_imported(&object)
-        && (key.kind == kind::SERVICE
-            || syncer.reader.cached(Side::Host, &place).is_some_and(|copy| copy.owner.is_none()));
+        && (key.kind == kind::SERVICE || syncer.reader.on_host(&place).is_some_and(|copy| copy.owner.is_none()));
     sync.selects(&key.kind, &object) && !is_on_host_already
 }
 
@@ -103,7 +102,7 @@ async fn send_down<L: LifeCycle>(syncer: &Syncer, key: &Key, object: &Value) -> 
         Some(desired) => {
             let mut needs = record.needs;
             // Pods come and go by themselves, whoever names them.
-            needs.retain(|need| need.host.kind != kind::POD);
+            needs.retain(|need| *need.host.kind() != kind::POD);
             syncer.references.provide(object, &desired, &needs).await?;
             let needs = unseen_by_guard(&key.kind, &desired, &needs);
             Some(L::write_copy(syncer, key, object, Desired { copy: desired, needs, volume: record.volume }).await?)
@@ -112,7 +111,7 @@ async fn send_down<L: LifeCycle>(syncer: &Syncer, key: &Key, object: &Value) -> 
         None => remove_copy(syncer, key).await.map(|()| None)?,
     };
     syncer.references.release(key);
-    let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
+    let is_emitted = |place: &HostKey| record.companions.iter().any(|(emitted, _)| emitted == place);
     syncer.prune(key, Some(&Uid::of(object)), is_emitted).await?;
     Ok(copy)
 }
@@ -158,7 +157,7 @@ async fn bring_up<L: LifeCycle>(syncer: &Syncer, key: &Key, mut object: Value, c
 
 /// A Namespace has no copy. Its companions are on the host while something there needs them.
 pub(crate) async fn share_in_namespace(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
-    let Some(namespace) = syncer.reader.cached(Side::Tenant, key) else {
+    let Some(namespace) = syncer.reader.in_tenant(key) else {
         syncer.forget(key);
         return syncer.prune(key, None, |_| false).await;
     };

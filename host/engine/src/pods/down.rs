@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use podferry_model::{Applied, Json, Key, Outline, Side, TokenSpec, Uid, digest_json, field_texts, kind, tokens};
+use podferry_model::{
+    Applied, HostKey, Json, Key, Outline, Side, TokenSpec, Uid, digest_json, field_texts, kind, tokens,
+};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Halt, Record, Translation, fence_labels, in_tenant_names};
 use serde_json::{Value, json};
@@ -27,7 +29,7 @@ pub fn inherited_marker(reader: &Reader, pod: &Value, sent: &Value, host: &Value
 
 /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
 fn source(reader: &Reader, pod: &Outline) -> String {
-    let namespace = reader.cached(Side::Tenant, &Key::global(&kind::NAMESPACE, pod.namespace()));
+    let namespace = reader.in_tenant(&Key::global(&kind::NAMESPACE, pod.namespace()));
     let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
     let spec = pod.spec_text();
     let spec: Vec<_> = field_texts(&spec).into_iter().filter(|(field, _)| field != "nodeName").collect();
@@ -141,7 +143,7 @@ impl Pass<'_> {
             self.prepare(&desired, &record).await?;
             self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
             self.syncer.references.release(self.key);
-            let is_emitted = |place: &Key| record.companions.iter().any(|(emitted, _)| emitted == place);
+            let is_emitted = |place: &HostKey| record.companions.iter().any(|(emitted, _)| emitted == place);
             self.syncer.prune(self.key, self.uid.as_ref(), is_emitted).await?;
         } else {
             self.restore_companions(record.companions).await?;
@@ -151,10 +153,9 @@ impl Pass<'_> {
     }
 
     /// Makes again those that the running pod names and the host has lost.
-    async fn restore_companions(&self, mut companions: Vec<(Key, Value)>) -> Result<(), Failure> {
-        let is_lost = |place: &Key| {
-            self.syncer.references.is_needed(place) && self.syncer.reader.cached(Side::Host, place).is_none()
-        };
+    async fn restore_companions(&self, mut companions: Vec<(HostKey, Value)>) -> Result<(), Failure> {
+        let is_lost =
+            |place: &HostKey| self.syncer.references.is_needed(place) && self.syncer.reader.on_host(place).is_none();
         companions.retain(|(place, _)| is_lost(place));
         self.syncer.host.apply_companions(&companions).await
     }

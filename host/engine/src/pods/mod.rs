@@ -36,7 +36,7 @@ struct Pass<'a> {
 }
 
 pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result<(), Failure> {
-    let (original, copy) = (syncer.reader.cached(Side::Tenant, key), syncer.reader.copy_of(key));
+    let (original, copy) = (syncer.reader.in_tenant(key), syncer.reader.copy_of(key));
     let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
     let unreadable = original.as_ref().and_then(|original| original.unreadable.clone());
     let uid = original.as_ref().map(|original| original.uid.clone());

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use podferry_model::{Applied, Json, Key, Side, TokenSpec, kind, tokens};
+use podferry_model::{Applied, Json, Key, TokenSpec, kind, tokens};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -56,11 +56,8 @@ impl Pass<'_> {
         let pipeline = self.syncer.reader.pipeline();
         let owner = pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid);
         let place = tokens::secret_key(&pipeline.names, &owner);
-        let existing = self
-            .syncer
-            .reader
-            .cached(Side::Host, &place)
-            .filter(|secret| self.syncer.identity.owner_of(secret).is_some());
+        let existing =
+            self.syncer.reader.on_host(&place).filter(|secret| self.syncer.identity.owner_of(secret).is_some());
         let mut issues = issues(&existing.as_deref().map(Entry::value).unwrap_or_default());
 
         let (now, fraction) = (self.syncer.reader.env().now().as_second(), pipeline.settings.tokens.renew_at);
@@ -86,7 +83,7 @@ impl Pass<'_> {
             let mut secret = tokens::secret(&pipeline.names, &owner, data.into());
             secret.set(&["metadata", "annotations", ISSUED], json!(issues).to_string());
             match existing {
-                Some(old) => self.syncer.host.patch(&place, &old.uid, None, Patch::Merge(secret)).await?,
+                Some(old) => self.syncer.host.patch(place.as_key(), &old.uid, None, Patch::Merge(secret)).await?,
                 None => self.syncer.host.create_marked(&kind::SECRET, &secret).await?,
             };
         }
@@ -108,7 +105,7 @@ impl Pass<'_> {
             &pipeline.names,
             &pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid),
         );
-        match self.syncer.reader.cached(Side::Host, &place) {
+        match self.syncer.reader.on_host(&place) {
             Some(secret) => self.syncer.host.remove(&secret).await,
             None => Ok(()),
         }

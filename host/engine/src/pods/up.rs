@@ -109,7 +109,7 @@ impl Pass<'_> {
     }
 
     async fn confirm_no_host_pod(&self) -> Result<(), Failure> {
-        let found = self.syncer.host.get(&self.syncer.identity.names.copy(self.key)).await?;
+        let found = self.syncer.host.get(self.syncer.identity.names.copy(self.key).as_key()).await?;
         let owner = found.and_then(|host| Owner::read(&kind::POD, &host));
         if owner.is_some_and(|owner| owner.uid == self.uid) {
             return Err(Failure::Waiting("the host has a pod for this one that podferry cannot follow".to_owned()));

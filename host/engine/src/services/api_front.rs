@@ -3,7 +3,7 @@
 //! The tenant's `kubernetes` Service has the first address of its range, which on the host leads to the
 //! host's API server. It is given the address of this Service instead.
 
-use podferry_model::{Key, Side, kind};
+use podferry_model::{Key, kind};
 use podferry_pipeline::policy::Hook;
 use serde_json::json;
 
@@ -12,10 +12,10 @@ use crate::sync::{Failure, Syncer, api_endpoints, api_front, can_front_api, kube
 pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
     let key = kubernetes_service();
     let slice = Key { kind: kind::ENDPOINT_SLICE.clone(), ..key.clone() };
-    let slice = syncer.read(&(key.clone(), Hook::ToHost), Side::Tenant, &slice);
+    let slice = syncer.read_in_tenant(&(key.clone(), Hook::ToHost), &slice);
     // While the API server publishes no address, the last ones are the best there are.
     let Some((addresses, port)) = slice.and_then(|slice| api_endpoints(&slice.value())) else { return Ok(()) };
-    let Some(service) = syncer.reader.cached(Side::Tenant, &key).filter(|_| can_front_api(&syncer.reader)) else {
+    let Some(service) = syncer.reader.in_tenant(&key).filter(|_| can_front_api(&syncer.reader)) else {
         return Ok(());
     };
 
@@ -27,7 +27,7 @@ pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
         json!({"spec": {"ipFamilies": [family], "ports": [{"name": "https", "port": 443, "targetPort": port}]}});
     let endpoints = json!({
         "metadata": {"labels": {
-            "kubernetes.io/service-name": place.name,
+            "kubernetes.io/service-name": place.name(),
             "endpointslice.kubernetes.io/managed-by": "podferry.io",
         }},
         "addressType": family,

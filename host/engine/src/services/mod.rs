@@ -15,7 +15,7 @@ use crate::life_cycle::{Desired, LifeCycle};
 
 pub use self::reservation::reserve;
 pub(crate) use self::reservation::time_left;
-use podferry_model::{Json, Key, Kind, Side, Uid, kind, markers};
+use podferry_model::{HostKey, Json, Key, Kind, Side, Uid, kind, markers};
 
 use crate::client::{ApiError, Entry};
 use crate::sync::{Failure, Syncer};
@@ -66,7 +66,7 @@ pub(crate) async fn apply(
     let uid = desired.annotation(markers::UID).and_then(Uid::read);
     let is_kept =
         |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| owner.uid.is_none() || owner.uid == uid);
-    let (mut existing, mut seen) = (Value::Null, syncer.reader.cached(Side::Host, &Key::of(&kind::SERVICE, &desired)));
+    let (mut existing, mut seen) = (Value::Null, syncer.reader.on_host(&HostKey::of(&kind::SERVICE, &desired)));
     if let Some(copy) = syncer.reader.copy_of(key).filter(is_kept) {
         existing = copy.value();
         let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use podferry_model::{Key, Side, kind};
+use podferry_model::{Key, kind};
 use podferry_pipeline::translate::in_tenant_names;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -156,8 +156,7 @@ impl Pass {
     async fn sync(&self, is_leader: bool) -> Duration {
         let Self { syncer, key, .. } = self;
         let Syncer { reader, queue, identity, .. } = syncer;
-        let sizes =
-            [reader.cached(Side::Tenant, key), reader.copy_of(key)].into_iter().flatten().map(|entry| entry.size);
+        let sizes = [reader.in_tenant(key), reader.copy_of(key)].into_iter().flatten().map(|entry| entry.size);
         let Some(_turn) = syncer.in_flight.try_enter(sizes) else {
             queue.add_after(key, NO_ROOM);
             return Duration::ZERO;
@@ -190,7 +189,7 @@ impl Pass {
             return;
         }
         let Syncer { reader, identity, events, .. } = &self.syncer;
-        let Some(object) = reader.cached(Side::Tenant, &self.key).map(|entry| entry.light_value()) else {
+        let Some(object) = reader.in_tenant(&self.key).map(|entry| entry.light_value()) else {
             if failures.is_power_of_two() {
                 tracing::warn!("{:?}", failure.to_string());
             }

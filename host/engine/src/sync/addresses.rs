@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use podferry_model::{Json, Key, Kind, Side, kind};
+use podferry_model::{HostKey, Json, Key, Kind, Side, kind};
 use podferry_pipeline::config::Settings;
 use podferry_pipeline::translate::{ApiAddress, Dns};
 use serde_json::Value;
@@ -28,7 +28,7 @@ pub fn api_endpoints(slice: &Value) -> Option<(Vec<IpAddr>, u16)> {
 }
 
 /// Where the host Service, or its EndpointSlice, in front of the tenant's API server is.
-pub fn api_front(identity: &Identity, kind: &Kind) -> Key {
+pub fn api_front(identity: &Identity, kind: &Kind) -> HostKey {
     // By the cluster's identity and not the Service's: running pods hold this address.
     identity.names.companion(&kubernetes_service(), Some(&identity.cluster_uid), kind, "api")
 }
@@ -38,15 +38,13 @@ pub fn can_front_api(reader: &Reader) -> bool {
 }
 
 pub(super) fn api_address(reader: &Reader, settings: &Settings) -> Option<ApiAddress> {
-    let front = can_front_api(reader)
-        .then(|| reader.cached(Side::Host, &api_front(&reader.identity, &kind::SERVICE)))
-        .flatten();
+    let front = can_front_api(reader).then(|| reader.on_host(&api_front(&reader.identity, &kind::SERVICE))).flatten();
     let front_ip = front.filter(|front| reader.identity.owner_of(front).is_some()).and_then(|front| cluster_ip(&front));
     let configured = ApiAddress::configured(settings, front_ip.clone());
     if let Some(address) = configured.or(front_ip.map(ApiAddress::through_service)) {
         return Some(address);
     }
-    let slice = reader.cached(Side::Tenant, &Key { kind: kind::ENDPOINT_SLICE.clone(), ..kubernetes_service() });
+    let slice = reader.in_tenant(&Key { kind: kind::ENDPOINT_SLICE.clone(), ..kubernetes_service() });
     let (host, port) = match slice.and_then(|slice| api_endpoints(&slice.value())) {
         Some(_) if FRONT_KINDS.iter().all(|kind| reader.expects(kind)) => return None,
         Some((addresses, port)) => (addresses[0].to_string(), port),
@@ -68,7 +66,7 @@ pub(super) fn dns(reader: &Reader, settings: &Settings) -> Dns {
     }
     let (namespace, name) = settings.dns.service.split_once('/').unwrap_or_default();
     let key = Key::new(&kind::SERVICE, namespace, name);
-    let service = reader.syncs(&kind::SERVICE).then(|| reader.cached(Side::Tenant, &key)).flatten();
+    let service = reader.syncs(&kind::SERVICE).then(|| reader.in_tenant(&key)).flatten();
     let usable = |service: &Arc<Entry>| {
         let service = service.value();
         service["spec"]["clusterIP"] != "None" && settings.sync.selects(&kind::SERVICE, &service)

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use podferry_model::patch::{Drift, compact_shape, three_way};
-use podferry_model::{Applied, Json, Key, Kind, Side, kind, markers};
+use podferry_model::{Applied, HostKey, Json, Key, Kind, kind, markers};
 use serde_json::{Value, json};
 
 use super::references::taken;
@@ -51,7 +51,7 @@ fn update(kind: &Kind, marked: &Value, host: &Value) -> Option<Value> {
 impl HostWriter {
     /// Makes the host hold `desired`, which has its markers. Returns the host's object.
     pub async fn apply(&self, kind: &Kind, desired: &Value, needs: Vec<(Kind, String)>) -> Result<Value, Failure> {
-        self.apply_over(self.reader.cached(Side::Host, &Key::of(kind, desired)), kind, desired, needs).await
+        self.apply_over(self.reader.on_host(&HostKey::of(kind, desired)), kind, desired, needs).await
     }
 
     /// The same, for a caller that has decided on what it saw of the host: with nothing seen, it is a creation.
@@ -62,7 +62,7 @@ impl HostWriter {
         desired: &Value,
         needs: Vec<(Kind, String)>,
     ) -> Result<Value, Failure> {
-        let (place, marked) = (Key::of(kind, desired), with_marker(kind, desired, needs));
+        let (place, marked) = (HostKey::of(kind, desired), with_marker(kind, desired, needs));
         let Some(entry) = seen else {
             return self.create_marked(kind, &marked).await;
         };
@@ -77,7 +77,7 @@ impl HostWriter {
         }
 
         let Some(patch) = update(kind, &marked, &host) else { return Ok(host) };
-        match self.writer.patch(&place, &entry.uid, None, Patch::Merge(patch)).await {
+        match self.writer.patch(place.as_key(), &entry.uid, None, Patch::Merge(patch)).await {
             Err(error) if kind.row().is_replaceable && error.is_immutable() => {
                 self.remove(&entry).await?;
                 self.create_marked(kind, &marked).await
@@ -90,12 +90,10 @@ impl HostWriter {
     pub async fn create_marked(&self, kind: &Kind, object: &Value) -> Result<Value, Failure> {
         match self.writer.create(kind, object).await {
             Err(error) if error.is_already_exists() => {
-                let place = Key::of(kind, object);
-                self.writer.get(&place).await?;
-                let is_foreign = self
-                    .reader
-                    .cached(Side::Host, &place)
-                    .is_some_and(|entry| self.reader.identity.owner_of(&entry).is_none());
+                let place = HostKey::of(kind, object);
+                self.writer.get(place.as_key()).await?;
+                let is_foreign =
+                    self.reader.on_host(&place).is_some_and(|entry| self.reader.identity.owner_of(&entry).is_none());
                 Err(if is_foreign { Failure::Failed(taken(&place)) } else { Failure::stale() })
             }
             created => Ok(created?),
@@ -133,12 +131,15 @@ impl HostWriter {
         Ok(())
     }
 
-    pub async fn apply_companions(&self, companions: &[(Key, Value)]) -> Result<(), Failure> {
+    pub async fn apply_companions(&self, companions: &[(HostKey, Value)]) -> Result<(), Failure> {
         for (place, companion) in companions {
-            if !self.reader.syncs(&place.kind) {
-                return Err(Failure::Failed(format!("a policy emitted a {}, and that kind is not synced", place.kind)));
+            if !self.reader.syncs(place.kind()) {
+                return Err(Failure::Failed(format!(
+                    "a policy emitted a {}, and that kind is not synced",
+                    place.kind()
+                )));
             }
-            self.apply(&place.kind, companion, Vec::new()).await?;
+            self.apply(place.kind(), companion, Vec::new()).await?;
         }
         Ok(())
     }

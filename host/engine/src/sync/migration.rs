@@ -41,7 +41,7 @@ pub async fn alias_selectors(syncer: &Syncer, copy: &Entry) -> Result<(), Failur
 pub fn pending(syncer: &Syncer, copy: &Entry) -> Option<Value> {
     let keeps_labels = syncer.identity.names.scheme.keeps_labels();
     let owner = syncer.identity.owner_of(copy).filter(|owner| !owner.is_companion && !keeps_labels)?;
-    patch_for(&copy.key.kind, &syncer.reader.cached(Side::Tenant, &owner.key)?.outline(), &copy.outline())
+    patch_for(&copy.key.kind, &syncer.reader.in_tenant(&owner.key)?.outline(), &copy.outline())
 }
 
 async fn alias_kind(syncer: &Syncer, kind: &Kind, behind: &BTreeSet<String>) {

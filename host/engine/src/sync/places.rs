@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use podferry_model::{Json, Key, Side, kind};
+use podferry_model::{HostKey, Json, Key, Side, kind};
 use podferry_pipeline::translate::volumes;
 use serde_json::Value;
 
@@ -13,31 +13,31 @@ use crate::client::{Entry, Tag};
 impl Reader {
     /// This tenant's copy of one of its objects, which may be that of a predecessor with the same name.
     pub fn copy_of(&self, key: &Key) -> Option<Arc<Entry>> {
-        self.cached(Side::Host, &self.place_of(key))
+        self.on_host(&self.place_of(key))
             .filter(|entry| self.identity.owner_of(entry).is_some_and(|owner| owner.key == *key))
     }
 
     /// Where the copy of a tenant object is, or would be made.
-    pub fn place_of(&self, key: &Key) -> Key {
+    pub fn place_of(&self, key: &Key) -> HostKey {
         let names = &self.identity.names;
         let usual = names.copy(key);
         if key.kind != kind::CLAIM || !self.kinds().contains(&kind::CLAIM) {
             return usual;
         }
         let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.identity.name, key));
-        copies.retain(|copy| copy.key == usual || copy.has_place_marker);
+        copies.retain(|copy| copy.is_at(&usual) || copy.has_place_marker);
         if copies.len() > 1 {
-            copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), copy.key != usual, copy.key.clone()));
+            copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), !copy.is_at(&usual), copy.key.clone()));
         }
         if let Some(copy) = copies.first() {
-            return copy.key.clone();
+            return copy.place();
         }
         let is_for_another =
             |held: Arc<Entry>| self.identity.marked_by_name(&held).is_some_and(|owner| owner.key != *key);
-        if !self.cached(Side::Host, &usual).is_some_and(is_for_another) {
+        if !self.on_host(&usual).is_some_and(is_for_another) {
             return usual;
         }
-        let uid = self.cached(Side::Tenant, key).map(|claim| claim.uid.clone());
+        let uid = self.in_tenant(key).map(|claim| claim.uid.clone());
         names.companion(key, uid.as_ref(), &kind::CLAIM, &key.namespace)
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::RwLock;
-use podferry_model::{Key, Kind, Side, kind};
+use podferry_model::{HostKey, Key, Kind, Side, kind};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::Pipeline;
 
@@ -142,8 +142,14 @@ impl Reader {
         self.follow(side, self.scope(side, kind).whole())
     }
 
-    pub fn cached(&self, side: Side, key: &Key) -> Option<Arc<Entry>> {
-        self.cache(side, &key.kind).get(key)
+    /// One of the tenant's objects, from the cache.
+    pub fn in_tenant(&self, key: &Key) -> Option<Arc<Entry>> {
+        self.cache(Side::Tenant, &key.kind).get(key)
+    }
+
+    /// Whatever is at this place, from the cache. It need not be this tenant's.
+    pub fn on_host(&self, place: &HostKey) -> Option<Arc<Entry>> {
+        self.cache(Side::Host, place.kind()).get(place.as_key())
     }
 
     /// Every cache that has been used so far.
@@ -157,8 +163,8 @@ impl Reader {
     }
 
     /// Whether a marked object on the host names this host object.
-    pub fn is_named(&self, host: &Key) -> bool {
-        self.copy_caches().iter().any(|cache| cache.has(&Tag::Names(&host.kind, &host.name)))
+    pub fn is_named(&self, host: &HostKey) -> bool {
+        self.copy_caches().iter().any(|cache| cache.has(&Tag::Names(host.kind(), host.name())))
     }
 
     /// Whether the copy of an object in this tenant namespace could name others, and podferry cannot see that copy.

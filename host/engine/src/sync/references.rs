@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use podferry_guard as guard;
-use podferry_model::{Json, Key, Kind, Side, Uid, kind, markers};
+use podferry_model::{HostKey, Json, Key, Kind, Side, Uid, kind, markers};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::Need;
 use serde_json::Value;
@@ -36,7 +36,7 @@ pub(super) struct Pending(Mutex<Users>);
 #[derive(Default)]
 struct Users {
     needs: HashMap<Key, BTreeSet<Need>>,
-    counts: HashMap<Key, usize>,
+    counts: HashMap<HostKey, usize>,
 }
 
 impl Pending {
@@ -60,7 +60,7 @@ impl Pending {
 
 impl References {
     /// Whether an object on the host, or on its way there, names this host object.
-    pub fn is_needed(&self, host: &Key) -> bool {
+    pub fn is_needed(&self, host: &HostKey) -> bool {
         // In this order, because a user enters the cache before it stops being pending.
         self.pending.0.lock().counts.contains_key(host) || self.reader.is_named(host)
     }
@@ -85,19 +85,19 @@ impl References {
                 Supply::Ready => {}
                 Supply::Missing(why) => {
                     let mut references = guard::references(key.kind.as_str(), desired).into_iter();
-                    if references.any(|reference| reference.name == need.host.name && !reference.optional) {
+                    if references.any(|reference| reference.name == need.host.name() && !reference.optional) {
                         self.events.warn(user, "MissingReference", &format!("{} {why}", need.source)).await;
                     }
                 }
                 // A host controller has made it for this very user, which is about to import it.
-                Supply::Taken if self.reader.imports(&key.kind).contains(&need.host.kind) => {}
+                Supply::Taken if self.reader.imports(&key.kind).contains(need.host.kind()) => {}
                 Supply::Taken => return Err(Failure::Failed(format!("{}: {}", need.source, taken(&need.host)))),
                 Supply::Coming => {
                     // One that fails has its own timer.
                     if self.queue.failures(&need.source) == 0 {
                         self.queue.add(&need.source, Lane::Fresh);
                     }
-                    if waits_for(&key.kind, &need.host.kind) {
+                    if waits_for(&key.kind, need.host.kind()) {
                         let why = obstacle(&self.queue, &self.memo, &need.source)
                             .map(|why| format!(": {why}"))
                             .unwrap_or_default();
@@ -111,7 +111,7 @@ impl References {
 
     /// Why something that is not on the host yet cannot have this claim.
     fn claim_obstacle(&self, user: &Key, source: &Key, supply: &Supply) -> Option<&'static str> {
-        let [user, claim] = [user, source].map(|key| self.reader.cached(Side::Tenant, key).map(|entry| entry.value()));
+        let [user, claim] = [user, source].map(|key| self.reader.in_tenant(key).map(|entry| entry.value()));
         let is_protected = |claim: &Value| claim["metadata"]["finalizers"].items().iter().any(|name| name == IN_USE);
         match (supply, claim) {
             (_, Some(claim)) if user.is_some_and(|pod| is_ephemeral_of_another(&pod, &claim)) => {
@@ -132,26 +132,26 @@ impl References {
 
     fn set_pending(&self, user: &Key, needs: BTreeSet<Need>) {
         for need in self.pending.set(user, needs) {
-            if self.reader.syncs(&need.host.kind) && !self.reader.is_named(&need.host) {
+            if self.reader.syncs(need.host.kind()) && !self.reader.is_named(&need.host) {
                 self.queue.add(&need.source, Lane::Bulk);
             }
         }
     }
 
     fn supply(&self, user: &Key, Need { host, source }: &Need) -> Supply {
-        let kinds = || [&host.kind, &source.kind].into_iter().filter(|kind| **kind != kind::NAMESPACE);
+        let kinds = || [host.kind(), &source.kind].into_iter().filter(|kind| **kind != kind::NAMESPACE);
         if !kinds().all(|kind| self.reader.expects(kind)) {
             return Supply::Missing("is of a kind that is not synced");
         }
         if !kinds().all(|kind| self.reader.syncs(kind)) {
             return Supply::Coming;
         }
-        let original = self.reader.cached(Side::Tenant, source);
-        let look = || self.judge(source, original.as_deref(), self.reader.cached(Side::Host, host).as_deref());
+        let original = self.reader.in_tenant(source);
+        let look = || self.judge(source, original.as_deref(), self.reader.on_host(host).as_deref());
         if look() != Supply::Coming {
             return look();
         }
-        self.memo.note_read(&(user.clone(), Hook::ToHost), Side::Host, host);
+        self.memo.note_read(&(user.clone(), Hook::ToHost), Side::Host, host.as_key());
         look()
     }
 
@@ -199,18 +199,19 @@ fn waits_for(user: &Kind, needed: &Kind) -> bool {
     *needed != kind::POD && (*user == kind::POD || (is_data(needed) && !is_data(user)))
 }
 
-pub(super) fn taken(host: &Key) -> String {
-    format!("the name {} is taken on the host by a {} that is not this tenant's", host.name, host.kind.name())
+pub(super) fn taken(host: &HostKey) -> String {
+    format!("the name {} is taken on the host by a {} that is not this tenant's", host.name(), host.kind().name())
 }
 
 /// The needs that only the `applied` marker can remember, because the guard does not find them in `desired`.
 pub fn unseen_by_guard(kind: &Kind, desired: &Value, needs: &BTreeSet<Need>) -> Vec<(Kind, String)> {
     let seen = guard::references(kind.as_str(), desired);
-    let is_seen = |host: &Key| seen.iter().any(|found| found.kind == host.kind.as_str() && found.name == host.name);
+    let is_seen =
+        |host: &HostKey| seen.iter().any(|found| found.kind == host.kind().as_str() && found.name == host.name());
     needs
         .iter()
         .filter(|need| !is_seen(&need.host))
-        .map(|need| (need.host.kind.clone(), need.host.name.clone()))
+        .map(|need| (need.host.kind().clone(), need.host.name().to_owned()))
         .collect()
 }
 

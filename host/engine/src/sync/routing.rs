@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use podferry_model::{Json, Key, Kind, Owner, Side, kind, tokens};
+use podferry_model::{HostKey, Json, Key, Kind, Owner, Side, kind, tokens};
 use podferry_pipeline::policy::Hook;
 
 use super::memo::Memo;
@@ -73,9 +73,9 @@ impl Router {
         let named_before =
             old.filter(|old| self.reader.identity.owner_of(old).is_some()).map(|old| &*old.names).unwrap_or_default();
         for (kind, name) in named_before.iter().filter(|named| !still_named.contains(named)) {
-            let place = Key::new(kind, self.reader.identity.host_namespace(), name);
+            let place = HostKey::new(kind, self.reader.identity.host_namespace(), name);
             if self.reader.kinds().contains(kind) && !self.reader.is_named(&place) {
-                let copy = self.reader.cached(Side::Host, &place);
+                let copy = self.reader.on_host(&place);
                 if let Some(owner) = copy.as_deref().and_then(|copy| self.reader.identity.owner_of(copy)) {
                     self.queue.add(&owner.key, Lane::Bulk);
                 }
@@ -85,7 +85,7 @@ impl Router {
 
     /// Its tokens are kept up without a translation.
     fn is_token_secret(&self, owner: &Owner, entry: &Entry) -> bool {
-        owner.key.kind == kind::POD && entry.key == tokens::secret_key(&self.reader.identity.names, owner)
+        owner.key.kind == kind::POD && entry.is_at(&tokens::secret_key(&self.reader.identity.names, owner))
     }
 
     fn wake(&self, readers: Vec<(Key, Lane)>) {

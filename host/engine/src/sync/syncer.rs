@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
-use podferry_model::{Key, Kind, Outline, Side, Uid, kind};
+use podferry_model::{HostKey, Key, Kind, Outline, Side, Uid, kind};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Pipeline, Step, Translation};
 use serde_json::Value;
@@ -193,23 +193,30 @@ impl Syncer {
         translation
     }
 
-    /// A cached object, whose next change queues the object of that translation again.
-    pub fn read(&self, id: &TranslationId, side: Side, key: &Key) -> Option<Arc<Entry>> {
-        self.memo.note_read(id, side, key);
-        self.reader.cached(side, key)
+    /// A cached tenant object, whose next change queues the object of that translation again.
+    pub fn read_in_tenant(&self, id: &TranslationId, key: &Key) -> Option<Arc<Entry>> {
+        self.memo.note_read(id, Side::Tenant, key);
+        self.reader.in_tenant(key)
+    }
+
+    /// The same for a host object.
+    pub fn read_on_host(&self, id: &TranslationId, place: &HostKey) -> Option<Arc<Entry>> {
+        self.memo.note_read(id, Side::Host, place.as_key());
+        self.reader.on_host(place)
     }
 
     /// Removes what else the host has for a tenant object, but for `keep` and whatever is still named.
     /// `uid` is that of the tenant object, if there is one.
-    pub async fn prune(&self, key: &Key, uid: Option<&Uid>, keep: impl Fn(&Key) -> bool) -> Result<(), Failure> {
+    pub async fn prune(&self, key: &Key, uid: Option<&Uid>, keep: impl Fn(&HostKey) -> bool) -> Result<(), Failure> {
         let tag = Tag::OwnedBy(&self.identity.name, key);
         let copy = self.identity.names.copy(key);
         let owned: Vec<_> = self.reader.copy_caches().iter().flat_map(|cache| cache.find(&tag)).collect();
-        for entry in owned.iter().filter(|entry| entry.key != copy && entry.key.kind != kind::CLAIM) {
+        for entry in owned.iter().filter(|entry| !entry.is_at(&copy) && entry.key.kind != kind::CLAIM) {
+            let place = entry.place();
             match self.identity.owner_of(entry) {
-                Some(_) if self.references.is_needed(&entry.key) => {}
+                Some(_) if self.references.is_needed(&place) => {}
                 Some(owner) if uid.is_none_or(|uid| !owner.has_uid(uid)) => self.host.remove_orphan(entry).await?,
-                Some(owner) if owner.is_companion && !keep(&entry.key) => self.host.remove(entry).await?,
+                Some(owner) if owner.is_companion && !keep(&place) => self.host.remove(entry).await?,
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use podferry_model::{Key, Kind, Names, Side, kind};
+use podferry_model::{HostKey, Key, Kind, Names, Side, kind};
 use podferry_pipeline::translate::{Halt, NotReady, Pipeline, Record, Surroundings, Translation, World};
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -105,7 +105,7 @@ impl World for View {
         policies.map(|policies| fence::shut_out(&policies, &self.reader.identity.name, addresses)).unwrap_or_default()
     }
 
-    fn place_of(&self, names: &Names, key: &Key) -> Key {
+    fn place_of(&self, names: &Names, key: &Key) -> HostKey {
         if key.kind != kind::CLAIM {
             return names.copy(key);
         }

@@ -1,6 +1,6 @@
 //! Which policy did what to one object.
 
-use podferry_model::{Json, Key, Side};
+use podferry_model::{HostKey, Json, Key, Side};
 use serde::Serialize;
 
 use super::{hide, verdict};
@@ -22,7 +22,7 @@ pub struct Explanation {
     pub host_name: Option<String>,
     /// The tenant objects that it names, and that are copied for it.
     pub needs: Vec<Key>,
-    pub companions: Vec<Key>,
+    pub companions: Vec<HostKey>,
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub is_refused: bool,

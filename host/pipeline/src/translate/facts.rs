@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use podferry_model::{Json, Key, Kind, Names, Side, Uid};
+use podferry_model::{HostKey, Json, Key, Kind, Names, Side, Uid};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ pub trait World: Send + Sync {
         Vec::new()
     }
     /// Where the copy of a tenant object is. A claim that took over kept data has the name that came with it.
-    fn place_of(&self, names: &Names, key: &Key) -> Key {
+    fn place_of(&self, names: &Names, key: &Key) -> HostKey {
         names.copy(key)
     }
     /// Whether the host keeps data for a volume of the tenant's that has no claim.

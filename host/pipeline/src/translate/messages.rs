@@ -7,7 +7,7 @@ use serde_json::Value;
 /// Rewrites host text about `object` so that it names the object, and what that refers to, as the tenant does.
 pub fn in_tenant_names(names: &Names, key: &Key, object: &Value, text: &str) -> String {
     let host_namespace = &names.host_namespace;
-    let copy = names.copy(key).name;
+    let copy = names.copy(key).name().to_owned();
     let Key { namespace, name, .. } = key;
     let mut text = text
         .replace(&format!("{copy}_{host_namespace}"), &format!("{name}_{namespace}"))
@@ -17,7 +17,7 @@ pub fn in_tenant_names(names: &Names, key: &Key, object: &Value, text: &str) -> 
     let volumes = object["spec"]["volumes"].items().iter().filter(|volume| volume["ephemeral"].is_object());
     let ephemeral_claims = volumes.map(|volume| format!("{name}-{}", volume["name"].text()));
     for name in referenced.chain(ephemeral_claims).chain([name.clone()]) {
-        let copy = names.copy(&Key::new(&key.kind, namespace, &name)).name;
+        let copy = names.copy(&Key::new(&key.kind, namespace, &name)).name().to_owned();
         text = text.replace(&format!("{host_namespace}/{copy}"), &format!("{namespace}/{name}"));
         text = text.replace(&copy, &name);
     }
@@ -35,7 +35,7 @@ mod tests {
     fn host_text_is_told_in_tenant_names() {
         let names = Names::new("blue", "host");
         let pod = json!({"spec": {"volumes": [{"name": "v", "secret": {"secretName": "db"}}]}});
-        let [web, db] = ["web", "db"].map(|name| names.copy(&Key::new(&POD, "shop", name)).name);
+        let [web, db] = ["web", "db"].map(|name| names.copy(&Key::new(&POD, "shop", name)).name().to_owned());
         let text = format!("host/{web}: secret \"{db}\" not found on this host for {web}_host(1)");
         assert_eq!(
             in_tenant_names(&names, &Key::new(&POD, "shop", "web"), &pod, &text),

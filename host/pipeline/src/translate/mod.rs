@@ -33,7 +33,7 @@ pub use messages::in_tenant_names;
 use outbound::Outbound;
 pub use permits::DEFAULT_MARKS;
 use permits::Permits;
-use podferry_model::{Json, Key, Kind, Outline, Size, Uid, Without, kind, to_text};
+use podferry_model::{HostKey, Json, Key, Kind, Outline, Size, Uid, Without, kind, to_text};
 use probe::Probe;
 use recorder::Recorder;
 pub use recorder::{Import, Need, Record};
@@ -175,13 +175,14 @@ impl Pipeline {
             permits: &permits,
             owned,
         };
-        let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(&place.kind, draft));
+        let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(place.kind(), draft));
         if let Err(refusal) = checked {
             return Translation { object: Err(refusal), record };
         }
         let of_companion = Owner { is_companion: true, ..owner.clone() };
-        let stamp =
-            |(place, draft): (Key, _)| (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place));
+        let stamp = |(place, draft): (HostKey, _)| {
+            (place.clone(), self.names.stamp(&of_companion, &Value::Null, draft, &place))
+        };
         record.companions = emitted.into_iter().map(stamp).collect();
         if draft.is_err() {
             record.warnings.extend(outbound.closed_class());

@@ -258,7 +258,7 @@ impl<'a> Offline<'a> {
                 let references = guard::references(key.kind.as_str(), &copy);
                 let required: BTreeSet<_> = references.iter().filter(|it| !it.optional).map(|it| &*it.name).collect();
                 for need in record.needs.iter().filter(|need| !self.clusters.tenant.contains_key(&need.source)) {
-                    if required.contains(need.host.name.as_str()) {
+                    if required.contains(need.host.name()) {
                         report.warnings.push(format!("{label} names {}, which the input lacks", need.source));
                     }
                 }

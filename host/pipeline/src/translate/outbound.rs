@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use podferry_guard as guard;
 use podferry_guard::{Allow, Violation};
-use podferry_model::{Json, Key, Kind, Owner, Side, Without, kind, tokens};
+use podferry_model::{HostKey, Json, Key, Kind, Owner, Side, Without, kind, tokens};
 use serde_json::Value;
 
 use super::probe::Probe;
@@ -19,7 +19,7 @@ pub(super) struct Outbound<'a> {
     pub around: &'a Surroundings,
     pub permits: &'a Permits,
     /// The host objects that it may name.
-    pub owned: Vec<Key>,
+    pub owned: Vec<HostKey>,
 }
 
 impl Outbound<'_> {
@@ -59,7 +59,7 @@ impl Outbound<'_> {
             record.volume = self.bind_claim(&mut draft)?;
         }
 
-        let made = record.volume.as_ref().map(|volume| Key::of(&kind::VOLUME, volume));
+        let made = record.volume.as_ref().map(|volume| HostKey::of(&kind::VOLUME, volume));
         let outbound = Outbound { owned: self.owned.iter().cloned().chain(made).collect(), ..*self };
         let mut violations = outbound.inspect(kind, &draft, Some(&annotations), &[]);
         let excuses = if violations.is_empty() { Vec::new() } else { self.excuses(changes)? };
@@ -138,7 +138,7 @@ impl Outbound<'_> {
         authored: &[guard::Authored],
     ) -> Vec<Violation> {
         let (Pipeline { settings, names, .. }, around) = (self.pipeline, self.around);
-        let owned: BTreeSet<_> = self.owned.iter().map(|key| (key.kind.as_str(), key.name.as_str())).collect();
+        let owned: BTreeSet<_> = self.owned.iter().map(|place| (place.kind().as_str(), place.name())).collect();
         let scope = guard::Scope {
             settings: &settings.guard,
             allow: &self.permits.allow,
@@ -161,7 +161,7 @@ impl Outbound<'_> {
 }
 
 /// The host objects that a translation may name.
-pub(super) fn owned(pipeline: &Pipeline, owner: &Owner, record: &Record, emitted: &[(Key, Value)]) -> Vec<Key> {
+pub(super) fn owned(pipeline: &Pipeline, owner: &Owner, record: &Record, emitted: &[(HostKey, Value)]) -> Vec<HostKey> {
     let within_reach = |source: &Key| match &source.kind {
         kind if *kind == kind::NAMESPACE => Some(source.name.as_str()) == owner.namespace(),
         // An ExternalName may point at a Service in any of the tenant's namespaces.

@@ -67,7 +67,7 @@ fn copy_of(pipeline: &Pipeline, owner: &Owner, world: &dyn World) -> Result<Opti
     if ![&kind::CLAIM, &kind::ENDPOINT_SLICE].contains(&kind) && !guard::claims_hosts(kind.as_str()) {
         return Ok(None);
     }
-    let found = world.get(Side::Host, &world.place_of(&pipeline.names, &owner.key))?;
+    let found = world.get(Side::Host, world.place_of(&pipeline.names, &owner.key).as_key())?;
     let found = found.and_then(|text| serde_json::from_str::<Value>(&text).ok());
     Ok(found.filter(|copy| Owner::read(kind, copy).as_ref() == Some(owner)))
 }
@@ -143,7 +143,7 @@ mod tests {
         }
         let owner = pipeline.owner(kind, &object, &object.uid().into());
         let place = pipeline.names.copy(&key);
-        host.extend(copy.map(|spec| (place.clone(), owner.stamp(json!({"spec": spec}), &place))));
+        host.extend(copy.map(|spec| (place.as_key().clone(), owner.stamp(json!({"spec": spec}), &place))));
         Offline::with_host(&pipeline, &[], host).translate(kind, &object).object
     }
 

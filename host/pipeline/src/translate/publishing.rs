@@ -60,12 +60,13 @@ impl Outbound<'_> {
     fn is_published_as(&self, draft: &Value) -> Result<bool, NotReady> {
         let world = &self.around.world;
         let place = self.pipeline.names.copy(&self.owner.key);
-        let copy: Option<Value> = world.get(Side::Host, &place)?.and_then(|text| serde_json::from_str(&text).ok());
+        let copy: Option<Value> =
+            world.get(Side::Host, place.as_key())?.and_then(|text| serde_json::from_str(&text).ok());
         if copy.is_none_or(|copy| copy["spec"]["externalName"] != draft["spec"]["externalName"]) {
             return Ok(false);
         }
         for kind in self.around.synced.iter().filter(|kind| guard::claims_hosts(kind.as_str())) {
-            if world.list(Side::Host, kind, "")?.iter().any(|text| text.contains(&place.name)) {
+            if world.list(Side::Host, kind, "")?.iter().any(|text| text.contains(place.name())) {
                 return Ok(true);
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use podferry_model::{Key, Kind, Names, Owner, Side, TokenSpec, Uid, kind, tokens};
+use podferry_model::{HostKey, Key, Kind, Names, Owner, Side, TokenSpec, Uid, kind, tokens};
 use serde_json::Value;
 
 use super::{NotReady, Step, World};
@@ -19,14 +19,14 @@ const MAX_TOKENS: usize = 64;
 /// A host object that a translation names, and the tenant object that it comes from.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Need {
-    pub host: Key,
+    pub host: HostKey,
     pub source: Key,
 }
 
 /// A host object to show in the tenant.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Import {
-    pub host: Key,
+    pub host: HostKey,
     pub tenant: Key,
 }
 
@@ -35,7 +35,7 @@ pub struct Import {
 pub struct Record {
     pub needs: BTreeSet<Need>,
     /// Each with its place on the host.
-    pub companions: Vec<(Key, Value)>,
+    pub companions: Vec<(HostKey, Value)>,
     /// For a claim on a volume that the tenant made: that volume, for the host.
     pub volume: Option<Value>,
     pub imports: Vec<Import>,
@@ -81,13 +81,13 @@ impl Recorder {
         Key::new(&kind, namespace.unwrap_or_default(), &name)
     }
 
-    fn host_key(&self, Target { kind, name, .. }: Target) -> Key {
+    fn host_key(&self, Target { kind, name, .. }: Target) -> HostKey {
         let global = kind.known_resource().is_some_and(|resource| !resource.namespaced);
-        Key::new(&kind, if global { "" } else { &self.names.host_namespace }, &name)
+        HostKey::new(&kind, if global { "" } else { &self.names.host_namespace }, &name)
     }
 
-    fn need(&self, host: Key, source: Key) -> Result<String> {
-        let name = host.name.clone();
+    fn need(&self, host: HostKey, source: Key) -> Result<String> {
+        let name = host.name().to_owned();
         if source != self.owner.key {
             let needs = &mut self.record.lock().needs;
             needs.insert(Need { host, source });
@@ -111,7 +111,7 @@ impl Services for Recorder {
     }
 
     fn get(&self, side: Side, target: Target) -> Option<Arc<str>> {
-        let key = if side == Side::Tenant { self.tenant_key(target) } else { self.host_key(target) };
+        let key = if side == Side::Tenant { self.tenant_key(target) } else { self.host_key(target).as_key().clone() };
         let found = self.or_wait(self.world.get(side, &key));
         self.record.lock().reads.insert((side, key));
         found
@@ -135,7 +135,7 @@ impl Services for Recorder {
         companions.retain(|(earlier, _)| *earlier != place);
         ensure!(companions.len() < MAX_COMPANIONS, "it emitted more than {MAX_COMPANIONS} companions");
         companions.push((place.clone(), object));
-        Ok(place.name)
+        Ok(place.name().to_owned())
     }
 
     fn companion_name(&self, owner: Target, kind: Kind, key: &str) -> Result<String> {
@@ -167,7 +167,7 @@ impl Services for Recorder {
             ensure!(asked.len() < MAX_TOKENS, "the pod asks for more than {MAX_TOKENS} tokens");
             asked.push(token);
         }
-        Ok((tokens::secret_key(&self.names, &self.owner).name, key))
+        Ok((tokens::secret_key(&self.names, &self.owner).name().to_owned(), key))
     }
 
     fn warn(&self, policy: &str, message: &str) {

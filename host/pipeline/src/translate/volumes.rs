@@ -1,6 +1,6 @@
 //! The tenant's PersistentVolumes: podferry's stand-ins for the host's, and those that the tenant made itself.
 
-use podferry_model::{Json, Key, Owner, Side, Uid, digest, kind, markers};
+use podferry_model::{HostKey, Json, Key, Owner, Side, Uid, digest, kind, markers};
 use serde_json::{Value, json};
 
 use super::outbound::Outbound;
@@ -43,7 +43,7 @@ impl Outbound<'_> {
         ["storageClassName", "volumeAttributesClassName"].iter().for_each(|field| drop(spec.unset(&[field])));
         // The host neither made this storage nor may destroy it, or give it to any other claim.
         spec.set(&["persistentVolumeReclaimPolicy"], "Retain");
-        spec.set(&["claimRef"], json!({"namespace": home.namespace, "name": home.name}));
+        spec.set(&["claimRef"], json!({"namespace": home.namespace(), "name": home.name()}));
         let draft = json!({"spec": spec});
         self.check_companion(&kind::VOLUME, &draft)
             .map_err(|refusal| Halt::Deny(format!("the volume {} is {refusal}", volume.name())))?;
@@ -55,7 +55,7 @@ impl Outbound<'_> {
         claim.set(&["spec", "storageClassName"], "");
         claim.unset(&["spec", "volumeAttributesClassName"]);
         let owner = Owner { is_companion: true, ..self.owner.clone() };
-        Ok(Some(names.stamp(&owner, &Value::Null, draft, &Key::global(&kind::VOLUME, &name))))
+        Ok(Some(names.stamp(&owner, &Value::Null, draft, &HostKey::global(&kind::VOLUME, &name))))
     }
 
     /// The volume that the claim names, if the tenant made it and the claim's data is not in one of the host's.

@@ -58,7 +58,7 @@ pub fn unmarked_source(scheme: &K3kScheme, copy: &Entry) -> Option<Key> {
 pub async fn adopt(syncer: &Syncer, scheme: &K3kScheme, key: &Key) -> Result<(), Failure> {
     let place = syncer.identity.names.copy(key);
     let is_k3ks = |copy: &Arc<Entry>| unmarked_source(scheme, copy).as_ref() == Some(key);
-    let Some(copy) = syncer.reader.cached(Side::Host, &place).filter(is_k3ks) else { return Ok(()) };
+    let Some(copy) = syncer.reader.on_host(&place).filter(is_k3ks) else { return Ok(()) };
     if key.kind == kind::SERVICE {
         check_pods_are_labelled(syncer, scheme, &key.namespace)?;
     }
@@ -80,10 +80,10 @@ pub async fn adopt(syncer: &Syncer, scheme: &K3kScheme, key: &Key) -> Result<(),
         copied_marker(original, &host).write_to(&mut patch);
     }
     patch.set(&["metadata", "resourceVersion"], copy.version.to_string());
-    syncer.host.patch(&place, &copy.uid, None, Patch::Merge(patch)).await?;
+    syncer.host.patch(place.as_key(), &copy.uid, None, Patch::Merge(patch)).await?;
     match original {
-        Some(_) => tracing::info!(uid, host = place.name, "adopted"),
-        None => tracing::info!(host = place.name, "found a copy whose tenant object is gone"),
+        Some(_) => tracing::info!(uid, host = place.name(), "adopted"),
+        None => tracing::info!(host = place.name(), "found a copy whose tenant object is gone"),
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ fn finalizers(object: &Value) -> impl Iterator<Item = &str> {
 /// Returns whether there was one to release.
 pub async fn release_finalizer(syncer: &Syncer, key: &Key) -> Result<bool, Failure> {
     let is_k3ks = |name: &str| name.strip_suffix(FINALIZER_ENDING).is_some_and(|of| FINALIZER_KINDS.contains(&of));
-    let original = syncer.reader.cached(Side::Tenant, key).filter(|original| original.mentions(FINALIZER_ENDING));
+    let original = syncer.reader.in_tenant(key).filter(|original| original.mentions(FINALIZER_ENDING));
     let Some(object) = original.map(|it| it.value()).filter(|it| finalizers(it).any(is_k3ks)) else { return Ok(false) };
     // A host claim goes only if its tenant's is seen going, so one of the two finalizers must stay until then.
     let is_live_copy =
@@ -57,7 +57,7 @@ async fn pseudo_volume(syncer: &Syncer, claim: &Key) -> Result<Option<Value>, Fa
 /// Deletes a pseudo volume with the claim that it names, unless the tenant has set it to `Retain`.
 pub async fn tend_pseudo_volume(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
     let is_leaving = |claim: &Value| claim.is_terminating() && !finalizers(claim).any(|name| name == IN_USE);
-    if syncer.reader.cached(Side::Tenant, key).is_some_and(|claim| !is_leaving(&claim.value())) {
+    if syncer.reader.in_tenant(key).is_some_and(|claim| !is_leaving(&claim.value())) {
         return Ok(());
     }
     let is_doomed = |volume: &Value| says_delete(volume) && !volume.is_terminating();
@@ -72,7 +72,7 @@ pub async fn tend_pseudo_volume(syncer: &Syncer, key: &Key) -> Result<(), Failur
 /// k3k's controller deletes the tenant pod, by name, of any terminating host pod that the Cluster controls.
 /// An orphan must not take its successor with it.
 pub async fn disown_orphan(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
-    let uid = syncer.reader.cached(Side::Tenant, key).map(|pod| pod.uid.clone());
+    let uid = syncer.reader.in_tenant(key).map(|pod| pod.uid.clone());
     let is_orphan = |copy: &Arc<Entry>| uid.as_ref().is_none_or(|uid| !copy.is_for(uid));
     let Some(copy) = syncer.reader.copy_of(key).filter(is_orphan) else { return Ok(()) };
     let mut owners = copy.value().unset(&["metadata", "ownerReferences"]).unwrap_or_default();
@@ -92,8 +92,8 @@ pub fn is_token(syncer: &Syncer, scheme: &K3kScheme, key: &Key) -> bool {
     if key.kind != kind::SECRET || !key.name.starts_with("k3k-") {
         return false;
     }
-    let copy = syncer.reader.cached(Side::Host, &syncer.identity.names.copy(key));
-    let original = syncer.reader.cached(Side::Tenant, key);
+    let copy = syncer.reader.on_host(&syncer.identity.names.copy(key));
+    let original = syncer.reader.in_tenant(key);
     copy.is_none_or(|copy| unmarked_source(scheme, &copy).is_some())
         && original.is_none_or(|secret| secret.value()["type"] == "kubernetes.io/service-account-token")
 }

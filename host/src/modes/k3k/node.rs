@@ -14,7 +14,7 @@ use podferry_engine::nodes::lease::{self, RENEWAL};
 use podferry_engine::nodes::shape::{self, Shape, Size};
 use podferry_engine::sync::Reader;
 use podferry_model::patch::covers;
-use podferry_model::{Json, Key, Side, Uid, kind, markers};
+use podferry_model::{HostKey, Json, Key, Side, Uid, kind, markers};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -72,7 +72,7 @@ pub async fn mirrored_addresses(agent: &Agent) -> Result<Vec<IpAddr>> {
 
 async fn pass(agent: &Agent, reader: &Reader, tenant: &Writer, lease_due: &mut Instant) -> Result<()> {
     let (cluster, key) = (tenant, Key::global(&kind::NODE, &agent.launch.agent_hostname));
-    let existing = reader.cached(Side::Tenant, &key).map(|entry| entry.value());
+    let existing = reader.in_tenant(&key).map(|entry| entry.value());
     // First, so that no trouble with the rest makes the node look dead.
     if let Some(node) = existing.as_ref().filter(|_| *lease_due <= Instant::now()) {
         lease::renew(cluster, node).await?;
@@ -146,7 +146,7 @@ async fn size(reader: &Reader, name: &str) -> Size {
     // Without a quota, the other nodes play no part.
     let peers = if quota == Amounts::default() { Vec::new() } else { reader.cache(Side::Tenant, &kind::NODE).list("") };
     let allocatable = |name: &str| {
-        let node = reader.cached(Side::Host, &Key::global(&kind::NODE, name))?.value();
+        let node = reader.on_host(&HostKey::global(&kind::NODE, name))?.value();
         Some((name.to_owned(), Amounts::read(&node["status"]["allocatable"])))
     };
     let nodes: BTreeMap<_, _> =

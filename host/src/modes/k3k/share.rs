@@ -7,7 +7,7 @@ use podferry_engine::life_cycle;
 use podferry_engine::nodes::{Placement, Placer};
 use podferry_engine::supervisor::{Controller, Role, Share};
 use podferry_engine::sync::{Failure, Syncer, kubernetes_service};
-use podferry_model::{Json, Key, Side, kind};
+use podferry_model::{HostKey, Json, Key, kind};
 use podferry_pipeline::translate::{Halt, Translation};
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ fn whose(node: &str, bound_to: Option<&str>, made_for: Option<&str>) -> Whose {
 
 impl PerNode {
     fn whose_pod(&self, syncer: &Syncer, key: &Key) -> Whose {
-        let pod = syncer.reader.cached(Side::Tenant, key).map(|pod| pod.outline()).unwrap_or_default();
+        let pod = syncer.reader.in_tenant(key).map(|pod| pod.outline()).unwrap_or_default();
         let bound_to = pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty());
         let last = || syncer.reader.copy_of(key).or_else(|| syncer.pods.departed.lock().get(key).cloned());
         let last = bound_to.is_none().then(last).flatten().map(|last| last.outline()).unwrap_or_default();
@@ -154,12 +154,12 @@ impl Placer for PerNode {
 
 fn is_awaited(syncer: &Syncer, key: &Key) -> bool {
     let place = syncer.identity.names.copy(key);
-    syncer.reader.cached(Side::Host, &place).is_none() && syncer.references.is_needed(&place)
+    syncer.reader.on_host(&place).is_none() && syncer.references.is_needed(&place)
 }
 
 /// As in k3k, the copy of an object that is no longer selected stays as it is until that object is deleted.
 fn is_frozen(syncer: &Syncer, key: &Key) -> bool {
-    let Some((original, copy)) = syncer.reader.cached(Side::Tenant, key).zip(syncer.reader.copy_of(key)) else {
+    let Some((original, copy)) = syncer.reader.in_tenant(key).zip(syncer.reader.copy_of(key)) else {
         return false;
     };
     key.kind != kind::CLAIM
@@ -170,17 +170,17 @@ fn is_frozen(syncer: &Syncer, key: &Key) -> bool {
 /// Any process makes a Namespace's companion when a pod needs it. The leader keeps it current for as long
 /// as the Namespace exists, since it cannot see what other processes are about to need.
 async fn share_in_namespace(placer: &dyn Placer, syncer: &Syncer, key: &Key, is_leader: bool) -> Result<(), Failure> {
-    let Some(namespace) = syncer.reader.cached(Side::Tenant, key) else {
+    let Some(namespace) = syncer.reader.in_tenant(key) else {
         return if is_leader { life_cycle::reconcile(syncer, placer, key).await } else { Ok(()) };
     };
     let Translation { object, mut record } = syncer.to_host(key, &namespace.value().into()).await;
     if let Err(halt @ (Halt::Wait(_) | Halt::Deny(_) | Halt::Fault(_))) = object {
         return Err(halt.into());
     }
-    let exists = |place: &Key| syncer.reader.cached(Side::Host, place).is_some();
+    let exists = |place: &HostKey| syncer.reader.on_host(place).is_some();
     record.companions.retain(|(place, _)| if exists(place) { is_leader } else { syncer.references.is_needed(place) });
     syncer.host.apply_companions(&record.companions).await?;
-    let is_kept = |place: &Key| record.companions.iter().any(|(kept, _)| kept == place);
+    let is_kept = |place: &HostKey| record.companions.iter().any(|(kept, _)| kept == place);
     if is_leader { syncer.prune(key, Some(&namespace.uid), is_kept).await } else { Ok(()) }
 }
 

@@ -48,7 +48,7 @@ pub async fn keep(reader: &Reader, tenant: &Writer, path: &str, endpoint: impl F
 
 async fn register(reader: &Reader, tenant: &Writer, url: &str, authority_pem: &str) -> Result<(), ApiError> {
     let key = key();
-    let existing = reader.cached(Side::Tenant, &key);
+    let existing = reader.in_tenant(&key);
     if !reader.pipeline().settings.admission.enabled {
         let Some(stale) = existing else { return Ok(()) };
         return tenant.delete(&key, Deletion::of(&stale.uid)).await;

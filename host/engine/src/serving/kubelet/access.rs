@@ -11,7 +11,7 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
-use podferry_model::{Json, Key, Side, kind};
+use podferry_model::{Json, Key, kind};
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
@@ -119,7 +119,7 @@ pub fn has_aggregation_layer(reader: &Reader) -> bool {
 /// How the tenant's API server authenticates, as it tells those who serve on its behalf.
 fn published(reader: &Reader) -> Value {
     let key = Key::new(&kind::CONFIG_MAP, "kube-system", "extension-apiserver-authentication");
-    reader.cached(Side::Tenant, &key).and_then(|entry| entry.value().unset(&["data"])).unwrap_or_default()
+    reader.in_tenant(&key).and_then(|entry| entry.value().unset(&["data"])).unwrap_or_default()
 }
 
 fn chain(request: &Parts) -> ClientChain {

@@ -6,7 +6,7 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use http::header::CONTENT_TYPE;
-use podferry_model::{Key, Side, kind};
+use podferry_model::{Key, kind};
 use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -81,7 +81,7 @@ async fn answer(kubelet: &KubeletApi, node: &str, reach: Reach, request: Request
 
     let summary = async |detail| {
         let pods = stats.of(&pods::on_node(reader, listed), detail).await?;
-        let object = reader.cached(Side::Tenant, &Key::global(&kind::NODE, node)).map(|entry| entry.value());
+        let object = reader.in_tenant(&Key::global(&kind::NODE, node)).map(|entry| entry.value());
         Ok::<_, Refusal>(summary::of_node(&object.unwrap_or_default(), pods, reader.env().now()))
     };
     let metrics = |text: String| ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response();

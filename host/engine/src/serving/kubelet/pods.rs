@@ -18,7 +18,7 @@ pub struct Pair {
 
 impl Pair {
     pub fn of(reader: &Reader, pod: &Entry) -> Option<Self> {
-        let (original, copy) = (pod.light_value(), reader.cached(Side::Host, &reader.identity.names.copy(&pod.key))?);
+        let (original, copy) = (pod.light_value(), reader.on_host(&reader.identity.names.copy(&pod.key))?);
         let is_marked = reader.identity.owner_of(&copy).is_some_and(|of| of.key == pod.key && of.has_uid(&pod.uid));
         (is_marked || reader.identity.inherits(&original, &copy))
             .then(|| Self { tenant: original, host: copy.light_value() })
@@ -42,14 +42,14 @@ pub fn on_node(reader: &Reader, node: Option<&str>) -> Vec<Pair> {
 }
 
 pub fn node_of(reader: &Reader, target: &Target) -> Option<String> {
-    let pod = reader.cached(Side::Tenant, &Key::new(&kind::POD, target.namespace, target.pod))?;
+    let pod = reader.in_tenant(&Key::new(&kind::POD, target.namespace, target.pod))?;
     pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)
 }
 
 /// Rights are given by node, so a pod of another node is as unknown as a stranger's.
 pub fn find(reader: &Reader, obstacles: &Obstacles, node: &str, target: &Target) -> Result<Pair, Refusal> {
     let Target { namespace, pod: name, uid, container } = *target;
-    let pod = reader.cached(Side::Tenant, &Key::new(&kind::POD, namespace, name));
+    let pod = reader.in_tenant(&Key::new(&kind::POD, namespace, name));
     let is_here =
         |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid.as_str()) && pod.outline()["spec"]["nodeName"] == node;
     let missing = || Refusal::not_found(format!("pod {name:?} does not exist on this node"));

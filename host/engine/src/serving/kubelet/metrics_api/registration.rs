@@ -36,7 +36,7 @@ pub async fn keep(reader: &Reader, tenant: &Writer, address: SocketAddr, authori
     }
     let (mut last_problem, mut last_good) = (None, Instant::now());
     loop {
-        let existing = reader.cached(Side::Tenant, &api_service()).map(|entry| entry.value());
+        let existing = reader.in_tenant(&api_service()).map(|entry| entry.value());
         let problem = match &existing {
             Some(existing) if !is_ours(existing) => Some("the tenant has its own".to_owned()),
             _ if !has_aggregation_layer(reader) => Some("the tenant has no aggregation layer".to_owned()),
