@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::{Deref, DerefMut};
+
 use std::sync::Arc;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -71,7 +71,7 @@ pub fn field_texts(object: &str) -> BTreeMap<String, &RawValue> {
     serde_json::from_str(object).unwrap_or_default()
 }
 
-/// An object whose `spec` may be text. It dereferences to the parsed fields, where `spec` may be incomplete.
+/// An object whose `spec` may be text. A pod's containers and volumes are then only in [`whole`](Self::whole).
 #[derive(Clone, Debug, Default)]
 pub struct Outline {
     fields: Value,
@@ -82,6 +82,43 @@ pub struct Outline {
 impl Outline {
     pub fn new(fields: Value, spec: Option<Arc<str>>) -> Self {
         Self { fields, spec }
+    }
+
+    pub fn metadata(&self) -> &Value {
+        &self.fields["metadata"]
+    }
+
+    pub fn status(&self) -> &Value {
+        &self.fields["status"]
+    }
+
+    pub fn status_mut(&mut self) -> Option<&mut Value> {
+        self.fields.get_mut("status")
+    }
+
+    pub fn uid(&self) -> &str {
+        self.fields.uid()
+    }
+
+    /// For a pod: the node that it is bound to.
+    pub fn node_name(&self) -> Option<&str> {
+        self.fields["spec"]["nodeName"].as_str()
+    }
+
+    /// For code that takes JSON, and reads none of [`Without::BULK`] in a pod's spec.
+    pub fn without_containers(&self) -> &Value {
+        &self.fields
+    }
+
+    /// The same, to change anything but `spec`.
+    pub fn without_containers_mut(&mut self) -> &mut Value {
+        &mut self.fields
+    }
+
+    /// Takes all but `spec` from a newer state of the object.
+    pub fn replace_all_but_spec(&mut self, mut newer: Value) {
+        newer.set(&["spec"], self.fields["spec"].take());
+        self.fields = newer;
     }
 
     pub fn whole(&self) -> Value {
@@ -120,20 +157,6 @@ pub fn to_text(value: &impl serde::Serialize) -> String {
 impl From<Value> for Outline {
     fn from(whole: Value) -> Self {
         Self::new(whole, None)
-    }
-}
-
-impl Deref for Outline {
-    type Target = Value;
-
-    fn deref(&self) -> &Value {
-        &self.fields
-    }
-}
-
-impl DerefMut for Outline {
-    fn deref_mut(&mut self) -> &mut Value {
-        &mut self.fields
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) async fn free_stranded_pods(syncer: &Syncer, claim: &Entry) -> Result
     let places = [names.copy(key), names.companion(key, Some(&claim.uid), &kind::CLAIM, &key.namespace)];
     for gone in places.iter().filter(|place| syncer.reader.on_host(place).is_none()) {
         let users = syncer.reader.cache(Side::Host, &kind::POD).find(&Tag::Names(&kind::CLAIM, gone.name()));
-        for pod in users.iter().filter(|pod| pod.outline()["spec"]["nodeName"].is_null()) {
+        for pod in users.iter().filter(|pod| pod.outline().node_name().is_none()) {
             syncer.host.remove(pod).await?;
         }
     }

@@ -86,12 +86,12 @@ impl Entry {
         let origin = hasher.hash_one((spec, received.fields.annotation(markers::APPLIED), owner.is_some()));
         let known = earlier.and_then(|it| Some((it.pod_spec.clone().filter(|spec| spec.origin == origin)?, &it.names)));
         let (mut object, pod_spec, names) = match known {
-            Some((spec, names)) => (spec.outline(received.fields), Some(spec), names.clone()),
+            Some((spec, names)) => (spec.without_bulk_in(received.fields), Some(spec), names.clone()),
             None => {
                 let object = with_spec(received.fields, received.spec)?;
                 let names = if owner.is_some() { named_by(&key.kind, &object) } else { Arc::default() };
                 let pod_spec = spec.map(|_| PodSpec::new(origin, &object["spec"])).transpose()?;
-                (object.into(), pod_spec.map(Arc::new), names)
+                (object, pod_spec.map(Arc::new), names)
             }
         };
         // The items of a list come without their type.
@@ -107,8 +107,8 @@ impl Entry {
         }
         let uid = Uid::of(&object);
         let version = object.version().unwrap_or_default();
-        let (json, has_place_marker): (Arc<str>, _) =
-            (to_text(&*object).into(), object.annotation(markers::PLACE).is_some());
+        let json = Arc::<str>::from(to_text(&object));
+        let has_place_marker = object.annotation(markers::PLACE).is_some();
         let _charge = cache.budget.as_ref().map(|budget| budget.charge(cost(&key.kind, &json, pod_spec.as_deref())));
         Ok(Self {
             key,
@@ -183,9 +183,13 @@ impl PodSpec {
         Ok(Self { origin, without_bulk: to_text(&Without::BULK.parse(whole.as_bytes())?).into(), whole: whole.into() })
     }
 
-    fn outline(&self, mut fields: Value) -> Outline {
+    fn outline(&self, fields: Value) -> Outline {
+        Outline::new(self.without_bulk_in(fields), Some(self.whole.clone()))
+    }
+
+    fn without_bulk_in(&self, mut fields: Value) -> Value {
         fields.set(&["spec"], serde_json::from_str::<Value>(&self.without_bulk).unwrap_or_default());
-        Outline::new(fields, Some(self.whole.clone()))
+        fields
     }
 }
 

@@ -103,7 +103,7 @@ async fn refresh(
     let (wanted, awaits_pods) = {
         let (pods, awaits_pods) = (LazyCell::new(|| reader.cache(Side::Host, &kind::POD).list("")), Cell::new(false));
         let port_named = |pods_of: &Value, name: &str| {
-            let mut selected = pods.iter().filter(|pod| selector::matches(pods_of, &pod.outline()));
+            let mut selected = pods.iter().filter(|pod| selector::matches(pods_of, pod.outline().without_containers()));
             let number = selected.find_map(|pod| container_port(&pod.value(), name));
             awaits_pods.set(awaits_pods.get() || number.is_none());
             number

@@ -79,7 +79,7 @@ impl HostView {
             NodeMode::OnDemand => {
                 let pods = self.reader.cache(Side::Host, &kind::POD).list("");
                 let own = pods.iter().filter(|pod| self.reader.identity.owner_of(pod).is_some());
-                own.filter_map(|pod| pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)).collect()
+                own.filter_map(|pod| pod.outline().node_name().map(str::to_owned)).collect()
             }
         }
     }

@@ -29,18 +29,18 @@ pub fn inherited_marker(reader: &Reader, pod: &Value, sent: &Value, host: &Value
 
 /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
 fn source(reader: &Reader, pod: &Outline) -> String {
-    let namespace = reader.in_tenant(&Key::global(&kind::NAMESPACE, pod.namespace()));
+    let namespace = reader.in_tenant(&Key::global(&kind::NAMESPACE, pod.without_containers().namespace()));
     let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
     let spec = pod.spec_text();
     let spec: Vec<_> = field_texts(&spec).into_iter().filter(|(field, _)| field != "nodeName").collect();
-    let metadata = &pod["metadata"];
+    let metadata = pod.metadata();
     digest_json(&(&metadata["labels"], &metadata["annotations"], spec, &namespace["metadata"]["labels"]))
 }
 
 impl Pass<'_> {
     pub(super) async fn create(&mut self) -> Result<(), Failure> {
         // The leader before may have run this pod and said so, in a write that the cache does not show yet.
-        let version = self.pod.version();
+        let version = self.pod.without_containers().version();
         let is_inherited = version.is_some_and(|version| version <= self.syncer.pods.inherited.load(Ordering::Relaxed));
         if is_inherited && self.unreadable.is_none() {
             let live = self.syncer.tenant.get(self.key).await?;
@@ -51,7 +51,9 @@ impl Pass<'_> {
             let message =
                 in_tenant_names(&self.syncer.identity.names, self.key, &self.pod.whole(), &failure.to_string());
             // The failure itself is what must be reported and retried.
-            let _ = self.write_status(status::provider_failed(&self.pod, &message, failure.is_final())).await;
+            let _ = self
+                .write_status(status::provider_failed(self.pod.without_containers(), &message, failure.is_final()))
+                .await;
         }
         Err(failure)
     }
@@ -78,7 +80,7 @@ impl Pass<'_> {
         let dropped = update::dropped_fields(&desired["spec"], &created["spec"], "spec");
         if !dropped.is_empty() {
             let message = format!("the host does not know or has removed: {}", dropped.join(", "));
-            self.syncer.events.warn(&self.pod, "FieldDropped", &message).await;
+            self.syncer.events.warn(self.pod.without_containers(), "FieldDropped", &message).await;
         }
         tokens
     }
@@ -90,7 +92,7 @@ impl Pass<'_> {
     ) -> (Result<(), Failure>, Result<Value, Failure>) {
         let create = self.syncer.host.create_marked(&kind::POD, pod);
         // A new pod often waits once or twice for what it needs. Beyond that it is likely to be refused again.
-        let is_doubtful = self.pod["status"]["reason"] == PROVIDER_FAILED || self.syncer.queue.failures(self.key) > 2;
+        let is_doubtful = self.pod.status()["reason"] == PROVIDER_FAILED || self.syncer.queue.failures(self.key) > 2;
         let (tokens, created) = if is_doubtful {
             let created = create.await;
             (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
@@ -113,11 +115,10 @@ impl Pass<'_> {
     }
 
     pub(super) async fn update(&mut self) -> Result<(), Failure> {
-        let gates = match status::gates_to_send(&self.pod, &self.host) {
+        let host = self.host.without_containers();
+        let gates = match status::gates_to_send(self.pod.without_containers(), host) {
             // A policy may have kept the gates from the host.
-            Some(patch) if !self.host["spec"]["readinessGates"].is_null() => {
-                self.patch_host(Some("status"), patch).await
-            }
+            Some(patch) if !host["spec"]["readinessGates"].is_null() => self.patch_host(Some("status"), patch).await,
             _ => Ok(()),
         };
         self.carry_changes().await.and(gates)
@@ -131,7 +132,7 @@ impl Pass<'_> {
         if let Some(patch) = self.copy.as_ref().and_then(|copy| migration::pending(self.syncer, copy)) {
             self.patch_host(None, patch).await?;
         }
-        let last = Applied::read(&self.host);
+        let last = Applied::read(self.host.without_containers());
         let pod = Arc::new(self.pod.whole());
         let Translation { object, record } = self.translate(&pod).await;
         self.label_for_fence().await?;
@@ -167,7 +168,7 @@ impl Pass<'_> {
             return;
         }
         for label in fence_labels::Direction::BOTH.map(|direction| direction.label()) {
-            if let Some(value) = self.host.label(label) {
+            if let Some(value) = self.host.without_containers().label(label) {
                 desired.set(&["metadata", "labels", label], value);
             }
         }
@@ -186,7 +187,12 @@ impl Pass<'_> {
             }
             policies.extend(cache.list(&all.namespace).iter().map(|entry| entry.value()));
         }
-        match fence_labels::patch(&reader.pipeline(), &policies, &self.pod, &self.host) {
+        match fence_labels::patch(
+            &reader.pipeline(),
+            &policies,
+            self.pod.without_containers(),
+            self.host.without_containers(),
+        ) {
             Some(patch) => self.patch_host(None, patch).await,
             None => Ok(()),
         }
@@ -195,9 +201,11 @@ impl Pass<'_> {
     /// Each kind of change has its own subresource. The marker goes last, so a crash repeats what it must.
     async fn send(&mut self, desired: &Value, mut next: Applied, last: Applied) -> Result<(), Failure> {
         let mut refusal = Ok(());
-        if let Some(patch) = update::ephemeral_containers(desired, &self.host) {
+        if let Some(patch) = update::ephemeral_containers(desired, self.host.without_containers()) {
             // A new container's variables may read annotations that come with it.
-            if let Some(metadata) = update::patch(desired, &next.sent, &last.sent, &self.host).unset(&["metadata"]) {
+            if let Some(metadata) =
+                update::patch(desired, &next.sent, &last.sent, self.host.without_containers()).unset(&["metadata"])
+            {
                 self.patch_host(None, json!({"metadata": metadata})).await?;
             }
             refusal = self.patch_host(Some("ephemeralcontainers"), patch).await;
@@ -209,11 +217,11 @@ impl Pass<'_> {
             refusal = Err(Failure::Failed(format!("cannot resize the pod: {failure}")));
         }
 
-        let mut patch = update::patch(desired, &next.sent, &last.sent, &self.host);
+        let mut patch = update::patch(desired, &next.sent, &last.sent, self.host.without_containers());
         if refusal.is_err() {
             next.source.clone_from(&last.source);
         } else if let Some(generation) = self.generation() {
-            let on_host = self.host["metadata"]["generation"].as_i64().unwrap_or(1);
+            let on_host = self.host.metadata()["generation"].as_i64().unwrap_or(1);
             update::note_generation(&mut next, generation, on_host + i64::from(patch.get("spec").is_some()));
         }
         if patch != json!({}) || next != last {
@@ -225,7 +233,7 @@ impl Pass<'_> {
 
     /// Puts on the host what the pod will look for there, but for its tokens.
     async fn prepare(&self, desired: &Value, record: &Record) -> Result<(), Failure> {
-        self.syncer.references.provide(&self.pod, desired, &record.needs).await?;
+        self.syncer.references.provide(self.pod.without_containers(), desired, &record.needs).await?;
         self.syncer.host.apply_companions(&record.companions).await
     }
 
@@ -240,7 +248,7 @@ impl Pass<'_> {
         if !record.tokens.is_empty() {
             let host = tokens::secret_key(
                 &pipeline.names,
-                &pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid),
+                &pipeline.owner(&kind::POD, self.pod.without_containers(), &self.syncer.identity.cluster_uid),
             );
             needs.insert(podferry_pipeline::translate::Need { host, source: self.key.clone() });
         }
@@ -250,8 +258,8 @@ impl Pass<'_> {
     }
 
     async fn patch_host(&mut self, subresource: Option<&str>, patch: Value) -> Result<(), Failure> {
-        let place = Key::of(&kind::POD, &self.host);
-        let uid = Uid::of(&self.host);
+        let place = Key::of(&kind::POD, self.host.without_containers());
+        let uid = Uid::of(self.host.without_containers());
         let patched = self.syncer.host.patch(&place, &uid, subresource, Patch::Strategic(patch));
         self.host = patched.await?.into();
         Ok(())
@@ -262,7 +270,7 @@ impl Pass<'_> {
     }
 
     fn generation(&self) -> Option<i64> {
-        self.pod["metadata"]["generation"].as_i64()
+        self.pod.metadata()["generation"].as_i64()
     }
 
     fn translation_id(&self) -> TranslationId {

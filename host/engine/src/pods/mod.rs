@@ -42,12 +42,17 @@ pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result
     let uid = original.as_ref().map(|original| original.uid.clone());
     let mut pass = Pass { syncer, key, uid, pod: value(&original), host: value(&copy), copy, unreadable };
 
-    let departed = pass.departed().map(|last| Pod::new(&last.outline(), pass.uid.clone()));
-    let pod = original.map(|original| Pod::new(&pass.pod, Some(original.uid.clone())).knowing(departed.as_ref()));
-    let host =
-        pass.copy.as_ref().and_then(|copy| copy.owner.as_ref()).map(|owner| Pod::new(&pass.host, owner.uid.clone()));
+    let departed = pass.departed().map(|last| Pod::new(last.outline().without_containers(), pass.uid.clone()));
+    let pod = original
+        .map(|original| Pod::new(pass.pod.without_containers(), Some(original.uid.clone())).knowing(departed.as_ref()));
+    let host = pass
+        .copy
+        .as_ref()
+        .and_then(|copy| copy.owner.as_ref())
+        .map(|owner| Pod::new(pass.host.without_containers(), owner.uid.clone()));
     let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.uid);
-    let placement = nodes.placement(syncer, key, &pass.pod, is_same.then_some(&*pass.host));
+    let placement =
+        nodes.placement(syncer, key, pass.pod.without_containers(), is_same.then_some(pass.host.without_containers()));
 
     // A failed action holds up no other: status flows while an update is refused, and the reverse.
     let mut outcome = Ok(());
@@ -95,8 +100,8 @@ impl Pass<'_> {
 
     async fn delete(&self, side: Side, grace: i64) -> Result<(), Failure> {
         let (cluster, pod) = match side {
-            Side::Tenant => (&self.syncer.tenant, &self.pod),
-            Side::Host => (&*self.syncer.host, &self.host),
+            Side::Tenant => (&self.syncer.tenant, self.pod.without_containers()),
+            Side::Host => (&*self.syncer.host, self.host.without_containers()),
         };
         tracing::debug!(uid = pod.uid(), grace, "deleting the {side} pod");
         let uid = Uid::of(pod);

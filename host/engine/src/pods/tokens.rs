@@ -45,7 +45,7 @@ fn issues(secret: &Value) -> BTreeMap<String, Issue> {
 
 impl Pass<'_> {
     pub(super) async fn renew_tokens(&self) -> Result<(), Failure> {
-        self.supply_tokens(&Applied::read(&self.host).tokens).await
+        self.supply_tokens(&Applied::read(self.host.without_containers()).tokens).await
     }
 
     /// Issues the tokens that are missing or due, and sets a timer for the next.
@@ -54,7 +54,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let pipeline = self.syncer.reader.pipeline();
-        let owner = pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid);
+        let owner = pipeline.owner(&kind::POD, self.pod.without_containers(), &self.syncer.identity.cluster_uid);
         let place = tokens::secret_key(&pipeline.names, &owner);
         let existing =
             self.syncer.reader.on_host(&place).filter(|secret| self.syncer.identity.owner_of(secret).is_some());
@@ -103,7 +103,7 @@ impl Pass<'_> {
         let pipeline = self.syncer.reader.pipeline();
         let place = tokens::secret_key(
             &pipeline.names,
-            &pipeline.owner(&kind::POD, &self.pod, &self.syncer.identity.cluster_uid),
+            &pipeline.owner(&kind::POD, self.pod.without_containers(), &self.syncer.identity.cluster_uid),
         );
         match self.syncer.reader.on_host(&place) {
             Some(secret) => self.syncer.host.remove(&secret).await,
@@ -113,7 +113,7 @@ impl Pass<'_> {
 
     /// Returns the token and its life in seconds.
     async fn request_token(&self, spec: &TokenSpec) -> Result<(String, u32), ApiError> {
-        let account = self.pod["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+        let account = self.pod.without_containers()["spec"]["serviceAccountName"].as_str().unwrap_or("default");
         let request = json!({"spec": {
             "audiences": Vec::from_iter(&spec.audience),
             "expirationSeconds": spec.seconds,

@@ -49,34 +49,34 @@ impl Pass<'_> {
         // While the tenant pod is there, its companions can go without a read to prove that it is not.
         let cleaned = self.syncer.prune(self.key, self.uid.as_ref(), |_| false).await;
         // With no time left, only finalizers hold the pod, and those are their owners' to remove.
-        if self.pod["metadata"]["deletionGracePeriodSeconds"] != 0 || self.pod["metadata"]["finalizers"].is_null() {
+        if self.pod.metadata()["deletionGracePeriodSeconds"] != 0 || self.pod.metadata()["finalizers"].is_null() {
             self.delete(Side::Tenant, 0).await?;
         }
         cleaned?;
-        if self.pod["metadata"]["finalizers"].is_null() {
+        if self.pod.metadata()["finalizers"].is_null() {
             self.syncer.memo.finish(&id, (RELEASED, self.pod.uid()));
         }
         Ok(())
     }
 
     pub(super) async fn write_status(&mut self, next: Value) -> Result<(), Failure> {
-        if next != *self.pod {
-            let mut stored = self.syncer.tenant.replace_pod_status(next).await?;
-            stored.set(&["spec"], self.pod["spec"].take());
-            *self.pod = stored;
+        if next != *self.pod.without_containers() {
+            let stored = self.syncer.tenant.replace_pod_status(next).await?;
+            self.pod.replace_all_but_spec(stored);
         }
         Ok(())
     }
 
     async fn merged_with(&self, mut host: Outline) -> Result<Value, Failure> {
-        status::to_tenant_generations(&mut host, &self.pod);
+        let pod = self.pod.without_containers();
+        status::to_tenant_generations(host.without_containers_mut(), pod);
         let merged = match self.syncer.to_tenant(self.key, &self.pod, host.clone()).await.object {
             Err(Halt::Fault(_)) => self.merged_lightly(&host).await,
             merged => merged,
         };
         match merged {
-            Ok(merged) => Ok(status::accept(&self.pod, &merged)),
-            Err(Halt::Skip(_)) => Ok(Value::clone(&self.pod)),
+            Ok(merged) => Ok(status::accept(pod, &merged)),
+            Err(Halt::Skip(_)) => Ok(pod.clone()),
             Err(halt) => Err(halt.into()),
         }
     }
@@ -84,21 +84,22 @@ impl Pass<'_> {
     /// For pods that are too large for a policy's memory or fuel. A status needs little of them.
     async fn merged_lightly(&self, host: &Outline) -> Result<Value, Halt> {
         let [pod, host] = [&self.pod, host].map(|pod| {
-            let mut light = Value::clone(pod);
-            light.set(&["metadata"], light_fields(&to_text(&pod["metadata"])));
+            let mut light = pod.without_containers().clone();
+            light.set(&["metadata"], light_fields(&to_text(pod.metadata())));
             light.set(&["spec"], light_fields(&pod.spec_text()));
             Outline::from(light)
         });
         let mut merged = self.syncer.to_tenant(self.key, &pod, host).await.object?;
-        merged.set(&["metadata"], self.pod["metadata"].clone());
+        merged.set(&["metadata"], self.pod.metadata().clone());
         Ok(merged)
     }
 
     /// The pod with the last status that its host pod had. An end never waits on a policy.
     async fn with_last_status(&self) -> Value {
-        match self.departed().filter(|_| !self.pod.is_finished()) {
-            Some(last) => self.merged_with(last.outline()).await.unwrap_or_else(|_| Value::clone(&self.pod)),
-            None => Value::clone(&self.pod),
+        let pod = self.pod.without_containers();
+        match self.departed().filter(|_| !pod.is_finished()) {
+            Some(last) => self.merged_with(last.outline()).await.unwrap_or_else(|_| pod.clone()),
+            None => pod.clone(),
         }
     }
 
@@ -118,6 +119,6 @@ impl Pass<'_> {
     }
 
     fn versions(&self) -> [String; 2] {
-        [&self.pod, &self.host].map(|pod| pod["metadata"]["resourceVersion"].text().to_owned())
+        [&self.pod, &self.host].map(|pod| pod.metadata()["resourceVersion"].text().to_owned())
     }
 }

@@ -41,7 +41,8 @@ pub async fn alias_selectors(syncer: &Syncer, copy: &Entry) -> Result<(), Failur
 pub fn pending(syncer: &Syncer, copy: &Entry) -> Option<Value> {
     let keeps_labels = syncer.identity.names.scheme.keeps_labels();
     let owner = syncer.identity.owner_of(copy).filter(|owner| !owner.is_companion && !keeps_labels)?;
-    patch_for(&copy.key.kind, &syncer.reader.in_tenant(&owner.key)?.outline(), &copy.outline())
+    let original = syncer.reader.in_tenant(&owner.key)?.outline();
+    patch_for(&copy.key.kind, original.without_containers(), copy.outline().without_containers())
 }
 
 async fn alias_kind(syncer: &Syncer, kind: &Kind, behind: &BTreeSet<String>) {
@@ -71,7 +72,7 @@ async fn alias(syncer: &Syncer, copy: &Entry, behind: &BTreeSet<String>) -> Resu
 fn namespaces_behind(syncer: &Syncer) -> BTreeSet<String> {
     let serves = |pod: &Value| !pod.is_terminating() && !pod.is_finished();
     let pods = syncer.reader.cache(Side::Host, &kind::POD).list("");
-    let behind = pods.iter().filter(|pod| pending(syncer, pod).is_some() && serves(&pod.outline()));
+    let behind = pods.iter().filter(|pod| pending(syncer, pod).is_some() && serves(pod.outline().without_containers()));
     behind.filter_map(|pod| Some(pod.owner.as_ref()?.key.namespace.clone())).collect()
 }
 

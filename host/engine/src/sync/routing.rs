@@ -122,14 +122,14 @@ impl Router {
 fn has_only_new_reason(old: &Entry, new: &Entry) -> bool {
     if new.key.kind != kind::POD
         || !new.mentions(PROVIDER_FAILED)
-        || new.outline()["status"]["reason"] != PROVIDER_FAILED
+        || new.outline().status()["reason"] != PROVIDER_FAILED
     {
         return false;
     }
     let [old, new] = [old, new].map(|pod| {
         let mut pod = pod.outline();
         for path in [["metadata", "resourceVersion"], ["status", "reason"], ["status", "message"]] {
-            pod.unset(&path);
+            pod.without_containers_mut().unset(&path);
         }
         pod.to_text()
     });

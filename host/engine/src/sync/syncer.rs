@@ -180,7 +180,7 @@ impl Syncer {
         let id = Some((key.clone(), Hook::ToTenant));
         let translation =
             self.translator.translate(id, move |pipeline, around| pipeline.to_tenant(&kind, &input, copy, around));
-        self.pass_on_warnings(object, translation.await).await
+        self.pass_on_warnings(object.without_containers(), translation.await).await
     }
 
     async fn pass_on_warnings(&self, object: &Value, translation: Translation) -> Translation {

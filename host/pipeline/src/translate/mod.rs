@@ -201,13 +201,14 @@ impl Pipeline {
         mut copy: Outline,
         surroundings: &Surroundings,
     ) -> Translation {
-        let owner = self.owner(kind, object, &surroundings.cluster);
+        let fields = object.without_containers();
+        let owner = self.owner(kind, fields, &surroundings.cluster);
         let whole = LazyCell::new(|| object.whole());
-        if let Some(status) = copy.get_mut("status") {
+        if let Some(status) = copy.status_mut() {
             rewrite_messages(status, &|text| in_tenant_names(&self.names, &owner.key, &whole, text));
         }
-        let run = self.run(&owner, object, object.to_text(), HookInput::Counterpart(copy.to_text()), surroundings);
-        Translation { object: run.result(Without::SPEC, || Value::clone(object)), record: run.record }
+        let run = self.run(&owner, fields, object.to_text(), HookInput::Counterpart(copy.to_text()), surroundings);
+        Translation { object: run.result(Without::SPEC, || fields.clone()), record: run.record }
     }
 
     /// The object as the tenant's API server should store it.

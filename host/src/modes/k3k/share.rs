@@ -40,10 +40,10 @@ fn whose(node: &str, bound_to: Option<&str>, made_for: Option<&str>) -> Whose {
 impl PerNode {
     fn whose_pod(&self, syncer: &Syncer, key: &Key) -> Whose {
         let pod = syncer.reader.in_tenant(key).map(|pod| pod.outline()).unwrap_or_default();
-        let bound_to = pod["spec"]["nodeName"].as_str().filter(|name| !name.is_empty());
+        let bound_to = pod.node_name().filter(|name| !name.is_empty());
         let last = || syncer.reader.copy_of(key).or_else(|| syncer.pods.departed.lock().get(key).cloned());
         let last = bound_to.is_none().then(last).flatten().map(|last| last.outline()).unwrap_or_default();
-        whose(&self.node, bound_to, last.label(AGENT))
+        whose(&self.node, bound_to, last.without_containers().label(AGENT))
     }
 
     fn is_own_pod(&self, syncer: &Syncer, key: &Key) -> bool {

@@ -43,7 +43,7 @@ pub fn on_node(reader: &Reader, node: Option<&str>) -> Vec<Pair> {
 
 pub fn node_of(reader: &Reader, target: &Target) -> Option<String> {
     let pod = reader.in_tenant(&Key::new(&kind::POD, target.namespace, target.pod))?;
-    pod.outline()["spec"]["nodeName"].as_str().map(str::to_owned)
+    pod.outline().node_name().map(str::to_owned)
 }
 
 /// Rights are given by node, so a pod of another node is as unknown as a stranger's.
@@ -51,7 +51,7 @@ pub fn find(reader: &Reader, obstacles: &Obstacles, node: &str, target: &Target)
     let Target { namespace, pod: name, uid, container } = *target;
     let pod = reader.in_tenant(&Key::new(&kind::POD, namespace, name));
     let is_here =
-        |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid.as_str()) && pod.outline()["spec"]["nodeName"] == node;
+        |pod: &Arc<Entry>| uid.is_none_or(|uid| uid == pod.uid.as_str()) && pod.outline().node_name() == Some(node);
     let missing = || Refusal::not_found(format!("pod {name:?} does not exist on this node"));
     let pod = pod.filter(is_here).ok_or_else(missing)?;
     let pair = Pair::of(reader, &pod).ok_or_else(|| without_copy(obstacles, &pod))?;
@@ -66,8 +66,8 @@ pub fn find(reader: &Reader, obstacles: &Obstacles, node: &str, target: &Target)
 /// A 400, as a kubelet answers for a container that has not started. kubectl would show a 404 as a missing pod.
 fn without_copy(obstacles: &Obstacles, entry: &Entry) -> Refusal {
     let (pod, name) = (entry.outline(), &entry.key.name);
-    let message = pod["status"]["message"].as_str().map(str::to_owned);
-    if pod.is_finished() {
+    let message = pod.status()["message"].as_str().map(str::to_owned);
+    if pod.without_containers().is_finished() {
         let why = message.unwrap_or_else(|| "it is no longer on the host".to_owned());
         return Refusal::bad_request(format!("pod {name:?} has ended: {why}"));
     }
