@@ -53,6 +53,11 @@ impl ApiError {
         self.status().map(|status| status.code)
     }
 
+    /// Only for what no code, reason or cause tells.
+    pub fn message_contains(&self, text: &str) -> bool {
+        self.status().is_some_and(|status| status.message.contains(text))
+    }
+
     /// The fields that the API server's own validation finds fault with.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         let causes = self.status().and_then(|status| status.details.as_ref()).into_iter().flat_map(|it| &it.causes);
@@ -92,7 +97,7 @@ impl ApiError {
 
     /// A field may not change. No code or reason tells that from other faults of a field.
     pub fn is_immutable(&self) -> bool {
-        self.is_invalid() && self.status().is_some_and(|status| status.message.contains("immutable"))
+        self.is_invalid() && self.message_contains("immutable")
     }
 
     /// The API server is down or overloaded, and has said nothing about the request itself.

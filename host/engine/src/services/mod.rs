@@ -3,6 +3,7 @@
 //! Admission makes the host's Service first and hands its addresses to the tenant's. A Service that
 //! was stored without admission asks the host for its own addresses, and changes them only if it must.
 
+mod allocation;
 pub(crate) mod api_front;
 mod holders;
 mod reservation;
@@ -13,21 +14,17 @@ use serde_json::{Value, json};
 
 use crate::life_cycle::{Desired, LifeCycle};
 
+use self::allocation::{Allocation, is_about_allocation};
 pub use self::reservation::reserve;
 pub(crate) use self::reservation::time_left;
 use podferry_model::{HostKey, Json, Key, Kind, Side, Uid, kind, markers};
 
-use crate::client::{ApiError, Entry};
+use crate::client::Entry;
 use crate::sync::{Failure, Syncer};
 
 /// On a tenant Service while it gets another address: the spec to go back to.
 const READDRESSING: &str = "podferry.io/readdressing";
 const ADDRESS_FIELDS: [&str; 3] = ["clusterIP", "clusterIPs", "ipFamilies"];
-// How an API server's refusals name what it allocates.
-const ADDRESS_PATHS: [&str; 2] = ["spec.clusterIP", "spec.ipFamilies"];
-const NODE_PORT_PATH: &str = ".nodePort";
-/// The second comes with the code 500.
-const HEALTH_CHECK_PATHS: [&str; 2] = ["spec.healthCheckNodePort", "HealthCheck NodePort"];
 /// An API server frees a Service's addresses and ports only after its watches have told of the deletion.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);
 
@@ -49,11 +46,6 @@ impl LifeCycle for Services {
 
 fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
-}
-
-fn is_about_allocation(error: &ApiError) -> bool {
-    let mut paths = ADDRESS_PATHS.iter().chain(&HEALTH_CHECK_PATHS).chain([&NODE_PORT_PATH]);
-    (error.is_invalid() || error.code() == Some(500)) && paths.any(|path| error.to_string().contains(path))
 }
 
 /// Asks the host for the tenant's addresses and ports, and takes the host's choice where that is refused.
@@ -92,12 +84,12 @@ pub(crate) async fn apply(
         let asked = desired.clone();
         if is_about_allocation(error) {
             holders::await_own(syncer, key, &desired).await?;
-            if !has_waited && error.to_string().contains("already allocated") {
+            if !has_waited && allocation::is_in_use(error) {
                 has_waited = true;
                 tokio::time::sleep(RELEASE_DELAY).await;
                 continue;
             }
-            give_up_refused(&mut desired, &existing, &error.to_string());
+            give_up_refused(&mut desired, &existing, &Allocation::refused_by(error));
         }
         if desired == asked {
             return outcome;
@@ -105,16 +97,15 @@ pub(crate) async fn apply(
     }
 }
 
-/// Takes out of a Service what the host's message says that it cannot allocate.
-fn give_up_refused(desired: &mut Value, existing: &Value, refusal: &str) {
-    let is_about = |fields: &[&str]| fields.iter().any(|field| refusal.contains(field));
-    if is_about(&ADDRESS_PATHS) && cluster_ip(desired).is_some() {
+/// Takes out of a Service what an API server has refused to allocate.
+fn give_up_refused(desired: &mut Value, existing: &Value, refused: &[Allocation]) {
+    if refused.contains(&Allocation::Address) && cluster_ip(desired).is_some() {
         ADDRESS_FIELDS.iter().for_each(|field| drop(desired.unset(&["spec", field])));
     }
-    if is_about(&HEALTH_CHECK_PATHS) || is_about(&[NODE_PORT_PATH]) {
+    if refused.contains(&Allocation::HealthCheckPort) || refused.contains(&Allocation::NodePort) {
         desired.unset(&["spec", "healthCheckNodePort"]);
     }
-    if is_about(&[NODE_PORT_PATH]) {
+    if refused.contains(&Allocation::NodePort) {
         desired.items_mut("/spec/ports").iter_mut().for_each(|port| drop(port.unset(&["nodePort"])));
         if desired["spec"]["type"] == existing["spec"]["type"] {
             copy_node_ports(existing, desired, true);
@@ -207,7 +198,7 @@ pub(crate) async fn resume_readdressing(syncer: &Syncer, mut service: Value) -> 
     match syncer.tenant.replace(&kind::SERVICE, None, &service).await {
         // Any address is better than none; the next pass tries again for the right one.
         Err(error) if error.is_invalid() || is_about_allocation(&error) => {
-            give_up_refused(&mut service, &Value::Null, &error.to_string());
+            give_up_refused(&mut service, &Value::Null, &Allocation::refused_by(&error));
             syncer.tenant.replace(&kind::SERVICE, None, &service).await?;
             Err(error.into())
         }
@@ -229,16 +220,16 @@ mod tests {
     #[test]
     fn only_what_the_host_refused_is_given_up() {
         let mut desired = service("10.0.0.5", 30001);
-        give_up_refused(&mut desired, &Value::Null, "spec.ports[0].port: Invalid value");
+        give_up_refused(&mut desired, &Value::Null, Allocation::at("spec.ports[0].port").as_slice());
         assert_eq!(desired, service("10.0.0.5", 30001));
-        give_up_refused(&mut desired, &Value::Null, "spec.clusterIPs: provided IP is already allocated");
+        give_up_refused(&mut desired, &Value::Null, Allocation::at("spec.clusterIPs").as_slice());
         assert_eq!((cluster_ip(&desired), &desired["spec"]["ports"][0]["nodePort"]), (None, &json!(30001)));
     }
 
     #[test]
     fn a_refused_node_port_falls_back_on_the_one_that_the_host_gave() {
         let mut desired = service("10.0.0.5", 30001);
-        give_up_refused(&mut desired, &service("10.0.0.5", 30002), "spec.ports[0].nodePort: already allocated");
+        give_up_refused(&mut desired, &service("10.0.0.5", 30002), Allocation::at("spec.ports[0].nodePort").as_slice());
         assert_eq!(desired, service("10.0.0.5", 30002));
     }
 
