@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::clusters::ClusterFlags;
 use super::{Exit, block_on};
-use crate::control_plane::{self, Keeper, Step};
+use crate::control_plane::{self, Phase, Sidecar};
 use crate::modes::fleet::Fleet;
 use crate::modes::standalone::Standalone;
 
@@ -70,12 +70,12 @@ pub fn control_plane(step: ControlPlane) -> Result<(), Exit> {
     block_on(async {
         match step {
             ControlPlane::Prepare(options) => {
-                Keeper::start(options, Step::Prepare).await.map(drop).map_err(Exit::Failed)
+                Sidecar::start(options, Phase::Prepare).await.map(drop).map_err(Exit::Failed)
             }
             ControlPlane::Keep(options) => {
                 let stop = on_signal()?;
-                let keeper = Keeper::start(options, Step::Keep).await.map_err(Exit::Failed)?;
-                stop.run_until_cancelled(keeper.keep()).await;
+                let sidecar = Sidecar::start(options, Phase::Maintain).await.map_err(Exit::Failed)?;
+                stop.run_until_cancelled(sidecar.run()).await;
                 Ok(())
             }
         }

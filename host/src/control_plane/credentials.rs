@@ -57,14 +57,14 @@ impl ServerAddresses {
     }
 }
 
-pub struct Credentials {
+pub struct IssuedCredentials {
     /// For the control plane's own programs.
     pub files: Vec<(&'static str, String)>,
     /// The keys of the kubeconfig Secret. Those that it should not have are null.
     pub published: Value,
 }
 
-pub fn issue(keys: &Keys, addresses: &ServerAddresses, now: SystemTime) -> Result<Credentials> {
+pub fn issue(keys: &Keys, addresses: &ServerAddresses, now: SystemTime) -> Result<IssuedCredentials> {
     let Keys { cluster, front_proxy, account_key, .. } = keys;
     let admin = cluster.client("admin", MASTERS, now)?;
     let files = vec![
@@ -100,7 +100,7 @@ pub fn issue(keys: &Keys, addresses: &ServerAddresses, now: SystemTime) -> Resul
         "server": addresses.internal_url,
         "config": json!({"tlsClientConfig": {"caData": authority, "certData": certificate, "keyData": key}}).to_string(),
     });
-    Ok(Credentials { files, published })
+    Ok(IssuedCredentials { files, published })
 }
 
 pub fn encode(text: &str) -> String {

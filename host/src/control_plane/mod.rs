@@ -57,14 +57,15 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Step {
+pub enum Phase {
     /// Before the control plane's programs start. Only then may the keys change.
     Prepare,
     /// Beside them.
-    Keep,
+    Maintain,
 }
 
-pub struct Keeper {
+/// Provides the control plane's keys, certificates and manifests, and keeps them current.
+pub struct Sidecar {
     options: Options,
     host: Writer,
     store: Store,
@@ -76,20 +77,21 @@ pub struct Keeper {
     applied: Vec<Value>,
 }
 
-impl Keeper {
+impl Sidecar {
     /// Returns once the control plane's programs have all that they need to start.
-    pub async fn start(options: Options, step: Step) -> Result<Self> {
+    pub async fn start(options: Options, phase: Phase) -> Result<Self> {
         let host = client::connect(&Environment::system(), Side::Host, None).await?;
         let secret = Key::new(&kind::SECRET, host.default_namespace(), &format!("{}-keys", options.name));
         let store = Store { secret, volume: options.data_dir.clone() };
-        let keys = store.settle(&host, step, options.service_range.as_deref()).await?;
-        let mut keeper = Self { options, host, store, keys, issued: None, published: Value::Null, applied: Vec::new() };
-        keeper.renew().await?;
-        Ok(keeper)
+        let keys = store.settle(&host, phase, options.service_range.as_deref()).await?;
+        let mut sidecar =
+            Self { options, host, store, keys, issued: None, published: Value::Null, applied: Vec::new() };
+        sidecar.renew().await?;
+        Ok(sidecar)
     }
 
     /// Runs for ever.
-    pub async fn keep(mut self) {
+    pub async fn run(mut self) {
         let mut last_problem = None;
         loop {
             // Each on its own: the host being down must not hold up the tenant's DNS.

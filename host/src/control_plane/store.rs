@@ -14,7 +14,7 @@ use podferry_model::{Json, Key, Uid};
 use serde_json::{Value, json};
 
 use super::keys::{self, Entries, SERVICE_RANGE};
-use super::{Step, write_file};
+use super::{Phase, write_file};
 
 const COPY: &str = "keys.json";
 /// etcd makes this folder at its first start.
@@ -31,16 +31,16 @@ pub struct Store {
 
 impl Store {
     /// The keys, once both places hold them. `service_range` overrides detection.
-    pub async fn settle(&self, host: &Writer, step: Step, service_range: Option<&str>) -> Result<Entries> {
+    pub async fn settle(&self, host: &Writer, phase: Phase, service_range: Option<&str>) -> Result<Entries> {
         let secret = self.read_secret(host).await?;
         let in_secret = text_data(&secret);
         let on_volume = self.read_copy()?;
-        let sources = match step {
-            Step::Prepare => [&in_secret, &on_volume],
+        let sources = match phase {
+            Phase::Prepare => [&in_secret, &on_volume],
             // The API server runs with the copy. What an admin has since put in the Secret waits for the next start.
-            Step::Keep => [&on_volume, &in_secret],
+            Phase::Maintain => [&on_volume, &in_secret],
         };
-        let is_replacing = step == Step::Prepare && secret.annotation(REPLACE) == Some("true");
+        let is_replacing = phase == Phase::Prepare && secret.annotation(REPLACE) == Some("true");
         let chosen = match is_replacing {
             true => keys::choose(&[], false, SystemTime::now()),
             false => keys::choose(&sources, self.has_data()?, SystemTime::now()),
@@ -54,7 +54,7 @@ impl Store {
         };
         entries.insert(SERVICE_RANGE.to_owned(), range);
 
-        if step == Step::Prepare {
+        if phase == Phase::Prepare {
             if let Some(volume) = &self.volume {
                 write_file(volume, COPY, &json!(entries).to_string()).context("cannot copy the keys to the volume")?;
             }

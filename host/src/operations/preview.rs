@@ -73,5 +73,5 @@ async fn compare(
 
 async fn translate(translator: &Translator, pipeline: &Arc<Pipeline>, key: &Key, object: &Value) -> Translation {
     let (pipeline, kind, object) = (pipeline.clone(), key.kind.clone(), object.clone());
-    translator.preview(move |_, around| pipeline.to_host(&kind, &object, around)).await
+    translator.preview(move |_, context| pipeline.to_host(&kind, &object, context)).await
 }

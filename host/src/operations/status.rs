@@ -134,7 +134,7 @@ async fn standing(reader: &Reader, translator: &Translator, original: &Entry) ->
     }
 
     let (kind, input) = (key.kind.clone(), object.clone());
-    match translator.preview(move |pipeline, around| pipeline.to_host(&kind, &input, around)).await.object {
+    match translator.preview(move |pipeline, context| pipeline.to_host(&kind, &input, context)).await.object {
         Err(Halt::Skip(why)) => Standing::Stays(why),
         Err(halt) => Standing::Waits(halt.to_string()),
         Ok(_) if key.kind == kind::POD && object.is_finished() => stays("it has ended"),

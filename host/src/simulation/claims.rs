@@ -105,7 +105,7 @@ impl World for Claims {
         });
         self.pass.extend(match decide(claim.as_ref(), copy.as_ref()) {
             Step::AddFinalizer => vec![Request::SetFinalizer(true)],
-            Step::LetGo => vec![Request::SetFinalizer(false)],
+            Step::RemoveFinalizer => vec![Request::SetFinalizer(false)],
             Step::Sync if copy.is_none() => vec![Request::Create],
             Step::Sync if claim.is_some_and(|claim| claim.binding == Binding::Open) => vec![Request::Bind],
             Step::TakeOver => vec![Request::ReadTenant, Request::TakeOver(version)],

@@ -127,7 +127,7 @@ impl World for Pods {
         let host = self.host.cached().1.filter(|host| !host.is_foreign());
         let departed =
             self.host.departed.iter().rfind(|last| !last.is_foreign() && !self.has(Bug::ForgetsDepartedPods));
-        let known = tenant.as_ref().map(|pod| pod.state.clone().knowing(departed.map(|last| &last.state)));
+        let known = tenant.as_ref().map(|pod| pod.state.clone().with_start_of(departed.map(|last| &last.state)));
         let is_unbound = tenant.as_ref().is_some_and(|pod| !pod.is_bound);
         let placement = if is_unbound { Placement::Bind(String::new()) } else { Placement::Placed };
 

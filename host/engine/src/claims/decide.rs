@@ -76,7 +76,7 @@ pub enum Step {
     /// Do with the host claim what [`reclaim`] says, and then remove the finalizer.
     Reclaim,
     /// Remove the finalizer and nothing else.
-    LetGo,
+    RemoveFinalizer,
     AwaitVolume,
     /// The host claim has no tenant claim, and nobody has seen that deleted.
     ReportKept,
@@ -93,7 +93,7 @@ pub fn decide(claim: Option<&Claim>, copy: Option<&Copy>) -> Step {
         (Claim { is_terminating: true, .. }, _) if is_copied || claim.has_finalizer => Step::Reclaim,
         (Claim { is_terminating: true, .. }, _) => Step::Nothing,
         // A claim that has been copied keeps its finalizer, or its deletion would go unseen.
-        (Claim { is_selected: false, has_finalizer: true, .. }, _) if !is_copied => Step::LetGo,
+        (Claim { is_selected: false, has_finalizer: true, .. }, _) if !is_copied => Step::RemoveFinalizer,
         (Claim { is_selected: false, .. }, _) => Step::Nothing,
         (_, Some(_)) if !is_copied => Step::ReportKept,
         (Claim { has_finalizer: false, .. }, _) => Step::AddFinalizer,

@@ -68,7 +68,11 @@ pub(super) async fn await_named(syncer: &Syncer, claim: &Value, volume: Option<V
 async fn check_would_pass(syncer: &Syncer, claim: &Value, volume: &Value) -> Result<(), Failure> {
     let mut bound = claim.clone();
     bound.set(&["spec", "volumeName"], volume.name());
-    match syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind::CLAIM, &bound, around)).await.object
+    match syncer
+        .translator
+        .preview(move |pipeline, context| pipeline.to_host(&kind::CLAIM, &bound, context))
+        .await
+        .object
     {
         Err(refusal @ Halt::Deny(_)) => Err(refusal.into()),
         _ => Ok(()),
@@ -84,23 +88,24 @@ async fn reserve(syncer: &Syncer, volume: &Value, claim: &Value) -> Result<(), F
 
 /// Kubernetes' own choice: the volume that is reserved for the claim, or else the smallest free one of its class.
 fn choose<'a>(claim: &Value, volumes: &'a [Value]) -> Option<&'a Value> {
-    let is_meant = |volume: &&Value| match &volume["spec"]["claimRef"] {
+    let is_eligible = |volume: &&Value| match &volume["spec"]["claimRef"] {
         Value::Null => classes::of(volume).unwrap_or_default() == classes::of(claim).unwrap_or_default(),
         named => ["", claim.uid()].contains(&named["uid"].text()),
     };
     let rank = |volume: &&Value| (volume["spec"]["claimRef"].is_null(), capacity(volume));
-    volumes.iter().filter(|volume| fits(volume, claim)).filter(is_meant).min_by_key(rank)
+    volumes.iter().filter(|volume| fits(volume, claim)).filter(is_eligible).min_by_key(rank)
 }
 
 fn fits(volume: &Value, claim: &Value) -> bool {
-    let (has, asks) = (&volume["spec"], &claim["spec"]);
+    let offered = &volume["spec"];
+    let requested = &claim["spec"];
     let mode = |spec: &Value| spec["volumeMode"] == "Block";
     !volume.is_terminating()
-        && capacity(volume) >= Quantity::from_json(&asks["resources"]["requests"]["storage"])
-        && asks["accessModes"].items().iter().all(|asked| has["accessModes"].items().contains(asked))
-        && mode(has) == mode(asks)
-        && has["volumeAttributesClassName"].text() == asks["volumeAttributesClassName"].text()
-        && (asks["selector"].is_null() || !has["claimRef"].is_null())
+        && capacity(volume) >= Quantity::from_json(&requested["resources"]["requests"]["storage"])
+        && requested["accessModes"].items().iter().all(|asked| offered["accessModes"].items().contains(asked))
+        && mode(offered) == mode(requested)
+        && offered["volumeAttributesClassName"].text() == requested["volumeAttributesClassName"].text()
+        && (requested["selector"].is_null() || !offered["claimRef"].is_null())
 }
 
 fn capacity(volume: &Value) -> Option<Quantity> {

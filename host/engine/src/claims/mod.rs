@@ -127,7 +127,7 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         (Step::TakeOver, _) => retained::hand_over(syncer, &*kept.ok_or_else(Failure::stale)?, &object).await,
         (Step::Discard, _) => delete_copy(syncer, &*copy.ok_or_else(Failure::stale)?).await,
         (Step::Reclaim, _) => release(syncer, key, object).await,
-        (Step::LetGo, _) => set_finalizer(&syncer.tenant, &object, false).await,
+        (Step::RemoveFinalizer, _) => set_finalizer(&syncer.tenant, &object, false).await,
         (Step::AwaitVolume, _) => matching::await_named(syncer, &object, volume).await,
         (Step::ReportKept, None) => {
             tracing::warn!(
@@ -206,10 +206,10 @@ async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Fai
         }
     }
     // One that has data on the host stays until that is gone too.
-    let is_spent = |volume: &&Value| {
+    let is_obsolete = |volume: &&Value| {
         volumes::is_stand_in(volume) && says_delete(volume) && syncer.reader.kept_for(volume).is_none()
     };
-    if let Some(volume) = volume.as_ref().filter(is_spent).filter(|volume| is_bound_to(volume, claim)) {
+    if let Some(volume) = volume.as_ref().filter(is_obsolete).filter(|volume| is_bound_to(volume, claim)) {
         syncer.tenant.delete(&stand_in::key(claim), Deletion::of(&Uid::of(volume))).await?;
     }
     set_finalizer(&syncer.tenant, claim, false).await

@@ -55,14 +55,14 @@ async fn refresh(syncer: &Syncer, mut free: BTreeMap<String, Value>) -> Vec<Fail
         if !stand_in::is_offer(&offer) || offer.is_terminating() || syncer.reader.kept_for(&offer).is_some() {
             continue;
         }
-        let is_spent = match offer["status"]["phase"].text() {
+        let is_obsolete = match offer["status"]["phase"].text() {
             "Released" => true,
             _ => {
                 free.remove(offer.annotation(stand_in::OFFERS).unwrap_or_default()).is_none()
                     && offer["spec"]["claimRef"].is_null()
             }
         };
-        if is_spent {
+        if is_obsolete {
             let deletion = Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) };
             failures.extend(syncer.tenant.delete(&entry.key, deletion).await.err().map(Failure::from));
         }

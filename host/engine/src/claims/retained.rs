@@ -94,7 +94,7 @@ pub async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
             syncer.host.confirm_orphan(&orphan).await?;
             keep(syncer, &orphan, volumes::handle(&volume), Some(Uid::of(&volume))).await
         }
-        None if is_let_go(&volume) => delete(syncer, key, &volume).await,
+        None if is_reclaimable(&volume) => delete(syncer, key, &volume).await,
         None => Ok(()),
     }
 }
@@ -123,7 +123,7 @@ fn orphan_of(syncer: &Syncer, volume: &Value) -> Option<Arc<Entry>> {
 }
 
 /// The phase lags behind an edit of `claimRef`, so it counts only while that still names a claim by its UID.
-fn is_let_go(volume: &Value) -> bool {
+fn is_reclaimable(volume: &Value) -> bool {
     let is_released = matches!(volume["status"]["phase"].text(), "Released" | "Failed");
     is_released && says_delete(volume) && claim_uid(volume).is_some()
 }
@@ -182,7 +182,7 @@ mod tests {
             ("Bound", "Delete", json!({"uid": "a"}), false),
         ] {
             let spec = json!({"persistentVolumeReclaimPolicy": policy, "claimRef": claim});
-            assert_eq!(is_let_go(&json!({"spec": spec, "status": {"phase": phase}})), wanted, "{phase} {spec}");
+            assert_eq!(is_reclaimable(&json!({"spec": spec, "status": {"phase": phase}})), wanted, "{phase} {spec}");
         }
     }
 }

@@ -16,14 +16,14 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 /// What podferry put on a Node, and so may take off again.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Given {
+struct Managed {
     labels: Vec<String>,
     taints: Vec<[String; 2]>,
     conditions: Vec<String>,
     cordon: bool,
 }
 
-impl Given {
+impl Managed {
     fn read(node: &Value) -> Self {
         node.annotation(markers::APPLIED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
@@ -40,8 +40,8 @@ pub fn new_node(name: &str, shape: &Shape, now: Timestamp) -> Value {
 
 /// The merge patch for labels, taints and the cordon, if one is needed.
 pub fn object(node: &Value, shape: &Shape) -> Option<Value> {
-    let (before, is_cordoned) = (Given::read(node), node["spec"]["unschedulable"] == true);
-    let now = Given {
+    let (before, is_cordoned) = (Managed::read(node), node["spec"]["unschedulable"] == true);
+    let now = Managed {
         labels: shape.labels.keys().cloned().collect(),
         taints: shape.taints.iter().map(identity).collect(),
         conditions: shape.conditions.iter().map(|condition| condition["type"].text().to_owned()).collect(),
@@ -60,8 +60,8 @@ pub fn object(node: &Value, shape: &Shape) -> Option<Value> {
     let is_ready =
         shape.conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
     let is_tenants = |taint: &&Value| {
-        let is_given = [&before, &now].iter().any(|given| given.taints.contains(&identity(taint)));
-        !(is_given || is_ready && taint["key"] == NOT_READY)
+        let is_managed = [&before, &now].iter().any(|managed| managed.taints.contains(&identity(taint)));
+        !(is_managed || is_ready && taint["key"] == NOT_READY)
     };
     let present = node["spec"]["taints"].items();
     let taints: Vec<_> = present.iter().filter(is_tenants).chain(&shape.taints).collect();
@@ -83,11 +83,11 @@ pub fn object(node: &Value, shape: &Shape) -> Option<Value> {
 
 /// The merge patch for the status, if it has changed or a heartbeat is due.
 pub fn status(node: &Value, shape: &Shape, now: Timestamp) -> Option<Value> {
-    let (status, given) = (&node["status"], Given::read(node).conditions);
+    let (status, managed) = (&node["status"], Managed::read(node).conditions);
     let present =
         |condition: &Value| status["conditions"].find("type", condition["type"].text()).unwrap_or(&Value::Null);
     let is_tenants = |condition: &&Value| {
-        !given.iter().any(|kind| condition["type"] == **kind)
+        !managed.iter().any(|kind| condition["type"] == **kind)
             && shape.conditions.iter().all(|own| own["type"] != condition["type"])
     };
     let mut conditions: Vec<_> = status["conditions"].items().iter().filter(is_tenants).cloned().collect();

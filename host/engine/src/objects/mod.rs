@@ -19,7 +19,7 @@ pub(crate) async fn reconcile<L: LifeCycle>(syncer: &Syncer, key: &Key) -> Resul
         Some(original) if is_wanted(syncer, &original) => sync::<L>(syncer, &original).await,
         original => {
             syncer.forget(key);
-            retire(syncer, key, original.as_deref()).await
+            remove_unwanted(syncer, key, original.as_deref()).await
         }
     }
 }
@@ -39,7 +39,7 @@ fn is_wanted(syncer: &Syncer, original: &Entry) -> bool {
 }
 
 /// Removes a copy whose tenant object is gone, or is not wanted on the host.
-async fn retire(syncer: &Syncer, key: &Key, original: Option<&Entry>) -> Result<(), Failure> {
+async fn remove_unwanted(syncer: &Syncer, key: &Key, original: Option<&Entry>) -> Result<(), Failure> {
     let uid = original.map(|original| &original.uid);
     match syncer.reader.copy_of(key) {
         Some(copy) if let Some(left) = services::time_left(syncer, &copy) => {
@@ -70,10 +70,10 @@ pub(crate) async fn sync<L: LifeCycle>(syncer: &Syncer, original: &Entry) -> Res
         syncer.tenant.load(original).await?.filter(|it| original.uid.is_of(it)).ok_or_else(Failure::stale)?;
     object = L::resume(syncer, object).await?;
 
-    let copy = send_down::<L>(syncer, key, &object).await?;
+    let copy = sync_to_host::<L>(syncer, key, &object).await?;
     if let Some(copy) = &copy {
         object = L::follow_host(syncer, object, copy).await?;
-        object = bring_up::<L>(syncer, key, object, copy).await?;
+        object = sync_to_tenant::<L>(syncer, key, object, copy).await?;
     }
     // For the versions just written: what a webhook made of a write is not written again.
     let version = |object: &Value| object.version().unwrap_or_default();
@@ -83,7 +83,7 @@ pub(crate) async fn sync<L: LifeCycle>(syncer: &Syncer, original: &Entry) -> Res
 }
 
 /// Returns the copy, or none if a policy skips the object.
-async fn send_down<L: LifeCycle>(syncer: &Syncer, key: &Key, object: &Value) -> Result<Option<Value>, Failure> {
+async fn sync_to_host<L: LifeCycle>(syncer: &Syncer, key: &Key, object: &Value) -> Result<Option<Value>, Failure> {
     let Translation { object: desired, record } = syncer.to_host(key, &object.clone().into()).await;
     let desired = match desired {
         Ok(desired) => Some(desired),
@@ -131,7 +131,12 @@ async fn remove_copy(syncer: &Syncer, key: &Key) -> Result<(), Failure> {
 }
 
 /// Writes what the chain makes of the copy's status, labels and annotations. Returns the tenant's object.
-async fn bring_up<L: LifeCycle>(syncer: &Syncer, key: &Key, mut object: Value, copy: &Value) -> Result<Value, Failure> {
+async fn sync_to_tenant<L: LifeCycle>(
+    syncer: &Syncer,
+    key: &Key,
+    mut object: Value,
+    copy: &Value,
+) -> Result<Value, Failure> {
     let Translation { object: merged, record } =
         syncer.to_tenant(key, &object.clone().into(), copy.clone().into()).await;
     let merged = match merged {

@@ -37,7 +37,7 @@ impl Pod {
 
     /// `departed` is the last state of a host pod that is gone. If that had started, the tenant may have been
     /// told so by a write that its cache does not show yet.
-    pub fn knowing(self, departed: Option<&Self>) -> Self {
+    pub fn with_start_of(self, departed: Option<&Self>) -> Self {
         let had_started = departed.is_some_and(|last| last.tenant_uid == self.tenant_uid && last.started);
         Self { started: self.started || had_started, ..self }
     }

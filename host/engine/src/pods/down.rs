@@ -21,14 +21,14 @@ pub fn inherited_marker(reader: &Reader, pod: &Value, sent: &Value, host: &Value
     let generations = Vec::from_iter(generation(pod).zip(generation(host)));
     Applied {
         sent: update::asked(pod, sent),
-        source: source(reader, &pod.clone().into()),
+        source: source_digest(reader, &pod.clone().into()),
         generations,
         ..Applied::default()
     }
 }
 
 /// A digest of all that the tenant has asked for. Neither a status nor a binding changes it.
-fn source(reader: &Reader, pod: &Outline) -> String {
+fn source_digest(reader: &Reader, pod: &Outline) -> String {
     let namespace = reader.in_tenant(&Key::global(&kind::NAMESPACE, pod.without_containers().namespace()));
     let namespace = namespace.map(|namespace| namespace.value()).unwrap_or_default();
     let spec = pod.spec_text();
@@ -59,7 +59,7 @@ impl Pass<'_> {
     }
 
     async fn try_create(&mut self) -> Result<(), Failure> {
-        let (mut source, pod) = (self.source(), Arc::new(self.pod.whole()));
+        let (mut source, pod) = (self.source_digest(), Arc::new(self.pod.whole()));
         let Translation { object, record } = self.translate(&pod).await;
         let mut desired = object?;
         self.prepare(&desired, &record).await?;
@@ -92,8 +92,9 @@ impl Pass<'_> {
     ) -> (Result<(), Failure>, Result<Value, Failure>) {
         let create = self.syncer.host.create_marked(&kind::POD, pod);
         // A new pod often waits once or twice for what it needs. Beyond that it is likely to be refused again.
-        let is_doubtful = self.pod.status()["reason"] == PROVIDER_FAILED || self.syncer.queue.failures(self.key) > 2;
-        let (tokens, created) = if is_doubtful {
+        let expects_refusal =
+            self.pod.status()["reason"] == PROVIDER_FAILED || self.syncer.queue.failures(self.key) > 2;
+        let (tokens, created) = if expects_refusal {
             let created = create.await;
             (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
         } else {
@@ -121,11 +122,11 @@ impl Pass<'_> {
             Some(patch) if !host["spec"]["readinessGates"].is_null() => self.patch_host(Some("status"), patch).await,
             _ => Ok(()),
         };
-        self.carry_changes().await.and(gates)
+        self.sync_changes().await.and(gates)
     }
 
-    async fn carry_changes(&mut self) -> Result<(), Failure> {
-        let source = self.source();
+    async fn sync_changes(&mut self) -> Result<(), Failure> {
+        let source = self.source_digest();
         if self.syncer.memo.is_current(&self.translation_id(), (self.pod.uid(), &source)) {
             return Ok(());
         }
@@ -265,8 +266,8 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn source(&self) -> String {
-        source(&self.syncer.reader, &self.pod)
+    fn source_digest(&self) -> String {
+        source_digest(&self.syncer.reader, &self.pod)
     }
 
     fn generation(&self) -> Option<i64> {

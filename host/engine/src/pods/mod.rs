@@ -43,8 +43,9 @@ pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result
     let mut pass = Pass { syncer, key, uid, pod: value(&original), host: value(&copy), copy, unreadable };
 
     let departed = pass.departed().map(|last| Pod::new(last.outline().without_containers(), pass.uid.clone()));
-    let pod = original
-        .map(|original| Pod::new(pass.pod.without_containers(), Some(original.uid.clone())).knowing(departed.as_ref()));
+    let pod = original.map(|original| {
+        Pod::new(pass.pod.without_containers(), Some(original.uid.clone())).with_start_of(departed.as_ref())
+    });
     let host = pass
         .copy
         .as_ref()
@@ -63,8 +64,8 @@ pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result
         }
     }
     // What a forerunner of this name left, such as its tokens.
-    let swept = if pod.is_some() { syncer.prune(key, pass.uid.as_ref(), |_| true).await } else { Ok(()) };
-    outcome.and(swept)
+    let pruned = if pod.is_some() { syncer.prune(key, pass.uid.as_ref(), |_| true).await } else { Ok(()) };
+    outcome.and(pruned)
 }
 
 impl Pass<'_> {

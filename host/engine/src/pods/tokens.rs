@@ -15,32 +15,32 @@ use super::Pass;
 use crate::client::{ApiError, Entry, Patch};
 use crate::sync::Failure;
 
-/// On the Secret: an `Issue` for each key.
+/// On the Secret: an `Issuance` for each key.
 const ISSUED: &str = "podferry.io/issued";
 /// The pod's next change waits for this.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_AGE_SECONDS: i64 = 24 * 3600;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Issue {
+struct Issuance {
     /// In Unix seconds.
     at: i64,
     /// The life that the API server gave it.
     seconds: u32,
 }
 
-impl Issue {
+impl Issuance {
     fn renewal(self, fraction: f64) -> i64 {
         self.at.saturating_add(((f64::from(self.seconds) * fraction) as i64).clamp(1, MAX_AGE_SECONDS))
     }
 }
 
-/// The issues of the tokens that the Secret really holds.
-fn issues(secret: &Value) -> BTreeMap<String, Issue> {
+/// The issuances of the tokens that the Secret really holds.
+fn issuances(secret: &Value) -> BTreeMap<String, Issuance> {
     let noted = secret.annotation(ISSUED).and_then(|text| serde_json::from_str(text).ok());
-    let mut issues: BTreeMap<String, Issue> = noted.unwrap_or_default();
-    issues.retain(|key, _| secret["data"][key].is_string());
-    issues
+    let mut issuances: BTreeMap<String, Issuance> = noted.unwrap_or_default();
+    issuances.retain(|key, _| secret["data"][key].is_string());
+    issuances
 }
 
 impl Pass<'_> {
@@ -58,18 +58,18 @@ impl Pass<'_> {
         let place = tokens::secret_key(&pipeline.names, &owner);
         let existing =
             self.syncer.reader.on_host(&place).filter(|secret| self.syncer.identity.owner_of(secret).is_some());
-        let mut issues = issues(&existing.as_deref().map(Entry::value).unwrap_or_default());
+        let mut issuances = issuances(&existing.as_deref().map(Entry::value).unwrap_or_default());
 
         let (now, fraction) = (self.syncer.reader.env().now().as_second(), pipeline.settings.tokens.renew_at);
         let (mut data, mut outcome) = (serde_json::Map::new(), Ok(()));
         for spec in wanted {
-            if issues.get(&spec.key()).is_some_and(|issue| issue.renewal(fraction) > now) {
+            if issuances.get(&spec.key()).is_some_and(|issuance| issuance.renewal(fraction) > now) {
                 continue;
             }
             match self.syncer.tenant.within(REQUEST_TIMEOUT, self.request_token(spec)).await {
                 Ok((token, seconds)) => {
                     data.insert(spec.key(), json!(BASE64_STANDARD.encode(token)));
-                    issues.insert(spec.key(), Issue { at: now, seconds });
+                    issuances.insert(spec.key(), Issuance { at: now, seconds });
                 }
                 Err(error) if error.is_outage() => {
                     outcome = Err(error);
@@ -81,7 +81,7 @@ impl Pass<'_> {
         }
         if !data.is_empty() {
             let mut secret = tokens::secret(&pipeline.names, &owner, data.into());
-            secret.set(&["metadata", "annotations", ISSUED], json!(issues).to_string());
+            secret.set(&["metadata", "annotations", ISSUED], json!(issuances).to_string());
             match existing {
                 Some(old) => self.syncer.host.patch(place.as_key(), &old.uid, None, Patch::Merge(secret)).await?,
                 None => self.syncer.host.create_marked(&kind::SECRET, &secret).await?,
@@ -89,7 +89,7 @@ impl Pass<'_> {
         }
         outcome?;
         if let Some(next) =
-            wanted.iter().filter_map(|spec| issues.get(&spec.key())).map(|one| one.renewal(fraction)).min()
+            wanted.iter().filter_map(|spec| issuances.get(&spec.key())).map(|one| one.renewal(fraction)).min()
         {
             self.syncer
                 .queue
@@ -132,14 +132,14 @@ mod tests {
 
     #[test]
     fn a_token_is_renewed_at_a_fraction_of_its_life_or_after_a_day() {
-        assert_eq!(Issue { at: 1000, seconds: 600 }.renewal(0.8), 1480);
-        assert_eq!(Issue { at: 1000, seconds: 365 * 86400 }.renewal(0.8), 1000 + 86400);
+        assert_eq!(Issuance { at: 1000, seconds: 600 }.renewal(0.8), 1480);
+        assert_eq!(Issuance { at: 1000, seconds: 365 * 86400 }.renewal(0.8), 1000 + 86400);
     }
 
     #[test]
     fn a_token_that_was_taken_out_of_the_secret_counts_as_never_issued() {
         let noted = r#"{"kept": {"at": 1, "seconds": 600}, "taken": {"at": 1, "seconds": 600}}"#;
         let secret = json!({"metadata": {"annotations": {ISSUED: noted}}, "data": {"kept": ""}});
-        assert_eq!(issues(&secret).into_keys().collect::<Vec<_>>(), ["kept"]);
+        assert_eq!(issuances(&secret).into_keys().collect::<Vec<_>>(), ["kept"]);
     }
 }

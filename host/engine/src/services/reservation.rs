@@ -53,7 +53,7 @@ async fn try_reserve(syncer: &Syncer, mut service: Value) -> Result<Option<Value
     let mut input = service.clone();
     fill_placeholders(&mut input);
     let translation =
-        syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind::SERVICE, &input, around));
+        syncer.translator.preview(move |pipeline, context| pipeline.to_host(&kind::SERVICE, &input, context));
     let Ok(copy) = translation.await.object else { return Ok(None) };
     let desired = placeholder(syncer, &key, &copy);
     let mut copy = match place(syncer, &key, &desired).await {

@@ -53,12 +53,12 @@ impl Pool {
 pub struct Connection {
     all: Arc<Mutex<Connections>>,
     peer: IpAddr,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
     pub(super) evicted: CancellationToken,
 }
 
 #[derive(Clone, Copy)]
-enum State {
+enum ConnectionState {
     Stranger { turn: u64 },
     Known { turn: u64 },
     Uncounted,
@@ -66,50 +66,52 @@ enum State {
 
 impl Connection {
     pub(super) fn open(all: &Arc<Mutex<Connections>>, peer: IpAddr) -> Arc<Self> {
-        let state = Mutex::new(State::Uncounted);
+        let state = Mutex::new(ConnectionState::Uncounted);
         let connection = Self { all: all.clone(), peer, state, evicted: CancellationToken::new() };
-        connection.change_to(|turn| State::Stranger { turn });
+        connection.change_to(|turn| ConnectionState::Stranger { turn });
         Arc::new(connection)
     }
 
     /// To be called when a request has shown credentials. Its connection may stay, and counts as the newest.
     pub fn trust(request: &Extensions) {
         if let Some(connection) = request.get::<Arc<Self>>() {
-            connection.change_to(|turn| State::Known { turn });
+            connection.change_to(|turn| ConnectionState::Known { turn });
         }
     }
 
     /// Keeps a request's connection from being evicted, for a stream that has a limit of its own.
     pub fn spare(request: &Extensions) -> Option<Spared> {
         let connection = request.get::<Arc<Self>>()?;
-        connection.change_to(|_| State::Uncounted);
+        connection.change_to(|_| ConnectionState::Uncounted);
         Some(Spared(Arc::downgrade(connection)))
     }
 
     pub(super) fn is_stranger(&self) -> bool {
-        matches!(*self.state.lock(), State::Stranger { .. })
+        matches!(*self.state.lock(), ConnectionState::Stranger { .. })
     }
 
-    fn change_to(&self, next: impl FnOnce(u64) -> State) {
+    fn change_to(&self, next: impl FnOnce(u64) -> ConnectionState) {
         let (mut all, mut state) = (self.all.lock(), self.state.lock());
         match *state {
-            State::Stranger { turn } => drop(all.strangers.remove(self.peer, turn)),
-            State::Known { turn } => drop(all.known.remove(self.peer, turn)),
-            State::Uncounted => {}
+            ConnectionState::Stranger { turn } => drop(all.strangers.remove(self.peer, turn)),
+            ConnectionState::Known { turn } => drop(all.known.remove(self.peer, turn)),
+            ConnectionState::Uncounted => {}
         }
         all.last_turn += 1;
         *state = next(all.last_turn);
         match *state {
-            State::Stranger { turn } => all.strangers.insert(self.peer, turn, self.evicted.clone(), MAX_STRANGERS),
-            State::Known { turn } => all.known.insert(self.peer, turn, self.evicted.clone(), MAX_KNOWN),
-            State::Uncounted => {}
+            ConnectionState::Stranger { turn } => {
+                all.strangers.insert(self.peer, turn, self.evicted.clone(), MAX_STRANGERS)
+            }
+            ConnectionState::Known { turn } => all.known.insert(self.peer, turn, self.evicted.clone(), MAX_KNOWN),
+            ConnectionState::Uncounted => {}
         }
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.change_to(|_| State::Uncounted);
+        self.change_to(|_| ConnectionState::Uncounted);
     }
 }
 
@@ -119,7 +121,7 @@ pub struct Spared(Weak<Connection>);
 impl Drop for Spared {
     fn drop(&mut self) {
         if let Some(connection) = self.0.upgrade() {
-            connection.change_to(|turn| State::Known { turn });
+            connection.change_to(|turn| ConnectionState::Known { turn });
         }
     }
 }

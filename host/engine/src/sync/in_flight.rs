@@ -15,7 +15,7 @@ pub struct InFlight {
 }
 
 /// Holds room until it is dropped.
-pub struct Turn {
+pub struct Permit {
     _room: [OwnedSemaphorePermit; 2],
 }
 
@@ -31,11 +31,11 @@ impl InFlight {
     }
 
     /// None while there is no room. Light objects need none, so they never wait.
-    pub fn try_enter(&self, sizes: impl IntoIterator<Item = Size>) -> Option<Turn> {
+    pub fn try_enter(&self, sizes: impl IntoIterator<Item = Size>) -> Option<Permit> {
         let weight: usize = sizes.into_iter().filter(Size::is_heavy).map(|size| size.weight()).sum();
         let weight = u32::try_from(weight).map_or(ROOM, |weight| weight.min(ROOM));
         let take = |room: &Arc<Semaphore>| room.clone().try_acquire_many_owned(weight).ok();
-        Some(Turn { _room: [take(&self.own)?, take(&self.process)?] })
+        Some(Permit { _room: [take(&self.own)?, take(&self.process)?] })
     }
 }
 
@@ -47,8 +47,8 @@ mod tests {
     fn a_tenant_that_has_filled_its_room_leaves_some_for_another() {
         let (huge, blue) = ([Size::of(&"{}".repeat(30_000))], InFlight::default());
         let [red, green] = [(); 2].map(|()| blue.for_another_tenant());
-        let turns = [&blue, &blue, &red, &green].map(|tenant| tenant.try_enter(huge));
-        assert_eq!(turns.each_ref().map(Option::is_some), [true, false, true, false]);
+        let permits = [&blue, &blue, &red, &green].map(|tenant| tenant.try_enter(huge));
+        assert_eq!(permits.each_ref().map(Option::is_some), [true, false, true, false]);
         assert!(blue.try_enter([Size::of("{}")]).is_some());
     }
 }

@@ -75,24 +75,24 @@ impl References {
         let mut outcome = Ok(());
         let is_new = || self.reader.copy_of(&key).is_none_or(|copy| !copy.is_for(&Uid::of(user)));
         for need in needs {
-            let supply = self.supply(&key, need);
+            let availability = self.availability(&key, need);
             if need.source.kind == kind::CLAIM
-                && let Some(why) = is_new().then(|| self.claim_obstacle(&key, &need.source, &supply)).flatten()
+                && let Some(why) = is_new().then(|| self.claim_obstacle(&key, &need.source, &availability)).flatten()
             {
                 outcome = Err(Failure::Waiting(format!("{} {why}", need.source)));
             }
-            match supply {
-                Supply::Ready => {}
-                Supply::Missing(why) => {
+            match availability {
+                Availability::Ready => {}
+                Availability::Missing(why) => {
                     let mut references = guard::references(key.kind.as_str(), desired).into_iter();
                     if references.any(|reference| reference.name == need.host.name() && !reference.optional) {
                         self.events.warn(user, "MissingReference", &format!("{} {why}", need.source)).await;
                     }
                 }
                 // A host controller has made it for this very user, which is about to import it.
-                Supply::Taken if self.reader.imports(&key.kind).contains(need.host.kind()) => {}
-                Supply::Taken => return Err(Failure::Failed(format!("{}: {}", need.source, taken(&need.host)))),
-                Supply::Coming => {
+                Availability::Taken if self.reader.imports(&key.kind).contains(need.host.kind()) => {}
+                Availability::Taken => return Err(Failure::Failed(format!("{}: {}", need.source, taken(&need.host)))),
+                Availability::Coming => {
                     // One that fails has its own timer.
                     if self.queue.failures(&need.source) == 0 {
                         self.queue.add(&need.source, Lane::Fresh);
@@ -110,17 +110,17 @@ impl References {
     }
 
     /// Why something that is not on the host yet cannot have this claim.
-    fn claim_obstacle(&self, user: &Key, source: &Key, supply: &Supply) -> Option<&'static str> {
+    fn claim_obstacle(&self, user: &Key, source: &Key, availability: &Availability) -> Option<&'static str> {
         let [user, claim] = [user, source].map(|key| self.reader.in_tenant(key).map(|entry| entry.value()));
         let is_protected = |claim: &Value| claim["metadata"]["finalizers"].items().iter().any(|name| name == IN_USE);
-        match (supply, claim) {
+        match (availability, claim) {
             (_, Some(claim)) if user.is_some_and(|pod| is_ephemeral_of_another(&pod, &claim)) => {
                 Some("was not made for this pod")
             }
             // While Kubernetes protects it, a pod that is on a node holds it, and so must be able to run.
             (_, Some(claim)) if claim.is_terminating() && !is_protected(&claim) => Some("is being deleted"),
-            (Supply::Missing(why), _) if self.reader.is_configured(&kind::CLAIM) => Some(why),
-            (Supply::Coming, _) => Some("has not reached the host"),
+            (Availability::Missing(why), _) if self.reader.is_configured(&kind::CLAIM) => Some(why),
+            (Availability::Coming, _) => Some("has not reached the host"),
             _ => None,
         }
     }
@@ -138,48 +138,50 @@ impl References {
         }
     }
 
-    fn supply(&self, user: &Key, Need { host, source }: &Need) -> Supply {
+    fn availability(&self, user: &Key, Need { host, source }: &Need) -> Availability {
         let kinds = || [host.kind(), &source.kind].into_iter().filter(|kind| **kind != kind::NAMESPACE);
         if !kinds().all(|kind| self.reader.expects(kind)) {
-            return Supply::Missing("is of a kind that is not synced");
+            return Availability::Missing("is of a kind that is not synced");
         }
         if !kinds().all(|kind| self.reader.syncs(kind)) {
-            return Supply::Coming;
+            return Availability::Coming;
         }
         let original = self.reader.in_tenant(source);
-        let look = || self.judge(source, original.as_deref(), self.reader.on_host(host).as_deref());
-        if look() != Supply::Coming {
+        let look = || self.availability_of(source, original.as_deref(), self.reader.on_host(host).as_deref());
+        if look() != Availability::Coming {
             return look();
         }
         self.memo.note_read(&(user.clone(), Hook::ToHost), Side::Host, host.as_key());
         look()
     }
 
-    fn judge(&self, source: &Key, original: Option<&Entry>, copy: Option<&Entry>) -> Supply {
+    fn availability_of(&self, source: &Key, original: Option<&Entry>, copy: Option<&Entry>) -> Availability {
         let owner = copy.and_then(|copy| self.reader.identity.owner_of(copy));
         if owner.zip(original).is_some_and(|(owner, original)| owner.has_uid(&original.uid)) {
-            return Supply::Ready;
+            return Availability::Ready;
         }
         let original = original.map(Entry::value);
         match (original, copy) {
             // A host controller made it for the tenant, under the very name that its copy would have.
-            (Some(original), Some(copy)) if copy.owner.is_none() && markers::is_imported(&original) => Supply::Ready,
-            (Some(original), Some(copy)) if self.reader.identity.inherits(&original, copy) => Supply::Ready,
-            (_, Some(_)) if owner.is_none() => Supply::Taken,
-            (None, _) => Supply::Missing("was not found"),
+            (Some(original), Some(copy)) if copy.owner.is_none() && markers::is_imported(&original) => {
+                Availability::Ready
+            }
+            (Some(original), Some(copy)) if self.reader.identity.inherits(&original, copy) => Availability::Ready,
+            (_, Some(_)) if owner.is_none() => Availability::Taken,
+            (None, _) => Availability::Missing("was not found"),
             (Some(original), _) if !self.reader.pipeline().settings.sync.selects(&source.kind, &original) => {
-                Supply::Missing("is not selected for syncing")
+                Availability::Missing("is not selected for syncing")
             }
             (Some(original), None) if source.kind == kind::CLAIM && original.is_terminating() => {
-                Supply::Missing("is being deleted")
+                Availability::Missing("is being deleted")
             }
-            _ => Supply::Coming,
+            _ => Availability::Coming,
         }
     }
 }
 
 #[derive(PartialEq)]
-enum Supply {
+enum Availability {
     Ready,
     Coming,
     Missing(&'static str),

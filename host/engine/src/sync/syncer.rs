@@ -25,14 +25,14 @@ use crate::client::{Entry, Tag, Writer};
 pub struct Host {
     pub writer: Writer,
     pub node_ranges: Arc<NodeRanges>,
-    policy_turns: Arc<Semaphore>,
+    policy_permits: Arc<Semaphore>,
     in_flight: Arc<InFlight>,
 }
 
 impl Host {
     pub fn new(writer: Writer) -> Self {
-        let policy_turns = Arc::new(Semaphore::new(writer.env().cores()));
-        Self { writer, policy_turns, node_ranges: Arc::default(), in_flight: Arc::default() }
+        let policy_permits = Arc::new(Semaphore::new(writer.env().cores()));
+        Self { writer, policy_permits, node_ranges: Arc::default(), in_flight: Arc::default() }
     }
 }
 
@@ -101,8 +101,8 @@ impl Syncer {
             translator: Translator {
                 reader: reader.clone(),
                 memo: memo.clone(),
-                turns: host.policy_turns.clone(),
-                places: Arc::new(Semaphore::new(reader.env().cores())),
+                process_permits: host.policy_permits.clone(),
+                tenant_permits: Arc::new(Semaphore::new(reader.env().cores())),
             },
             host: HostWriter { reader: reader.clone(), writer },
             references: References {
@@ -170,7 +170,7 @@ impl Syncer {
         let (kind, input) = (key.kind.clone(), object.clone());
         let id = Some((key.clone(), Hook::ToHost));
         let translation =
-            self.translator.translate(id, move |pipeline, around| pipeline.to_host(&kind, &input, around));
+            self.translator.translate(id, move |pipeline, context| pipeline.to_host(&kind, &input, context));
         self.pass_on_warnings(object, translation.await).await
     }
 
@@ -179,7 +179,7 @@ impl Syncer {
         let (kind, input) = (key.kind.clone(), object.clone());
         let id = Some((key.clone(), Hook::ToTenant));
         let translation =
-            self.translator.translate(id, move |pipeline, around| pipeline.to_tenant(&kind, &input, copy, around));
+            self.translator.translate(id, move |pipeline, context| pipeline.to_tenant(&kind, &input, copy, context));
         self.pass_on_warnings(object.without_containers(), translation.await).await
     }
 

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use podferry_model::{HostKey, Key, Kind, Names, Side, kind};
-use podferry_pipeline::translate::{Halt, NotReady, Pipeline, Record, Surroundings, Translation, World};
+use podferry_pipeline::translate::{ClusterReader, Halt, NotReady, Pipeline, Record, Translation, TranslationContext};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -17,17 +17,17 @@ use crate::fence;
 pub struct Translator {
     pub(super) reader: Reader,
     pub(super) memo: Arc<Memo>,
-    /// Turns at running policies, for all tenants. They are given in the order asked for.
-    pub(super) turns: Arc<Semaphore>,
-    /// This tenant's places in the line for a turn. They are few, so that a flood of admissions crowds nobody out.
-    pub(super) places: Arc<Semaphore>,
+    /// Permits to run policies, for all tenants. They are given in the order asked for.
+    pub(super) process_permits: Arc<Semaphore>,
+    /// This tenant's permits to wait for one of those. They are few, so that a flood of admissions crowds nobody out.
+    pub(super) tenant_permits: Arc<Semaphore>,
 }
 
 impl Translator {
     /// Runs a part of the pipeline, and remembers nothing of it.
     pub async fn preview(
         &self,
-        run: impl FnOnce(&Pipeline, &Surroundings) -> Translation + Send + 'static,
+        run: impl FnOnce(&Pipeline, &TranslationContext) -> Translation + Send + 'static,
     ) -> Translation {
         self.translate(None, run).await
     }
@@ -36,10 +36,10 @@ impl Translator {
     pub(super) async fn translate(
         &self,
         id: Option<TranslationId>,
-        run: impl FnOnce(&Pipeline, &Surroundings) -> Translation + Send + 'static,
+        run: impl FnOnce(&Pipeline, &TranslationContext) -> Translation + Send + 'static,
     ) -> Translation {
-        let place = self.places.clone().acquire_owned().await;
-        let turn = self.turns.clone().acquire_owned().await;
+        let tenant_permit = self.tenant_permits.clone().acquire_owned().await;
+        let process_permit = self.process_permits.clone().acquire_owned().await;
         let reader = self.reader.pinned();
         if let Some(id) = &id {
             self.memo.begin(id, reader.snapshot().generation);
@@ -47,9 +47,9 @@ impl Translator {
         let view = View { reader, memo: self.memo.clone(), id };
         let env = self.reader.env();
         let translation = env.compute(move || {
-            let _held = (place, turn);
+            let _held = (tenant_permit, process_permit);
             let pipeline = view.reader.pipeline();
-            run(&pipeline, &surroundings(view, &pipeline))
+            run(&pipeline, &context(view, &pipeline))
         });
         let translation = translation.await.unwrap_or_else(|error| Translation {
             object: Err(Halt::Fault(error.to_string())),
@@ -85,7 +85,7 @@ impl View {
     }
 }
 
-impl World for View {
+impl ClusterReader for View {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
         Ok(self.open(side, key)?.get(key).map(|entry| entry.text()))
     }
@@ -128,7 +128,7 @@ fn may_fence(policy: &Entry) -> bool {
     policy.owner.is_none() && policy.value()["spec"]["podSelector"]["matchLabels"]["podferry.io/component"].is_null()
 }
 
-fn surroundings(view: View, pipeline: &Pipeline) -> Surroundings {
+fn context(view: View, pipeline: &Pipeline) -> TranslationContext {
     // Only a NetworkPolicy is worth translating again when the fence changes.
     if view.id.as_ref().is_some_and(|(key, _)| key.kind == kind::NETWORK_POLICY) {
         view.note_read(Side::Host, &Key::global(&kind::NETWORK_POLICY, ""));
@@ -136,14 +136,14 @@ fn surroundings(view: View, pipeline: &Pipeline) -> Surroundings {
     let reader = &view.reader;
     let host_facts = reader.host_facts();
     let has_fence = || reader.cache(Side::Host, &kind::NETWORK_POLICY).list("").iter().any(|policy| may_fence(policy));
-    Surroundings {
-        cluster: reader.identity.cluster_uid.clone(),
+    TranslationContext {
+        cluster_uid: reader.identity.cluster_uid.clone(),
         host_ranges: host_facts.ranges(),
         host_version: host_facts.version,
         dns: addresses::dns(reader, &pipeline.settings),
         api_server: addresses::api_address(reader, &pipeline.settings),
         fenced: reader.syncs(&kind::NETWORK_POLICY) && has_fence(),
         synced: reader.kinds().iter().filter(|kind| reader.expects(kind)).cloned().collect(),
-        world: Arc::new(view),
+        reader: Arc::new(view),
     }
 }

@@ -30,7 +30,7 @@ pub struct Link {
     pub mode: Mode,
     pub scope: Match,
     /// Whether it may write any label or annotation, which those that podferry runs by itself do not.
-    pub is_admins: bool,
+    pub is_custom: bool,
 }
 
 pub struct Chain {
@@ -100,7 +100,7 @@ fn link(runtime: &Runtime, wasm: &[u8], settings: &Value, entry: &PolicyEntry) -
     let is_ours =
         builtin::digest(wasm).is_some() && (builtin::DEFAULTS.contains(&policy.name()) || policy.name() == "k3k");
     Ok(Link {
-        is_admins: !is_ours,
+        is_custom: !is_ours,
         policy,
         settings: settings.into(),
         allow: entry.allow.clone(),

@@ -16,7 +16,7 @@ use crate::config::{NodeMode, Settings};
 pub struct NotReady(pub String);
 
 /// The content of the two clusters, as far as a translation reads it.
-pub trait World: Send + Sync {
+pub trait ClusterReader: Send + Sync {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady>;
     /// With an empty namespace: everything that podferry sees of the kind.
     fn list(&self, side: Side, kind: &Kind, namespace: &str) -> Result<Vec<Arc<str>>, NotReady>;
@@ -45,10 +45,10 @@ pub trait World: Send + Sync {
 
 /// What only a live cluster knows.
 #[derive(Clone)]
-pub struct Surroundings {
-    pub world: Arc<dyn World>,
+pub struct TranslationContext {
+    pub reader: Arc<dyn ClusterReader>,
     /// The UID of the tenant's `kube-system`.
-    pub cluster: Uid,
+    pub cluster_uid: Uid,
     pub host_version: String,
     /// None while they are not known.
     pub host_ranges: Option<Arc<[IpNet]>>,
@@ -59,15 +59,15 @@ pub struct Surroundings {
     pub synced: Vec<Kind>,
 }
 
-impl Surroundings {
+impl TranslationContext {
     /// The host's ranges, as far as they bear on a draft. Many hosts do not tell their pod network, so unless the
     /// admin has, an endpoint that is near the namespace's pods counts as the host's. So does a new one beyond the
     /// fence, to which a node port or an ingress controller would lead round it.
     pub(super) fn host_ranges_for(&self, draft: &Value, copy: Option<&Value>, settings: &Settings) -> Vec<IpNet> {
         let (written, held) = (endpoint_addresses(draft), copy.map(endpoint_addresses).unwrap_or_default());
         let new: Vec<_> = written.difference(&held).copied().collect();
-        let beyond = if new.is_empty() { new } else { self.world.beyond_fence(&new) };
-        let is_near = |address: &IpAddr| settings.guard.host_ranges.is_empty() && self.world.is_near_pods(*address);
+        let beyond = if new.is_empty() { new } else { self.reader.beyond_fence(&new) };
+        let is_near = |address: &IpAddr| settings.guard.host_ranges.is_empty() && self.reader.is_near_pods(*address);
         let closed = written.into_iter().filter(is_near).chain(beyond);
         let known = self.host_ranges.as_deref().unwrap_or_default().iter().copied();
         closed.map(|address| address.to_canonical().into()).chain(known).collect()
@@ -121,23 +121,23 @@ impl ApiAddress {
 }
 
 /// The `facts` document of the contract. Keys may be added, but never removed.
-pub(super) fn render(pipeline: &Pipeline, around: &Surroundings, permits: &Permits) -> String {
+pub(super) fn render(pipeline: &Pipeline, context: &TranslationContext, permits: &Permits) -> String {
     let (Pipeline { names, settings, .. }, Permits { allow, default_class, .. }) = (pipeline, permits);
     let Settings { nodes, .. } = settings;
     let mut facts = json!({
         "tenant": {"name": names.tenant, "labels": settings.labels},
         "host": {
             "namespace": names.host_namespace,
-            "version": around.host_version,
+            "version": context.host_version,
             "serviceAccount": settings.service_account,
             "taints": ["*"],
             "keepsLabels": names.scheme.keeps_labels(),
         },
         "nodes": {"mode": nodes.mode, "selector": nodes.selector, "tolerations": nodes.tolerations},
-        "dns": around.dns,
-        "apiServer": around.api_server,
+        "dns": context.dns,
+        "apiServer": context.api_server,
         "helperImage": settings.helper_image,
-        "network": {"fenced": around.fenced},
+        "network": {"fenced": context.fenced},
         "allowed": {
             "runtimeClasses": allow.runtime_classes,
             "priorityClasses": allow.priority_classes,
@@ -149,7 +149,7 @@ pub(super) fn render(pipeline: &Pipeline, around: &Surroundings, permits: &Permi
             "annotations": allow.annotations,
         },
         "maxPriority": settings.guard.max_priority,
-        "synced": around.synced,
+        "synced": context.synced,
     });
     facts["dns"]["domain"] = json!(settings.dns.domain);
     if let Some((list, class)) = default_class {

@@ -28,7 +28,7 @@ use podferry_sdk::internal::first_draft;
 use serde_json::{Value, json};
 
 pub use changes::{FieldChange, changes, item_names, items_by_name};
-pub use facts::{ApiAddress, Dns, NotReady, Surroundings, World};
+pub use facts::{ApiAddress, ClusterReader, Dns, NotReady, TranslationContext};
 pub use messages::in_tenant_names;
 use outbound::Outbound;
 pub use permits::DEFAULT_MARKS;
@@ -142,19 +142,19 @@ impl Pipeline {
     }
 
     /// The host's copy of a tenant object, and its companions, ready to be written.
-    pub fn to_host(&self, kind: &Kind, object: &Value, surroundings: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &surroundings.cluster);
+    pub fn to_host(&self, kind: &Kind, object: &Value, context: &TranslationContext) -> Translation {
+        let owner = self.owner(kind, object, &context.cluster_uid);
         let text = to_text(object);
         let permits = match Size::of_stored(&text).excess() {
             Some(why) => Err(Halt::too_large(&why)),
-            None => Permits::of(self, &owner, object, &*surroundings.world),
+            None => Permits::of(self, &owner, object, &*context.reader),
         };
         let permits = match permits {
             Ok(permits) => permits,
             Err(halt) => return Translation { object: Err(halt), record: Record::default() },
         };
         let draft = first_draft(object);
-        let run = self.run(&owner, object, text, HookInput::Draft(to_text(&draft), &permits), surroundings);
+        let run = self.run(&owner, object, text, HookInput::Draft(to_text(&draft), &permits), context);
         let draft = run.result(Without::NOTHING, || draft);
         let ChainRun { mut record, changes, probes, .. } = run;
         let dropped = reserved_keys(object);
@@ -167,14 +167,7 @@ impl Pipeline {
             return Translation { object: draft, record };
         }
         let owned = outbound::owned(self, &owner, &record, &emitted);
-        let outbound = Outbound {
-            pipeline: self,
-            owner: &owner,
-            original: object,
-            around: surroundings,
-            permits: &permits,
-            owned,
-        };
+        let outbound = Outbound { pipeline: self, owner: &owner, original: object, context, permits: &permits, owned };
         let checked = emitted.iter_mut().try_for_each(|(place, draft)| outbound.finish_companion(place.kind(), draft));
         if let Err(refusal) = checked {
             return Translation { object: Err(refusal), record };
@@ -188,7 +181,7 @@ impl Pipeline {
             record.warnings.extend(outbound.closed_class());
         }
         let finished = draft.and_then(|draft| outbound.finish(draft, &changes, &probes, &mut record));
-        let place = surroundings.world.place_of(&self.names, &owner.key);
+        let place = context.reader.place_of(&self.names, &owner.key);
         let object = finished.map(|draft| self.names.stamp(&owner, object, draft, &place));
         Translation { object, record }
     }
@@ -199,35 +192,35 @@ impl Pipeline {
         kind: &Kind,
         object: &Outline,
         mut copy: Outline,
-        surroundings: &Surroundings,
+        context: &TranslationContext,
     ) -> Translation {
         let fields = object.without_containers();
-        let owner = self.owner(kind, fields, &surroundings.cluster);
+        let owner = self.owner(kind, fields, &context.cluster_uid);
         let whole = LazyCell::new(|| object.whole());
         if let Some(status) = copy.status_mut() {
             rewrite_messages(status, &|text| in_tenant_names(&self.names, &owner.key, &whole, text));
         }
-        let run = self.run(&owner, fields, object.to_text(), HookInput::Counterpart(copy.to_text()), surroundings);
+        let run = self.run(&owner, fields, object.to_text(), HookInput::Counterpart(copy.to_text()), context);
         Translation { object: run.result(Without::SPEC, || fields.clone()), record: run.record }
     }
 
     /// The object as the tenant's API server should store it.
-    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, surroundings: &Surroundings) -> Translation {
-        let owner = self.owner(kind, object, &surroundings.cluster);
-        let run = self.run(&owner, object, to_text(object), HookInput::Admission(to_text(admission)), surroundings);
+    pub fn admit(&self, kind: &Kind, object: &Value, admission: &Value, context: &TranslationContext) -> Translation {
+        let owner = self.owner(kind, object, &context.cluster_uid);
+        let run = self.run(&owner, object, to_text(object), HookInput::Admission(to_text(admission)), context);
         Translation { object: run.result(Without::NOTHING, || object.clone()), record: run.record }
     }
 
     /// What happens to a new object: admission, and then the way to the host.
-    pub fn admit_and_send(&self, kind: &Kind, object: &Value, surroundings: &Surroundings) -> Translation {
+    pub fn admit_and_send(&self, kind: &Kind, object: &Value, context: &TranslationContext) -> Translation {
         let review = json!({"operation": "CREATE", "oldObject": null, "userInfo": {}, "dryRun": true});
-        let admitted = self.admit(kind, object, &review, surroundings);
+        let admitted = self.admit(kind, object, &review, context);
         let stored = match &admitted.object {
             Ok(changed) => changed,
             Err(Halt::Skip(_) | Halt::Wait(_)) => object,
             Err(Halt::Deny(_) | Halt::Fault(_)) => return admitted,
         };
-        let mut translation = self.to_host(kind, stored, surroundings);
+        let mut translation = self.to_host(kind, stored, context);
         translation.record.warnings.splice(..0, admitted.record.warnings);
         translation.record.steps.splice(..0, admitted.record.steps);
         translation
@@ -240,11 +233,11 @@ impl Pipeline {
         original: &Value,
         text: String,
         input: HookInput,
-        surroundings: &Surroundings,
+        context: &TranslationContext,
     ) -> ChainRun<'_> {
         let facts = match input {
-            HookInput::Draft(_, permits) => facts::render(self, surroundings, permits),
-            _ => facts::render(self, surroundings, &Permits::listed(&self.settings, owner)),
+            HookInput::Draft(_, permits) => facts::render(self, context, permits),
+            _ => facts::render(self, context, &Permits::listed(&self.settings, owner)),
         };
         let text = Arc::<str>::from(text);
         let (hook, draft, counterpart, admission) = match input {
@@ -260,7 +253,7 @@ impl Pipeline {
         let recorder = Arc::new(Recorder {
             names: self.names.clone(),
             owner: owner.clone(),
-            world: surroundings.world.clone(),
+            reader: context.reader.clone(),
             record: Mutex::default(),
         });
         let mut call = Call {
@@ -281,7 +274,7 @@ impl Pipeline {
             let step = Step::take(link, &call, &recorder);
             let outcome = if link.mode == Mode::Shadow { Ok(None) } else { step.outcome.clone() };
             steps.push(step);
-            if hook == Hook::ToHost && link.mode == Mode::Enforce && link.is_admins {
+            if hook == Hook::ToHost && link.mode == Mode::Enforce && link.is_custom {
                 probes.push(Probe { link, call: call.clone(), recorder: recorder.clone() });
             }
             if let Some(after) = outcome? {

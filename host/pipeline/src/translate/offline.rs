@@ -12,7 +12,7 @@ use podferry_model::{Json, Key, Kind, Side, kind, to_text, tokens};
 use serde_json::Value;
 
 use super::{
-    ApiAddress, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Step, Surroundings, Translation, World,
+    ApiAddress, ClusterReader, Dns, Halt, NotReady, PLACEHOLDER_UID, Pipeline, Step, Translation, TranslationContext,
     fill_placeholders, workloads,
 };
 
@@ -142,7 +142,7 @@ impl Clusters {
     }
 }
 
-impl World for Clusters {
+impl ClusterReader for Clusters {
     fn get(&self, side: Side, key: &Key) -> Result<Option<Arc<str>>, NotReady> {
         Ok(self.of(side).get(key).map(StoredObject::text))
     }
@@ -167,7 +167,7 @@ pub struct Offline<'a> {
     pipeline: &'a Pipeline,
     inputs: &'a [Input],
     clusters: Arc<Clusters>,
-    surroundings: Surroundings,
+    context: TranslationContext,
 }
 
 impl<'a> Offline<'a> {
@@ -191,9 +191,9 @@ impl<'a> Offline<'a> {
         }
         let clusters = Arc::new(Clusters { tenant: StoredObject::all(content), host: StoredObject::all(host) });
         let api_server = ApiAddress::configured(&pipeline.settings, Some(API_ADDRESS.to_owned()));
-        let surroundings = Surroundings {
-            world: clusters.clone(),
-            cluster: PLACEHOLDER_UID.into(),
+        let context = TranslationContext {
+            reader: clusters.clone(),
+            cluster_uid: PLACEHOLDER_UID.into(),
             host_version: HOST_VERSION.to_owned(),
             host_ranges: Some(Arc::default()),
             dns: Dns::Ready {
@@ -203,24 +203,23 @@ impl<'a> Offline<'a> {
             fenced: false,
             synced: pipeline.kinds().into_iter().collect(),
         };
-        Self { pipeline, inputs, clusters, surroundings }
+        Self { pipeline, inputs, clusters, context }
     }
 
     /// Admits one object and translates it.
     pub fn translate(&self, kind: &Kind, object: &Value) -> Translation {
-        self.pipeline.admit_and_send(kind, object, &self.surroundings)
+        self.pipeline.admit_and_send(kind, object, &self.context)
     }
 
     /// Brings back what happened to an object's copy.
     pub fn bring_back(&self, kind: &Kind, object: &Value, copy: &Value) -> Translation {
-        self.pipeline.to_tenant(kind, &object.clone().into(), copy.clone().into(), &self.surroundings)
+        self.pipeline.to_tenant(kind, &object.clone().into(), copy.clone().into(), &self.context)
     }
 
     /// Everything that `run` would put on the host for these inputs.
     pub fn report(&self) -> Report {
         let sync = &self.pipeline.settings.sync;
-        let is_synced =
-            |key: &Key, object| self.surroundings.synced.contains(&key.kind) && sync.selects(&key.kind, object);
+        let is_synced = |key: &Key, object| self.context.synced.contains(&key.kind) && sync.selects(&key.kind, object);
         let eager = self.inputs.iter().filter(|input| is_synced(&input.key, &input.object));
         let mut waiting: VecDeque<Key> =
             eager.filter(|input| !sync.is_on_demand(&input.key.kind)).map(|input| input.key.clone()).collect();
@@ -277,7 +276,7 @@ impl<'a> Offline<'a> {
         report.objects.extend(record.companions.into_iter().map(|(_, companion)| companion));
         if !record.tokens.is_empty() {
             let data = record.tokens.iter().map(|token| (token.key(), BASE64_STANDARD.encode("placeholder"))).collect();
-            let owner = self.pipeline.owner(&key.kind, object, &self.surroundings.cluster);
+            let owner = self.pipeline.owner(&key.kind, object, &self.context.cluster_uid);
             report.objects.push(tokens::secret(&self.pipeline.names, &owner, data));
         }
         record.needs.into_iter().map(|need| need.source).collect()

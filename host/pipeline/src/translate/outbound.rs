@@ -9,14 +9,14 @@ use serde_json::Value;
 
 use super::probe::Probe;
 use super::step::parse;
-use super::{Change, Halt, NotReady, Permits, Pipeline, Record, Surroundings, fence_labels, labels, withholding};
+use super::{Change, Halt, NotReady, Permits, Pipeline, Record, TranslationContext, fence_labels, labels, withholding};
 
 /// One object on its way to the host.
 pub(super) struct Outbound<'a> {
     pub pipeline: &'a Pipeline,
     pub owner: &'a Owner,
     pub original: &'a Value,
-    pub around: &'a Surroundings,
+    pub context: &'a TranslationContext,
     pub permits: &'a Permits,
     /// The host objects that it may name.
     pub owned: Vec<HostKey>,
@@ -31,7 +31,7 @@ impl Outbound<'_> {
     }
 
     pub fn check_companion(&self, kind: &Kind, draft: &Value) -> Result<(), Halt> {
-        self.around.await_host_ranges(draft)?;
+        self.context.await_host_ranges(draft)?;
         refusal(&self.inspect(kind, draft, None, &[]))
     }
 
@@ -50,7 +50,7 @@ impl Outbound<'_> {
             record.warnings.push(why.to_owned());
             return Err(Halt::Skip(why.to_owned()));
         }
-        self.around.await_host_ranges(&draft)?;
+        self.context.await_host_ranges(&draft)?;
         let withheld = self.withhold(&mut draft, probes);
         record.withheld = withheld.iter().map(withholding::Entry::path).collect();
         let annotations: Vec<_> = withheld.iter().filter_map(|entry| entry.annotation().map(str::to_owned)).collect();
@@ -62,15 +62,15 @@ impl Outbound<'_> {
         let made = record.volume.as_ref().map(|volume| HostKey::of(&kind::VOLUME, volume));
         let outbound = Outbound { owned: self.owned.iter().cloned().chain(made).collect(), ..*self };
         let mut violations = outbound.inspect(kind, &draft, Some(&annotations), &[]);
-        let excuses = if violations.is_empty() { Vec::new() } else { self.excuses(changes)? };
+        let exemptions = if violations.is_empty() { Vec::new() } else { self.exemptions(changes)? };
         let authored: Vec<_> =
-            excuses.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
+            exemptions.iter().map(|(allow, before, after)| guard::Authored { allow, before, after }).collect();
         let inspect = |draft: &Value| outbound.inspect(kind, draft, Some(&annotations), &authored);
         if !authored.is_empty() {
             violations = inspect(&draft);
         }
         while *kind == kind::ENDPOINT_SLICE && drop_refused_endpoints(&mut draft, &violations) {
-            record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", told(&violations)));
+            record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", describe(&violations)));
             violations = inspect(&draft);
         }
         refusal(&violations)?;
@@ -88,24 +88,24 @@ impl Outbound<'_> {
     }
 
     /// What each of the admin's policies may write, with the draft before and after it.
-    fn excuses(&self, changes: &[Change]) -> Result<Vec<(Allow, Value, Value)>, Halt> {
-        let mut excuses = Vec::new();
-        for Change { link, before, after } in changes.iter().filter(|it| it.link.is_admins || it.link.allow.is_some()) {
+    fn exemptions(&self, changes: &[Change]) -> Result<Vec<(Allow, Value, Value)>, Halt> {
+        let mut exemptions = Vec::new();
+        for Change { link, before, after } in changes.iter().filter(|it| it.link.is_custom || it.link.allow.is_some()) {
             let (before, after) = (parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?);
             let mut allow = link.allow.clone().unwrap_or_default();
-            if link.is_admins {
+            if link.is_custom {
                 allow.tolerations.extend(self.pipeline.settings.guard.taints_open_to_policies(&after));
             }
-            excuses.push((allow, before, after));
+            exemptions.push((allow, before, after));
         }
-        Ok(excuses)
+        Ok(exemptions)
     }
 
     fn label_for_fence(&self, pod: &mut Value) -> Result<(), Halt> {
-        let Surroundings { synced, world, .. } = self.around;
+        let TranslationContext { synced, reader, .. } = self.context;
         let mut policies = Vec::new();
         if synced.contains(&kind::NETWORK_POLICY) {
-            let listed = world.list(Side::Tenant, &kind::NETWORK_POLICY, &self.owner.key.namespace);
+            let listed = reader.list(Side::Tenant, &kind::NETWORK_POLICY, &self.owner.key.namespace);
             let listed = listed.map_err(|NotReady(why)| Halt::Wait(why))?;
             policies.extend(listed.iter().filter_map(|text| serde_json::from_str(text).ok()));
         }
@@ -137,7 +137,7 @@ impl Outbound<'_> {
         withheld: Option<&[String]>,
         authored: &[guard::Authored],
     ) -> Vec<Violation> {
-        let (Pipeline { settings, names, .. }, around) = (self.pipeline, self.around);
+        let (Pipeline { settings, names, .. }, context) = (self.pipeline, self.context);
         let owned: BTreeSet<_> = self.owned.iter().map(|place| (place.kind().as_str(), place.name())).collect();
         let scope = guard::Scope {
             settings: &settings.guard,
@@ -151,10 +151,10 @@ impl Outbound<'_> {
             service_account: &settings.service_account,
             node_selector: &settings.nodes.selector.requirements(),
             enforced_tolerations: &settings.nodes.tolerations,
-            fenced: around.fenced,
+            fenced: context.fenced,
             owns: &|kind, name| owned.contains(&(kind, name)),
-            is_tenant_address: &|address| around.world.is_tenant_address(address),
-            host_ranges: &around.host_ranges_for(draft, self.permits.copy.as_ref(), settings),
+            is_tenant_address: &|address| context.reader.is_tenant_address(address),
+            host_ranges: &context.host_ranges_for(draft, self.permits.copy.as_ref(), settings),
         };
         guard::check(kind.as_str(), draft, &scope, authored)
     }
@@ -187,9 +187,13 @@ fn drop_refused_endpoints(slice: &mut Value, violations: &[Violation]) -> bool {
 }
 
 fn refusal(violations: &[Violation]) -> Result<(), Halt> {
-    if violations.is_empty() { Ok(()) } else { Err(Halt::Deny(format!("refused by the guard: {}", told(violations)))) }
+    if violations.is_empty() {
+        Ok(())
+    } else {
+        Err(Halt::Deny(format!("refused by the guard: {}", describe(violations))))
+    }
 }
 
-fn told(violations: &[Violation]) -> String {
+fn describe(violations: &[Violation]) -> String {
     violations.iter().map(ToString::to_string).collect::<Vec<_>>().join(". ")
 }

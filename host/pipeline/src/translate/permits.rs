@@ -5,7 +5,7 @@ use podferry_guard::{Allow, listed};
 use podferry_model::{Json, Kind, Owner, Side, kind};
 use serde_json::Value;
 
-use super::{Halt, NotReady, Pipeline, World};
+use super::{ClusterReader, Halt, NotReady, Pipeline};
 use crate::config::Settings;
 
 pub const DEFAULT_MARKS: [&str; 3] = [
@@ -28,11 +28,11 @@ impl Permits {
         Self { allow: settings.guard.allow_in(owner.namespace()), default_class: None, copy: None }
     }
 
-    pub fn of(pipeline: &Pipeline, owner: &Owner, object: &Value, world: &dyn World) -> Result<Self, Halt> {
+    pub fn of(pipeline: &Pipeline, owner: &Owner, object: &Value, reader: &dyn ClusterReader) -> Result<Self, Halt> {
         let kind = &owner.key.kind;
         let settings = &pipeline.settings;
         let Self { mut allow, .. } = Self::listed(settings, owner);
-        let copy = copy_of(pipeline, owner, world).map_err(|NotReady(why)| Halt::Wait(why))?;
+        let copy = copy_of(pipeline, owner, reader).map_err(|NotReady(why)| Halt::Wait(why))?;
         let named = guard::class_of(kind.as_str(), object);
         let (class_kind, list, open) = match kind {
             kind if *kind == kind::CLAIM => (&kind::STORAGE_CLASS, "storageClasses", &mut allow.storage_classes),
@@ -47,7 +47,7 @@ impl Permits {
         let held = copy.as_ref().and_then(|copy| guard::class_of(kind.as_str(), copy));
         let held = held.filter(|held| *kind == kind::CLAIM || named.is_none() || listed(open, held));
         let keeps_its_class = copy.is_some() && (named.is_none() || named == held);
-        let classes = Classes { kind: class_kind, settings, world };
+        let classes = Classes { kind: class_kind, settings, reader };
         let is_all_open = listed(open, "*") && !classes.has_selector();
         if !keeps_its_class {
             classes.drop_hidden(open)?;
@@ -62,12 +62,12 @@ impl Permits {
     }
 }
 
-fn copy_of(pipeline: &Pipeline, owner: &Owner, world: &dyn World) -> Result<Option<Value>, NotReady> {
+fn copy_of(pipeline: &Pipeline, owner: &Owner, reader: &dyn ClusterReader) -> Result<Option<Value>, NotReady> {
     let kind = &owner.key.kind;
     if ![&kind::CLAIM, &kind::ENDPOINT_SLICE].contains(&kind) && !guard::claims_hosts(kind.as_str()) {
         return Ok(None);
     }
-    let found = world.get(Side::Host, world.place_of(&pipeline.names, &owner.key).as_key())?;
+    let found = reader.get(Side::Host, reader.place_of(&pipeline.names, &owner.key).as_key())?;
     let found = found.and_then(|text| serde_json::from_str::<Value>(&text).ok());
     Ok(found.filter(|copy| Owner::read(kind, copy).as_ref() == Some(owner)))
 }
@@ -76,18 +76,18 @@ fn copy_of(pipeline: &Pipeline, owner: &Owner, world: &dyn World) -> Result<Opti
 struct Classes<'a> {
     kind: &'a Kind,
     settings: &'a Settings,
-    world: &'a dyn World,
+    reader: &'a dyn ClusterReader,
 }
 
 impl Classes<'_> {
     fn list(&self) -> Result<Vec<Value>, NotReady> {
-        let texts = self.world.list(Side::Host, self.kind, "")?;
+        let texts = self.reader.list(Side::Host, self.kind, "")?;
         Ok(texts.iter().filter_map(|text| serde_json::from_str(text).ok()).collect())
     }
 
     fn has_selector(&self) -> bool {
         let sync = &self.settings.sync;
-        sync.is_enabled(self.kind) && sync.has_selector(self.kind) && self.world.knows_host()
+        sync.is_enabled(self.kind) && sync.has_selector(self.kind) && self.reader.knows_host()
     }
 
     fn drop_hidden(&self, open: &mut Vec<String>) -> Result<(), Halt> {

@@ -26,7 +26,7 @@ impl Outbound<'_> {
     pub(super) fn closed_class(&self) -> Option<String> {
         let kind = Some(&self.owner.key.kind).filter(|kind| **kind == kind::INGRESS)?;
         let class = guard::class_of(kind.as_str(), self.original)?;
-        let own = self.around.world.get(Side::Tenant, &Key::global(&kind::INGRESS_CLASS, class)).ok()?;
+        let own = self.context.reader.get(Side::Tenant, &Key::global(&kind::INGRESS_CLASS, class)).ok()?;
         let own: Option<Value> = own.and_then(|text| serde_json::from_str(&text).ok());
         if listed(&self.permits.allow.ingress_classes, class) || own.is_some_and(|own| !markers::is_imported(&own)) {
             return None;
@@ -58,15 +58,15 @@ impl Outbound<'_> {
 
     /// Whether the Service's copy leads to the same name already, as the backend of an Ingress or a route.
     fn is_published_as(&self, draft: &Value) -> Result<bool, NotReady> {
-        let world = &self.around.world;
+        let reader = &self.context.reader;
         let place = self.pipeline.names.copy(&self.owner.key);
         let copy: Option<Value> =
-            world.get(Side::Host, place.as_key())?.and_then(|text| serde_json::from_str(&text).ok());
+            reader.get(Side::Host, place.as_key())?.and_then(|text| serde_json::from_str(&text).ok());
         if copy.is_none_or(|copy| copy["spec"]["externalName"] != draft["spec"]["externalName"]) {
             return Ok(false);
         }
-        for kind in self.around.synced.iter().filter(|kind| guard::claims_hosts(kind.as_str())) {
-            if world.list(Side::Host, kind, "")?.iter().any(|text| text.contains(place.name())) {
+        for kind in self.context.synced.iter().filter(|kind| guard::claims_hosts(kind.as_str())) {
+            if reader.list(Side::Host, kind, "")?.iter().any(|text| text.contains(place.name())) {
                 return Ok(true);
             }
         }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use podferry_model::{HostKey, Key, Kind, Names, Owner, Side, TokenSpec, Uid, kind, tokens};
 use serde_json::Value;
 
-use super::{NotReady, Step, World};
+use super::{ClusterReader, NotReady, Step};
 use crate::policy::{Services, Target};
 
 // Far above real use, and low enough that one object cannot flood the host.
@@ -56,7 +56,7 @@ pub struct Record {
 pub(super) struct Recorder {
     pub names: Names,
     pub owner: Owner,
-    pub world: Arc<dyn World>,
+    pub reader: Arc<dyn ClusterReader>,
     pub record: Mutex<Record>,
 }
 
@@ -66,7 +66,7 @@ impl Recorder {
         Self {
             names: self.names.clone(),
             owner: self.owner.clone(),
-            world: self.world.clone(),
+            reader: self.reader.clone(),
             record: Mutex::default(),
         }
     }
@@ -107,12 +107,12 @@ impl Recorder {
 impl Services for Recorder {
     fn host_name(&self, target: Target) -> Result<String> {
         let source = self.tenant_key(target);
-        self.need(self.world.place_of(&self.names, &source), source)
+        self.need(self.reader.place_of(&self.names, &source), source)
     }
 
     fn get(&self, side: Side, target: Target) -> Option<Arc<str>> {
         let key = if side == Side::Tenant { self.tenant_key(target) } else { self.host_key(target).as_key().clone() };
-        let found = self.or_wait(self.world.get(side, &key));
+        let found = self.or_wait(self.reader.get(side, &key));
         self.record.lock().reads.insert((side, key));
         found
     }
@@ -120,7 +120,7 @@ impl Services for Recorder {
     fn list(&self, side: Side, kind: Kind, namespace: Option<String>) -> Vec<Arc<str>> {
         let namespace = namespace.filter(|_| side == Side::Tenant).unwrap_or_default();
         self.record.lock().reads.insert((side, Key::new(&kind, &namespace, "")));
-        self.or_wait(self.world.list(side, &kind, &namespace))
+        self.or_wait(self.reader.list(side, &kind, &namespace))
     }
 
     fn emit(&self, kind: Kind, key: &str, object: &str) -> Result<String> {
@@ -141,7 +141,7 @@ impl Services for Recorder {
     fn companion_name(&self, owner: Target, kind: Kind, key: &str) -> Result<String> {
         let source = self.tenant_key(owner);
         ensure!(source.kind != kind::POD, "a pod's companions are its own");
-        let found = self.or_wait(self.world.get(Side::Tenant, &source));
+        let found = self.or_wait(self.reader.get(Side::Tenant, &source));
         let Some(owner) = found.and_then(|json| serde_json::from_str::<Value>(&json).ok()) else {
             self.record.lock().not_ready.get_or_insert_with(|| format!("{source} was not found"));
             return Ok(String::new());

@@ -38,7 +38,7 @@ impl Outbound<'_> {
             }
             return Ok(None);
         };
-        let home = self.around.world.place_of(names, &self.owner.key);
+        let home = self.context.reader.place_of(names, &self.owner.key);
         let mut spec = volume["spec"].clone();
         ["storageClassName", "volumeAttributesClassName"].iter().for_each(|field| drop(spec.unset(&[field])));
         // The host neither made this storage nor may destroy it, or give it to any other claim.
@@ -60,7 +60,7 @@ impl Outbound<'_> {
 
     /// The volume that the claim names, if the tenant made it and the claim's data is not in one of the host's.
     fn own_volume(&self) -> Result<Option<Value>, Halt> {
-        let world = &self.around.world;
+        let reader = &self.context.reader;
         let copy = self.permits.copy.as_ref();
         let name = self.original["spec"]["volumeName"].text();
         // Whatever the claim names now, pods may have written to the volume that the host gave it.
@@ -70,10 +70,12 @@ impl Outbound<'_> {
             return Ok(None);
         }
         let found =
-            world.get(Side::Tenant, &Key::global(&kind::VOLUME, name)).map_err(|NotReady(why)| Halt::Wait(why))?;
+            reader.get(Side::Tenant, &Key::global(&kind::VOLUME, name)).map_err(|NotReady(why)| Halt::Wait(why))?;
         match found.and_then(|text| serde_json::from_str::<Value>(&text).ok()) {
-            None if copy.is_none() && world.knows_host() => Err(Halt::Wait(format!("the volume {name} was not found"))),
-            Some(volume) if world.keeps_data_of(&volume) => {
+            None if copy.is_none() && reader.knows_host() => {
+                Err(Halt::Wait(format!("the volume {name} was not found")))
+            }
+            Some(volume) if reader.keeps_data_of(&volume) => {
                 Err(Halt::Wait(format!("the data of the volume {name} has not passed to this claim yet")))
             }
             volume => Ok(volume.filter(names_storage)),

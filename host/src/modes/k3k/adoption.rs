@@ -112,7 +112,7 @@ fn check_pods_are_labelled(syncer: &Syncer, scheme: &K3kScheme, namespace: &str)
 /// The labels that selectors need, and the marker that keeps the pod as it is.
 async fn pod_marks(syncer: &Syncer, pod: &Value, host: &Value) -> Value {
     let input = pod.clone();
-    let translation = syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind::POD, &input, around));
+    let translation = syncer.translator.preview(move |pipeline, context| pipeline.to_host(&kind::POD, &input, context));
     // A pod that would be refused today keeps running all the same.
     let desired = translation.await.object.unwrap_or_default();
     let (mut marks, mut sent) = (json!({}), pod.clone());

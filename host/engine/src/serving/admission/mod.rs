@@ -77,7 +77,7 @@ async fn answer(State(admission): State<Admission>, request: Request) -> Result<
         .map(|field| fields.get(field).map(|text| Size::of_stored(text.get())).unwrap_or_default());
     let response = match (new.excess(), old.excess()) {
         (None, None) => {
-            let _turn = admission.syncer.in_flight.try_enter([Size::of(request)]).ok_or_else(busy)?;
+            let _permit = admission.syncer.in_flight.try_enter([Size::of(request)]).ok_or_else(busy)?;
             review::respond(&admission.syncer.pinned(), REQUEST.parse(request.as_bytes()).map_err(bad_request)?).await
         }
         (new, old) => review::respond_unread(&admission.syncer, &fields, new.filter(|_| old.is_none())),

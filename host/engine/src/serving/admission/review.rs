@@ -92,7 +92,7 @@ impl Review<'_> {
         let admission: Value = fields.into_iter().map(|field| (field, self.request[field].clone())).collect();
         let (kind, input) = (kind.clone(), object.clone());
         let run =
-            self.syncer.translator.preview(move |pipeline, around| pipeline.admit(&kind, &input, &admission, around));
+            self.syncer.translator.preview(move |pipeline, context| pipeline.admit(&kind, &input, &admission, context));
         match self.note(run.await) {
             Ok(admitted) => Ok(admitted.into()),
             Err(Halt::Skip(_) | Halt::Wait(_)) => Ok(object.clone()),
@@ -103,7 +103,7 @@ impl Review<'_> {
     /// Why the object would not get to the host, if that is certain.
     async fn refusal(&mut self, kind: &Kind, input: Value) -> Option<String> {
         let kind = kind.clone();
-        let run = self.syncer.translator.preview(move |pipeline, around| pipeline.to_host(&kind, &input, around));
+        let run = self.syncer.translator.preview(move |pipeline, context| pipeline.to_host(&kind, &input, context));
         match self.note(run.await) {
             Err(Halt::Deny(why) | Halt::Fault(why)) => Some(why),
             _ => None,
