@@ -106,7 +106,8 @@ pub(super) async fn keep(syncer: &Syncer) {
         if !syncer.reader.syncs(&kind::CLAIM) || !classes.is_ready() {
             return Vec::new();
         }
-        let (wanted, mut failures) = (placeholders(syncer), Vec::new());
+        let wanted = placeholders(syncer);
+        let mut failures = Vec::new();
         for (key, class) in &wanted {
             let present = classes.get(key).map(|present| present.value());
             let is_outdated = |present: Value| {
@@ -128,7 +129,8 @@ pub(super) async fn keep(syncer: &Syncer) {
 fn placeholders(syncer: &Syncer) -> BTreeMap<Key, Value> {
     let claims = syncer.reader.cache(Side::Tenant, &kind::CLAIM).list("");
     let placeholders = claims.iter().filter_map(|entry| {
-        let (claim, copy) = (entry.value(), syncer.reader.copy_of(&entry.key)?.value());
+let claim = entry.value();
+let copy = syncer.reader.copy_of(&entry.key)?.value();
         let hosts = of(&copy).filter(|hosts| !hosts.is_empty() && copy["status"]["phase"] == "Bound")?;
         let name = Some(of(&claim).unwrap_or(hosts)).filter(|name| !name.is_empty())?;
         let can_grow = match find(&syncer.reader, Side::Host, Some(hosts)) {

@@ -20,9 +20,11 @@ pub async fn apply(
     source: Option<Value>,
     needs: Vec<(Kind, String)>,
 ) -> Result<Value, Failure> {
-    let (seen, volume) = (syncer.reader.copy_of(&Key::of(&kind::CLAIM, claim)), named_volume(syncer, claim));
+    let seen = syncer.reader.copy_of(&Key::of(&kind::CLAIM, claim));
+    let volume = named_volume(syncer, claim);
     let is_kept = volume.as_ref().is_some_and(|volume| syncer.reader.kept_for(volume).is_some());
-    let (binding, existing) = (Binding::of(claim, volume.as_ref(), is_kept), seen.as_ref().map(|seen| seen.value()));
+    let binding = Binding::of(claim, volume.as_ref(), is_kept);
+    let existing = seen.as_ref().map(|seen| seen.value());
     // Things have changed since `decide` saw them, and the claim must not get an empty volume.
     let is_outdated = match &existing {
         None => !matches!((binding, &source), (Binding::Open, None) | (Binding::Own, Some(_))),

@@ -12,10 +12,17 @@ use super::{classes, delete_copy, has_volume, stand_in};
 use crate::client::{Entry, Tag};
 use crate::sync::{Failure, Syncer};
 
-/// Whether the host is to give a claim its volume. If one of the tenant's is meant for it, sees to that instead.
-pub(super) async fn leaves_to_host(syncer: &Syncer, claim: &Value, copy: Option<&Entry>) -> Result<bool, Failure> {
+/// Who gives a claim its volume.
+#[derive(PartialEq)]
+pub(super) enum Provider {
+    Host,
+    Tenant,
+}
+
+/// If one of the tenant's volumes is meant for a claim, deletes the claim's empty copy or reserves that volume.
+pub(super) async fn find_volume(syncer: &Syncer, claim: &Value, copy: Option<&Entry>) -> Result<Provider, Failure> {
     if claim["spec"]["volumeName"].is_string() || copy.is_some_and(has_volume) {
-        return Ok(true);
+        return Ok(Provider::Host);
     }
     let cache = syncer.reader.cache(Side::Tenant, &kind::VOLUME);
     let candidates = |tag| {
@@ -28,19 +35,19 @@ pub(super) async fn leaves_to_host(syncer: &Syncer, claim: &Value, copy: Option<
     if !is_underway && claim.annotation(stand_in::SELECTED_NODE).is_none() {
         volumes.extend(candidates(Tag::Unclaimed));
     }
-    let Some(volume) = choose(claim, &volumes) else { return Ok(true) };
+    let Some(volume) = choose(claim, &volumes) else { return Ok(Provider::Host) };
 
     syncer.read_in_tenant(&(Key::of(&kind::CLAIM, claim), Hook::ToHost), &Key::of(&kind::VOLUME, volume));
     if let Some(copy) = copy {
         delete_copy(syncer, copy).await?;
-        return Ok(false);
+        return Ok(Provider::Tenant);
     }
     check_would_pass(syncer, claim, volume).await?;
     // A scheduler knows better which of several volumes the pod can reach.
     if volume["spec"]["claimRef"].is_null() && syncer.reader.pipeline().settings.nodes.mode != NodeMode::Mirror {
         reserve(syncer, volume, claim).await?;
     }
-    Ok(false)
+    Ok(Provider::Tenant)
 }
 
 /// For a claim that names a volume which is not bound to it.
@@ -68,12 +75,9 @@ pub(super) async fn await_named(syncer: &Syncer, claim: &Value, volume: Option<V
 async fn check_would_pass(syncer: &Syncer, claim: &Value, volume: &Value) -> Result<(), Failure> {
     let mut bound = claim.clone();
     bound.set(&["spec", "volumeName"], volume.name());
-    match syncer
-        .translator
-        .preview(move |pipeline, context| pipeline.to_host(&kind::CLAIM, &bound, context))
-        .await
-        .object
-    {
+    let translation =
+        syncer.translator.preview(move |pipeline, context| pipeline.to_host(&kind::CLAIM, &bound, context));
+    match translation.await.object {
         Err(refusal @ Halt::Deny(_)) => Err(refusal.into()),
         _ => Ok(()),
     }

@@ -20,9 +20,10 @@ use crate::life_cycle::{Desired, LifeCycle};
 pub(crate) use self::classes::explain;
 pub use self::copy::source_of;
 use self::decide::{Binding, Claim, Reclaim, Step, decide, is_bound_to, reclaim, says_delete};
+use self::matching::Provider;
 pub use self::retained::describe as describe_kept;
 pub(crate) use self::retained::reconcile as reconcile_volume;
-use podferry_model::{Json, Key, Side, Uid, kind};
+use podferry_model::{HostKey, Json, Key, Side, Uid, kind};
 use podferry_pipeline::translate::{Halt, volumes};
 
 use crate::client::{Deletion, Entry};
@@ -88,7 +89,8 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
     if !is_ready(syncer) {
         return Ok(());
     }
-    let (place, volume) = (syncer.reader.place_of(key), named_volume(syncer, &object));
+    let place = syncer.reader.place_of(key);
+    let volume = named_volume(syncer, &object);
     let kept = volume.as_ref().and_then(|volume| syncer.reader.kept_for(volume));
     let claim = original.as_ref().map(|original| Claim {
         uid: original.uid.clone(),
@@ -120,7 +122,11 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         .and_then(|copy| Some(decide::Copy { of: copy.owner.as_ref()?.uid.clone(), has_volume: has_volume(copy) }));
     match (decide(claim.as_ref(), seen.as_ref()), original) {
         (Step::AddFinalizer, _) => set_finalizer(&syncer.tenant, &object, true).await,
-        (Step::Sync, Some(original)) if matching::leaves_to_host(syncer, &object, copy.as_deref()).await? => {
+        (Step::Sync, Some(original)) => {
+            let provider = matching::find_volume(syncer, &object, copy.as_deref()).await?;
+            if provider == Provider::Tenant {
+                return Ok(());
+            }
             retained::free_stranded_pods(syncer, &original).await?;
             crate::objects::sync::<Claims>(syncer, &original).await
         }
@@ -140,19 +146,27 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
             "the host's claim {} holds the data of an earlier claim of this name; it is kept until the host's admin runs podferry adopt",
             place.name()
         ))),
-        (Step::ReportLost, _) if syncer.host.get(place.as_key()).await?.is_some() => Err(Failure::stale()),
-        (Step::ReportLost, _) if volume.is_some_and(|volume| retained::is_held(syncer, &volume)) => {
-            Err(Failure::Waiting(
-                "its volume's data is still another claim's; it passes on once that is gone, if the volume says Retain"
-                    .to_owned(),
-            ))
-        }
-        (Step::ReportLost, _) => Err(Failure::Refused(format!(
-            "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
-            place.name()
-        ))),
-        (Step::Nothing | Step::Sync, _) => Ok(()),
+        (Step::ReportLost, _) => report_lost(syncer, &place, volume).await,
+        (Step::Nothing, _) | (Step::Sync, None) => Ok(()),
     }
+}
+
+/// For a claim that has had a copy, and has none in the cache. `volume` is the one that it names.
+async fn report_lost(syncer: &Syncer, place: &HostKey, volume: Option<Value>) -> Result<(), Failure> {
+    let live = syncer.host.get(place.as_key()).await?;
+    if live.is_some() {
+        return Err(Failure::stale());
+    }
+    if volume.is_some_and(|volume| retained::is_held(syncer, &volume)) {
+        return Err(Failure::Waiting(
+            "its volume's data is still another claim's; it passes on once that is gone, if the volume says Retain"
+                .to_owned(),
+        ));
+    }
+    Err(Failure::Refused(format!(
+        "the host's claim {} is gone, and is not replaced by an empty one; delete this claim to start anew",
+        place.name()
+    )))
 }
 
 /// Whether Kubernetes still protects a deleted claim for a pod that is on a node, and so must be able to run.

@@ -49,18 +49,19 @@ fn free_on_host(syncer: &Syncer) -> BTreeMap<String, Value> {
 }
 
 async fn refresh(syncer: &Syncer, mut free: BTreeMap<String, Value>) -> Vec<Failure> {
-    let (present, mut failures) = (syncer.reader.cache(Side::Tenant, &kind::VOLUME), Vec::new());
+    let present = syncer.reader.cache(Side::Tenant, &kind::VOLUME);
+    let mut failures = Vec::new();
     for entry in present.list("").iter().filter(|entry| entry.mentions(stand_in::OFFERS)) {
         let offer = entry.value();
         if !stand_in::is_offer(&offer) || offer.is_terminating() || syncer.reader.kept_for(&offer).is_some() {
             continue;
         }
-        let is_obsolete = match offer["status"]["phase"].text() {
-            "Released" => true,
-            _ => {
-                free.remove(offer.annotation(stand_in::OFFERS).unwrap_or_default()).is_none()
-                    && offer["spec"]["claimRef"].is_null()
-            }
+        let is_obsolete = if offer["status"]["phase"] == "Released" {
+            true
+        } else {
+            // What stays in `free` has no offer yet.
+            let offered = free.remove(offer.annotation(stand_in::OFFERS).unwrap_or_default());
+            offered.is_none() && offer["spec"]["claimRef"].is_null()
         };
         if is_obsolete {
             let deletion = Deletion { version: Some(entry.version), ..Deletion::of(&entry.uid) };
@@ -82,7 +83,8 @@ async fn refresh(syncer: &Syncer, mut free: BTreeMap<String, Value>) -> Vec<Fail
 
 /// Its size, its modes and where it is, and nothing of its source.
 fn offer(tenant: &str, real: &Value, number: u32) -> Value {
-    let (spec, name) = (&real["spec"], format!("{}{}", stand_in::PREFIX, digest([real.uid(), &number.to_string()])));
+    let spec = &real["spec"];
+    let name = format!("{}{}", stand_in::PREFIX, digest([real.uid(), &number.to_string()]));
     let policy = if spec["persistentVolumeReclaimPolicy"] == "Retain" { "Retain" } else { "Delete" };
     let mut offer = stand_in::blank(tenant, &name, spec, policy);
     offer.set(&["metadata", "annotations", stand_in::OFFERS], real.name());

@@ -36,7 +36,8 @@ pub(super) async fn hand_over(syncer: &Syncer, kept: &Entry, claim: &Value) -> R
 /// A pod that reached the host before its claim took over kept data names the empty copy, which is gone. It has never
 /// run, so it is made anew.
 pub(super) async fn free_stranded_pods(syncer: &Syncer, claim: &Entry) -> Result<(), Failure> {
-    let (names, key) = (&syncer.identity.names, &claim.key);
+    let names = &syncer.identity.names;
+    let key = &claim.key;
     if syncer.reader.copy_of(key).is_none() {
         return Ok(());
     }
@@ -144,7 +145,8 @@ async fn delete(syncer: &Syncer, key: &Key, seen: &Value) -> Result<(), Failure>
 
 /// For an admin: why a host claim without a tenant claim is kept, and how to let it go.
 pub fn describe(reader: &Reader, held: &Entry) -> String {
-    let (Key { namespace, name, .. }, object) = (&held.key, held.value());
+    let Key { namespace, name, .. } = &held.key;
+    let object = held.value();
     let size = object["status"]["capacity"]["storage"].as_str().unwrap_or("no volume");
     let on_host = format!("kubectl delete pvc {name} -n {namespace}");
     let Some(owner) = held.owner.as_ref().filter(|owner| owner.is_companion) else {

@@ -25,8 +25,10 @@ pub(crate) async fn reconcile<L: LifeCycle>(syncer: &Syncer, key: &Key) -> Resul
 }
 
 fn is_wanted(syncer: &Syncer, original: &Entry) -> bool {
-    let (pipeline, Entry { key, .. }) = (syncer.reader.pipeline(), original);
-    let (sync, place) = (&pipeline.settings.sync, pipeline.names.copy(key));
+    let key = &original.key;
+    let pipeline = syncer.reader.pipeline();
+    let sync = &pipeline.settings.sync;
+    let place = pipeline.names.copy(key);
     let may_be_needed = || syncer.reader.copy_of(key).is_some() && syncer.reader.has_unseen_users_in(&key.namespace);
     if sync.is_on_demand(&key.kind) && !syncer.references.is_needed(&place) && !may_be_needed() {
         return false;

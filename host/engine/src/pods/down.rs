@@ -3,11 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use podferry_model::{
-    Applied, HostKey, Json, Key, Outline, Side, TokenSpec, Uid, digest_json, field_texts, kind, tokens,
-};
+use podferry_model::{Applied, HostKey, Json, Key, Outline, Side, TokenSpec, Uid, digest_json, field_texts, kind};
 use podferry_pipeline::policy::Hook;
-use podferry_pipeline::translate::{Halt, Record, Translation, fence_labels, in_tenant_names};
+use podferry_pipeline::translate::{Halt, Need, Record, Translation, fence_labels, in_tenant_names};
 use serde_json::{Value, json};
 
 use super::{Pass, status, update};
@@ -50,22 +48,23 @@ impl Pass<'_> {
         if !failure.is_fleeting() {
             let message =
                 in_tenant_names(&self.syncer.identity.names, self.key, &self.pod.whole(), &failure.to_string());
+            let failed = status::provider_failed(self.pod.without_containers(), &message, failure.is_final());
             // The failure itself is what must be reported and retried.
-            let _ = self
-                .write_status(status::provider_failed(self.pod.without_containers(), &message, failure.is_final()))
-                .await;
+            let _ = self.write_status(failed).await;
         }
         Err(failure)
     }
 
     async fn try_create(&mut self) -> Result<(), Failure> {
-        let (mut source, pod) = (self.source_digest(), Arc::new(self.pod.whole()));
+        let mut source = self.source_digest();
+        let pod = Arc::new(self.pod.whole());
         let Translation { object, record } = self.translate(&pod).await;
         let mut desired = object?;
         self.prepare(&desired, &record).await?;
 
         // They can only be added to a pod that exists, which the next pass will do.
-        if desired.unset(&["spec", "ephemeralContainers"]).is_some() {
+        let postponed = desired.unset(&["spec", "ephemeralContainers"]);
+        if postponed.is_some() {
             source.clear();
         }
         let mut applied = self.marker(&pod, &desired, &record, &source, &Applied::default());
@@ -96,7 +95,8 @@ impl Pass<'_> {
             self.pod.status()["reason"] == PROVIDER_FAILED || self.syncer.queue.failures(self.key) > 2;
         let (tokens, created) = if expects_refusal {
             let created = create.await;
-            (if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) }, created)
+            let tokens = if created.is_ok() { self.supply_tokens(wanted).await } else { Ok(()) };
+            (tokens, created)
         } else {
             // Side by side, which saves two round trips. The Secret is there long before a kubelet looks for it.
             futures::join!(self.supply_tokens(wanted), create)
@@ -177,7 +177,8 @@ impl Pass<'_> {
 
     /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.
     async fn label_for_fence(&mut self) -> Result<(), Failure> {
-        let (reader, mut policies) = (&self.syncer.reader, Vec::new());
+        let reader = &self.syncer.reader;
+        let mut policies = Vec::new();
         if reader.is_configured(&kind::NETWORK_POLICY) {
             let all = Key::new(&kind::NETWORK_POLICY, &self.key.namespace, "");
             self.syncer.memo.note_read(&self.translation_id(), Side::Tenant, &all);
@@ -188,12 +189,8 @@ impl Pass<'_> {
             }
             policies.extend(cache.list(&all.namespace).iter().map(|entry| entry.value()));
         }
-        match fence_labels::patch(
-            &reader.pipeline(),
-            &policies,
-            self.pod.without_containers(),
-            self.host.without_containers(),
-        ) {
+        let [pod, host] = [&self.pod, &self.host].map(Outline::without_containers);
+        match fence_labels::patch(&reader.pipeline(), &policies, pod, host) {
             Some(patch) => self.patch_host(None, patch).await,
             None => Ok(()),
         }
@@ -204,16 +201,17 @@ impl Pass<'_> {
         let mut refusal = Ok(());
         if let Some(patch) = update::ephemeral_containers(desired, self.host.without_containers()) {
             // A new container's variables may read annotations that come with it.
-            if let Some(metadata) =
-                update::patch(desired, &next.sent, &last.sent, self.host.without_containers()).unset(&["metadata"])
-            {
+            let mut changes = update::patch(desired, &next.sent, &last.sent, self.host.without_containers());
+            if let Some(metadata) = changes.unset(&["metadata"]) {
                 self.patch_host(None, json!({"metadata": metadata})).await?;
             }
             refusal = self.patch_host(Some("ephemeralcontainers"), patch).await;
         }
-        if let Some(patch) = update::resize(desired, &next.sent, &last.sent)
-            && let Err(failure) = self.patch_host(Some("resize"), patch).await
-        {
+        let resized = match update::resize(desired, &next.sent, &last.sent) {
+            Some(patch) => self.patch_host(Some("resize"), patch).await,
+            None => Ok(()),
+        };
+        if let Err(failure) = resized {
             next.sent["resources"] = last.sent["resources"].clone();
             refusal = Err(Failure::Failed(format!("cannot resize the pod: {failure}")));
         }
@@ -239,7 +237,6 @@ impl Pass<'_> {
     }
 
     fn marker(&self, pod: &Value, desired: &Value, record: &Record, source: &str, last: &Applied) -> Applied {
-        let pipeline = self.syncer.reader.pipeline();
         let mut next = Applied { sent: update::asked(pod, desired), source: source.to_owned(), ..last.clone() };
         next.chain.clone_from(&record.chain);
 
@@ -247,14 +244,10 @@ impl Pass<'_> {
         next.tokens.extend(record.tokens.iter().filter(|token| !last.tokens.contains(token)).cloned());
         let mut needs = record.needs.clone();
         if !record.tokens.is_empty() {
-            let host = tokens::secret_key(
-                &pipeline.names,
-                &pipeline.owner(&kind::POD, self.pod.without_containers(), &self.syncer.identity.cluster_uid),
-            );
-            needs.insert(podferry_pipeline::translate::Need { host, source: self.key.clone() });
+            needs.insert(Need { host: self.token_secret(), source: self.key.clone() });
         }
-        next.needs
-            .extend(unseen_by_guard(&kind::POD, desired, &needs).into_iter().filter(|need| !last.needs.contains(need)));
+        let unseen = unseen_by_guard(&kind::POD, desired, &needs);
+        next.needs.extend(unseen.into_iter().filter(|need| !last.needs.contains(need)));
         next
     }
 

@@ -36,21 +36,19 @@ struct Pass<'a> {
 }
 
 pub async fn reconcile(syncer: &Syncer, nodes: &dyn Placer, key: &Key) -> Result<(), Failure> {
-    let (original, copy) = (syncer.reader.in_tenant(key), syncer.reader.copy_of(key));
-    let value = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
+    let original = syncer.reader.in_tenant(key);
+    let copy = syncer.reader.copy_of(key);
+    let outline = |entry: &Option<Arc<Entry>>| entry.as_deref().map(Entry::outline).unwrap_or_default();
     let unreadable = original.as_ref().and_then(|original| original.unreadable.clone());
     let uid = original.as_ref().map(|original| original.uid.clone());
-    let mut pass = Pass { syncer, key, uid, pod: value(&original), host: value(&copy), copy, unreadable };
+    let mut pass = Pass { syncer, key, uid, pod: outline(&original), host: outline(&copy), copy, unreadable };
 
     let departed = pass.departed().map(|last| Pod::new(last.outline().without_containers(), pass.uid.clone()));
     let pod = original.map(|original| {
         Pod::new(pass.pod.without_containers(), Some(original.uid.clone())).with_start_of(departed.as_ref())
     });
-    let host = pass
-        .copy
-        .as_ref()
-        .and_then(|copy| copy.owner.as_ref())
-        .map(|owner| Pod::new(pass.host.without_containers(), owner.uid.clone()));
+    let owner = pass.copy.as_ref().and_then(|copy| copy.owner.as_ref());
+    let host = owner.map(|owner| Pod::new(pass.host.without_containers(), owner.uid.clone()));
     let is_same = host.as_ref().is_some_and(|host| host.tenant_uid == pass.uid);
     let placement =
         nodes.placement(syncer, key, pass.pod.without_containers(), is_same.then_some(pass.host.without_containers()));

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use podferry_model::{Applied, Json, Key, TokenSpec, kind, tokens};
+use podferry_model::{Applied, HostKey, Json, Key, TokenSpec, kind, tokens};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -60,8 +60,10 @@ impl Pass<'_> {
             self.syncer.reader.on_host(&place).filter(|secret| self.syncer.identity.owner_of(secret).is_some());
         let mut issuances = issuances(&existing.as_deref().map(Entry::value).unwrap_or_default());
 
-        let (now, fraction) = (self.syncer.reader.env().now().as_second(), pipeline.settings.tokens.renew_at);
-        let (mut data, mut outcome) = (serde_json::Map::new(), Ok(()));
+        let now = self.syncer.reader.env().now().as_second();
+        let fraction = pipeline.settings.tokens.renew_at;
+        let mut data = serde_json::Map::new();
+        let mut outcome = Ok(());
         for spec in wanted {
             if issuances.get(&spec.key()).is_some_and(|issuance| issuance.renewal(fraction) > now) {
                 continue;
@@ -88,27 +90,26 @@ impl Pass<'_> {
             };
         }
         outcome?;
-        if let Some(next) =
-            wanted.iter().filter_map(|spec| issuances.get(&spec.key())).map(|one| one.renewal(fraction)).min()
-        {
-            self.syncer
-                .queue
-                .add_after(self.key, Duration::from_secs(next.saturating_sub(now).clamp(1, MAX_AGE_SECONDS) as u64));
+        let issued = wanted.iter().filter_map(|spec| issuances.get(&spec.key()));
+        if let Some(next) = issued.map(|issuance| issuance.renewal(fraction)).min() {
+            let seconds = next.saturating_sub(now).clamp(1, MAX_AGE_SECONDS);
+            self.syncer.queue.add_after(self.key, Duration::from_secs(seconds as u64));
         }
         Ok(())
     }
 
     /// For a pod that the host has refused. Its Secret would count against a quota for as long as it waits.
     pub(super) async fn withdraw_tokens(&self) -> Result<(), Failure> {
-        let pipeline = self.syncer.reader.pipeline();
-        let place = tokens::secret_key(
-            &pipeline.names,
-            &pipeline.owner(&kind::POD, self.pod.without_containers(), &self.syncer.identity.cluster_uid),
-        );
-        match self.syncer.reader.on_host(&place) {
+        match self.syncer.reader.on_host(&self.token_secret()) {
             Some(secret) => self.syncer.host.remove(&secret).await,
             None => Ok(()),
         }
+    }
+
+    pub(super) fn token_secret(&self) -> HostKey {
+        let pipeline = self.syncer.reader.pipeline();
+        let owner = pipeline.owner(&kind::POD, self.pod.without_containers(), &self.syncer.identity.cluster_uid);
+        tokens::secret_key(&pipeline.names, &owner)
     }
 
     /// Returns the token and its life in seconds.

@@ -10,7 +10,8 @@ const MAX_TRIES: u32 = 7;
 
 /// Fails as "waiting" while another of the tenant's copies is about to give up something that `desired` asks for.
 pub(crate) async fn await_own(syncer: &Syncer, key: &Key, desired: &Value) -> Result<(), Failure> {
-    let (ports, addresses) = (node_ports(desired), desired["spec"]["clusterIPs"].items());
+    let ports = node_ports(desired);
+    let addresses = desired["spec"]["clusterIPs"].items();
     for copy in syncer.reader.cache(Side::Host, &kind::SERVICE).list("") {
         let Some(owner) = syncer.identity.owner_of(&copy).filter(|owner| owner.key != *key && !owner.is_companion)
         else {

@@ -58,7 +58,8 @@ pub(crate) async fn apply(
     let uid = desired.annotation(markers::UID).and_then(Uid::read);
     let is_kept =
         |copy: &std::sync::Arc<Entry>| copy.owner.as_ref().is_some_and(|owner| owner.uid.is_none() || owner.uid == uid);
-    let (mut existing, mut seen) = (Value::Null, syncer.reader.on_host(&HostKey::of(&kind::SERVICE, &desired)));
+    let mut existing = Value::Null;
+    let mut seen = syncer.reader.on_host(&HostKey::of(&kind::SERVICE, &desired));
     if let Some(copy) = syncer.reader.copy_of(key).filter(is_kept) {
         existing = copy.value();
         let is_headless = |service: &Value| service["spec"]["clusterIP"] == "None";

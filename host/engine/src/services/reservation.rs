@@ -78,10 +78,12 @@ fn placeholder(syncer: &Syncer, key: &Key, copy: &Value) -> Value {
     let mut spec: Value = fields.map(|field| (field, copy["spec"][field].clone())).collect();
     let ports = ports_on_nodes(&copy["spec"]);
     if !ports.is_empty() {
-        (spec["type"], spec["ports"]) = ("NodePort".into(), ports.into());
+        spec["type"] = "NodePort".into();
+        spec["ports"] = ports.into();
     }
     let annotations = json!({markers::RESERVED_UNTIL: timestamp(syncer.reader.env().now() + RESERVATION)});
-    let (draft, pipeline) = (json!({"metadata": {"annotations": annotations}, "spec": spec}), syncer.reader.pipeline());
+    let draft = json!({"metadata": {"annotations": annotations}, "spec": spec});
+    let pipeline = syncer.reader.pipeline();
     let owner = syncer.identity.copy_owner(key.clone(), None);
     let mut placeholder = pipeline.names.stamp(&owner, &Value::Null, draft, &pipeline.names.copy(key));
     placeholder.unset(&["metadata", "annotations", markers::UID]);

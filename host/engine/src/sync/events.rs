@@ -51,8 +51,10 @@ impl Events {
     /// Puts a warning on a tenant object and in the log, once. A restart repeats no event.
     pub async fn warn(&self, object: &Value, reason: &str, message: &str) {
         let Ok(kind) = podferry_model::Kind::of(object) else { return };
-        let (key, id) = (Key::of(&kind, object), digest([object.uid(), reason, message]));
-        if !self.try_record(&key, &id) {
+        let key = Key::of(&kind, object);
+        let id = digest([object.uid(), reason, message]);
+        let is_recorded = self.try_record(&key, &id);
+        if !is_recorded {
             return;
         }
         tracing::warn!(uid = object.uid(), phase = object["status"]["phase"].as_str(), reason, "{message:?}");

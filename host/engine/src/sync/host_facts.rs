@@ -21,7 +21,8 @@ pub struct HostFacts {
 
 impl HostFacts {
     pub fn ranges(&self) -> Option<Arc<[IpNet]>> {
-        let (nodes, services) = (self.node_ranges.as_ref()?, self.service_ranges.as_ref()?);
+        let nodes = self.node_ranges.as_ref()?;
+        let services = self.service_ranges.as_ref()?;
         Some(nodes.iter().chain(services.iter()).copied().collect())
     }
 }

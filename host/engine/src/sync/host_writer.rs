@@ -62,7 +62,8 @@ impl HostWriter {
         desired: &Value,
         needs: Vec<(Kind, String)>,
     ) -> Result<Value, Failure> {
-        let (place, marked) = (HostKey::of(kind, desired), with_marker(kind, desired, needs));
+        let place = HostKey::of(kind, desired);
+        let marked = with_marker(kind, desired, needs);
         let Some(entry) = seen else {
             return self.create_marked(kind, &marked).await;
         };

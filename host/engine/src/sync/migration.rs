@@ -87,7 +87,8 @@ fn patch_for(kind: &Kind, original: &Value, copy: &Value) -> Option<Value> {
     if aliases.is_empty() {
         return None;
     }
-    let (mut patch, mut applied) = (json!({}), Applied::read(copy));
+    let mut patch = json!({});
+    let mut applied = Applied::read(copy);
     for (alias, value) in aliases {
         // As sent, so that it goes when the tenant removes its label.
         applied.sent.set(&["metadata", "labels", &alias], fingerprint(&json!(value)));

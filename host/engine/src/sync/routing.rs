@@ -49,9 +49,8 @@ impl Router {
     }
 
     fn route_host(&self, old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) {
-        for (entry, owner) in
-            old.into_iter().chain(new).filter_map(|entry| Some((entry, self.reader.identity.owner_of(entry)?)))
-        {
+        for entry in old.into_iter().chain(new) {
+            let Some(owner) = self.reader.identity.owner_of(entry) else { continue };
             if new.is_none() && entry.key.kind == kind::POD {
                 self.pods.departed.lock().insert(owner.key.clone(), entry.clone());
             }

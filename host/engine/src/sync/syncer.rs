@@ -167,7 +167,8 @@ impl Syncer {
 
     /// The host's copy of an object. The policies' warnings become events on the object.
     pub async fn to_host(&self, key: &Key, object: &Arc<Value>) -> Translation {
-        let (kind, input) = (key.kind.clone(), object.clone());
+        let kind = key.kind.clone();
+        let input = object.clone();
         let id = Some((key.clone(), Hook::ToHost));
         let translation =
             self.translator.translate(id, move |pipeline, context| pipeline.to_host(&kind, &input, context));
@@ -176,7 +177,8 @@ impl Syncer {
 
     /// The tenant's object, given its copy.
     pub async fn to_tenant(&self, key: &Key, object: &Outline, copy: Outline) -> Translation {
-        let (kind, input) = (key.kind.clone(), object.clone());
+        let kind = key.kind.clone();
+        let input = object.clone();
         let id = Some((key.clone(), Hook::ToTenant));
         let translation =
             self.translator.translate(id, move |pipeline, context| pipeline.to_tenant(&kind, &input, copy, context));

@@ -56,7 +56,8 @@ impl Translator {
             record: Record::default(),
         });
         for step in &translation.record.steps {
-            let (policy, hook) = (&step.manifest.name, step.hook.name());
+            let policy = &step.manifest.name;
+            let hook = step.hook.name();
             env.telemetry.policy_called(&self.reader.identity.name, policy, hook, &step.verdict(), step.time);
         }
         translation

@@ -64,7 +64,8 @@ impl TranslationContext {
     /// admin has, an endpoint that is near the namespace's pods counts as the host's. So does a new one beyond the
     /// fence, to which a node port or an ingress controller would lead round it.
     pub(super) fn host_ranges_for(&self, draft: &Value, copy: Option<&Value>, settings: &Settings) -> Vec<IpNet> {
-        let (written, held) = (endpoint_addresses(draft), copy.map(endpoint_addresses).unwrap_or_default());
+        let written = endpoint_addresses(draft);
+        let held = copy.map(endpoint_addresses).unwrap_or_default();
         let new: Vec<_> = written.difference(&held).copied().collect();
         let beyond = if new.is_empty() { new } else { self.reader.beyond_fence(&new) };
         let is_near = |address: &IpAddr| settings.guard.host_ranges.is_empty() && self.reader.is_near_pods(*address);
@@ -108,7 +109,8 @@ pub struct ApiAddress {
 impl ApiAddress {
     /// The address that the config gives, if it gives one.
     pub fn configured(settings: &Settings, service_ip: Option<String>) -> Option<Self> {
-        let (host, port) = (settings.api_server.host.clone()?, settings.api_server.port.unwrap_or(443));
+        let host = settings.api_server.host.clone()?;
+        let port = settings.api_server.port.unwrap_or(443);
         let ip = if port == 443 && host.parse::<IpAddr>().is_ok() { Some(host.clone()) } else { service_ip };
         Some(Self { host, port, ip })
     }
@@ -122,7 +124,8 @@ impl ApiAddress {
 
 /// The `facts` document of the contract. Keys may be added, but never removed.
 pub(super) fn render(pipeline: &Pipeline, context: &TranslationContext, permits: &Permits) -> String {
-    let (Pipeline { names, settings, .. }, Permits { allow, default_class, .. }) = (pipeline, permits);
+    let Pipeline { names, settings, .. } = pipeline;
+    let Permits { allow, default_class, .. } = permits;
     let Settings { nodes, .. } = settings;
     let mut facts = json!({
         "tenant": {"name": names.tenant, "labels": settings.labels},

@@ -69,7 +69,10 @@ impl Outbound<'_> {
         if !authored.is_empty() {
             violations = inspect(&draft);
         }
-        while *kind == kind::ENDPOINT_SLICE && drop_refused_endpoints(&mut draft, &violations) {
+        while *kind == kind::ENDPOINT_SLICE
+            && let Some(kept) = without_refused_endpoints(&draft, &violations)
+        {
+            draft.set(&["endpoints"], kept);
             record.warnings.push(format!("endpoints are left out, which the guard refuses: {}", describe(&violations)));
             violations = inspect(&draft);
         }
@@ -91,7 +94,8 @@ impl Outbound<'_> {
     fn exemptions(&self, changes: &[Change]) -> Result<Vec<(Allow, Value, Value)>, Halt> {
         let mut exemptions = Vec::new();
         for Change { link, before, after } in changes.iter().filter(|it| it.link.is_custom || it.link.allow.is_some()) {
-            let (before, after) = (parse(link, before, Without::NOTHING)?, parse(link, after, Without::NOTHING)?);
+            let before = parse(link, before, Without::NOTHING)?;
+            let after = parse(link, after, Without::NOTHING)?;
             let mut allow = link.allow.clone().unwrap_or_default();
             if link.is_custom {
                 allow.tolerations.extend(self.pipeline.settings.guard.taints_open_to_policies(&after));
@@ -116,7 +120,8 @@ impl Outbound<'_> {
     }
 
     fn withhold(&self, draft: &mut Value, probes: &[Probe]) -> Vec<withholding::Entry> {
-        let (kind, keeps_labels) = (&self.owner.key.kind, self.pipeline.names.scheme.keeps_labels());
+        let kind = &self.owner.key.kind;
+        let keeps_labels = self.pipeline.names.scheme.keeps_labels();
         if !keeps_labels && !guard::holds_data(kind.as_str()) {
             for (alias, value) in labels::missing_aliases(self.original, draft) {
                 draft.set(&["metadata", "labels", &alias], value);
@@ -137,7 +142,8 @@ impl Outbound<'_> {
         withheld: Option<&[String]>,
         authored: &[guard::Authored],
     ) -> Vec<Violation> {
-        let (Pipeline { settings, names, .. }, context) = (self.pipeline, self.context);
+        let Pipeline { settings, names, .. } = self.pipeline;
+        let context = self.context;
         let owned: BTreeSet<_> = self.owned.iter().map(|place| (place.kind().as_str(), place.name())).collect();
         let scope = guard::Scope {
             settings: &settings.guard,
@@ -174,16 +180,12 @@ pub(super) fn owned(pipeline: &Pipeline, owner: &Owner, record: &Record, emitted
     needed.chain(companions).chain(token_secret).chain([pipeline.names.copy(&owner.key)]).collect()
 }
 
-/// One address that has gone must not end the Service. Returns whether some were dropped; the last never is.
-fn drop_refused_endpoints(slice: &mut Value, violations: &[Violation]) -> bool {
+/// One address that has gone must not end the Service. None if no endpoint is refused, or every one is.
+fn without_refused_endpoints(slice: &Value, violations: &[Violation]) -> Option<Vec<Value>> {
     let refused: BTreeSet<_> = violations.iter().filter_map(|violation| violation.index_in("endpoints")).collect();
     let endpoints = slice["endpoints"].items().iter().enumerate();
     let kept: Vec<_> = endpoints.filter(|(index, _)| !refused.contains(index)).map(|(_, kept)| kept.clone()).collect();
-    let is_cut = !refused.is_empty() && !kept.is_empty();
-    if is_cut {
-        slice.set(&["endpoints"], kept);
-    }
-    is_cut
+    (!refused.is_empty() && !kept.is_empty()).then_some(kept)
 }
 
 fn refusal(violations: &[Violation]) -> Result<(), Halt> {
