@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use podferry_model::{Json, Key, Kind, kind};
 use podferry_pipeline::translate::Pipeline;
-use tokio::time::{sleep, Instant};
+use tokio::time::{Instant, sleep};
 
 use super::{Mode, start};
 use crate::client::{ApiError, Cluster};
