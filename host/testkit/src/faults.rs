@@ -23,6 +23,10 @@ pub enum Fault {
     DropAnswer,
     /// The request reaches the server so much later.
     Delay(Duration),
+    /// The server carries the request out, and its answer comes so much later.
+    DelayAnswer(Duration),
+    /// An event of an open watch comes so much later, and holds up those behind it.
+    Lag(Duration),
     /// The answer is this, and the server never has the request.
     Refuse(Status),
     /// No answer ever comes. Open watches never say anything again.
@@ -122,7 +126,12 @@ impl Faults {
 
     /// Every request so far, in the order in which they were made.
     pub fn log(&self) -> Vec<Logged> {
-        self.log.lock().clone()
+        self.log_from(0)
+    }
+
+    /// The same, without so many at the start.
+    pub fn log_from(&self, index: usize) -> Vec<Logged> {
+        self.log.lock()[index..].to_vec()
     }
 
     /// How many requests have matched a pattern of [`Call::is`].
@@ -133,13 +142,18 @@ impl Faults {
     async fn pass(self, server: Service, request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
         let call = Call::of(request.method(), request.uri());
         let index = self.note(&call);
-        let response = match self.fault_for(&call, |_| true) {
-            None => server.oneshot(request).await?,
+        let response = match self.fault_for(&call, |fault| !matches!(fault, Fault::Lag(_))) {
+            None | Some(Fault::Lag(_)) => server.oneshot(request).await?,
             Some(Fault::Drop) => return Err(broken()),
             Some(Fault::DropAnswer) => return server.oneshot(request).await.and(Err(broken())),
             Some(Fault::Delay(delay)) => {
                 sleep(delay).await;
                 server.oneshot(request).await?
+            }
+            Some(Fault::DelayAnswer(delay)) => {
+                let response = server.oneshot(request).await?;
+                sleep(delay).await;
+                response
             }
             Some(Fault::Refuse(status)) => status.to_response(),
             Some(Fault::Silence) => std::future::pending().await,
@@ -175,6 +189,9 @@ impl Faults {
                     frame = body.frame() => break frame?,
                 }
             };
+            if let Some(Fault::Lag(lag)) = faults.fault_for(&call, |fault| matches!(fault, Fault::Lag(_))) {
+                sleep(lag).await;
+            }
             Some((frame, (faults, call, body)))
         });
         StreamBody::new(frames).boxed_unsync()

@@ -20,7 +20,7 @@ use tower::util::BoxCloneSyncService;
 pub use call::Call;
 pub use clock::Clock;
 pub use faults::{Fault, Faults, Injected, Logged, Rule};
-pub use server::{Rights, Server, Store};
+pub use server::{Change, Rights, Server, Store, Writer};
 pub use status::Status;
 
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;

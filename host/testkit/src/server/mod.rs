@@ -16,23 +16,35 @@ use serde_json::{Value, json};
 use tower::service_fn;
 
 pub use self::rights::Rights;
-pub use self::store::Store;
+pub use self::store::{Change, Store};
 use self::write::Write;
 use crate::{Body, Call, Clock, Service, Status};
 
 type Plugin = Arc<dyn Fn(&Call, &mut Value, &Store) -> Result<(), Status> + Send + Sync>;
+type Observer = Box<dyn Fn(Writer, &Change) + Send + Sync>;
+
+/// Who has changed an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writer {
+    /// Through [`Server::request`].
+    Test,
+    /// Through [`Server::service`].
+    Client,
+}
 
 #[derive(Clone)]
 pub struct Server {
     store: Arc<Mutex<Store>>,
     plugins: Arc<Mutex<Vec<Plugin>>>,
+    observers: Arc<Mutex<Vec<Observer>>>,
     clock: Clock,
 }
 
 impl Server {
     /// Its UIDs start with `name`, so that two servers share none.
     pub fn new(name: &str, clock: Clock) -> Self {
-        let server = Self { store: Arc::new(Mutex::new(Store::new(name))), plugins: Arc::default(), clock };
+        let store = Arc::new(Mutex::new(Store::new(name)));
+        let server = Self { store, plugins: Arc::default(), observers: Arc::default(), clock };
         for namespace in ["default", "kube-node-lease", "kube-system"] {
             let namespace = json!({"metadata": {"name": namespace}});
             server.request(&Method::POST, "/api/v1/namespaces", namespace).expect("an empty store");
@@ -51,12 +63,22 @@ impl Server {
 
     /// A request with every right. A patch is a merge patch.
     pub fn request(&self, method: &Method, path: &str, body: Value) -> Result<Value, Status> {
-        self.answer(&Call::of(method, &path.parse().expect("a path")), body)
+        self.answer(Writer::Test, &Call::of(method, &path.parse().expect("a path")), body)
     }
 
     /// Adds an admission plugin, which may change or refuse each object that is about to be stored, and answers reviews.
     pub fn admit(&self, plugin: impl Fn(&Call, &mut Value, &Store) -> Result<(), Status> + Send + Sync + 'static) {
         self.plugins.lock().push(Arc::new(plugin));
+    }
+
+    /// Shows `observer` each change as it is stored. It must make no request.
+    pub fn observe(&self, observer: impl Fn(Writer, &Change) + Send + Sync + 'static) {
+        self.observers.lock().push(Box::new(observer));
+    }
+
+    /// The objects of a resource such as `pods`, in all namespaces. Unlike a list, this copies nothing.
+    pub fn objects(&self, resource: &str) -> Vec<Arc<Value>> {
+        self.store.lock().shared(resource)
     }
 
     /// Forgets the past: a watch or a paged list that would go on from there gets 410.
@@ -98,10 +120,10 @@ impl Server {
         if call.verb == "patch" && content_type != Some(b"application/merge-patch+json") && merges_lists(&body) {
             return Err(Status::unsupported("how to merge lists"));
         }
-        Ok(crate::response(if call.verb == "create" { 201 } else { 200 }, &self.answer(&call, body)?))
+        Ok(crate::response(if call.verb == "create" { 201 } else { 200 }, &self.answer(Writer::Client, &call, body)?))
     }
 
-    fn answer(&self, call: &Call, body: Value) -> Result<Value, Status> {
+    fn answer(&self, writer: Writer, call: &Call, body: Value) -> Result<Value, Status> {
         let store = &mut *self.store.lock();
         match call.path.as_str() {
             "/readyz" => return Ok(json!("ok")),
@@ -114,7 +136,15 @@ impl Server {
         match call.verb {
             "get" => Ok(Value::clone(&*store.get(call)?)),
             "list" => read::list(store, &resource, call),
-            _ => Write { store, resource, call, plugins: &self.plugins.lock(), now: self.clock.now() }.apply(body),
+            _ => {
+                let revision = store.revision();
+                let write = Write { store, resource, call, plugins: &self.plugins.lock(), now: self.clock.now() };
+                let stored = write.apply(body)?;
+                for change in store.changes_after(revision)? {
+                    self.observers.lock().iter().for_each(|observer| observer(writer, change));
+                }
+                Ok(stored)
+            }
         }
     }
 }

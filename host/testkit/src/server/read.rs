@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::stream;
+use futures::{StreamExt, stream};
 use http::Response;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -74,10 +74,9 @@ pub fn watch(store: Arc<Mutex<Store>>, call: &Call) -> Result<Response<Body>, St
     let length = Duration::from_secs(call.parameter("timeoutSeconds").parse().unwrap_or(LONGEST_WATCH_SECONDS));
     let (end, bookmark_due) = (Instant::now() + length, Instant::now() + BOOKMARK_EVERY);
     let watch = Watch { store, resource, call: call.clone(), changed, since, bookmark_due, end, has_ended: false };
-    let frames = stream::unfold(watch, async |mut watch| {
-        let lines: String = watch.next().await?.iter().map(|event| format!("{event}\n")).collect();
-        Some((Ok(Frame::data(Bytes::from(lines))), watch))
-    });
+    let events = stream::unfold(watch, async |mut watch| Some((stream::iter(watch.next().await?), watch)));
+    // A frame for each, so that a fault can come between any two.
+    let frames = events.flatten().map(|event| Ok(Frame::data(Bytes::from(format!("{event}\n")))));
     Ok(Response::new(StreamBody::new(frames).boxed_unsync()))
 }
 

@@ -23,8 +23,9 @@ pub struct Store {
     pub(super) changed: Arc<Notify>,
 }
 
-pub(super) struct Change {
+pub struct Change {
     pub resource: String,
+    /// A namespace and a name, with a slash between.
     pub key: String,
     pub before: Option<Arc<Value>>,
     /// For a deletion, the last state.
@@ -41,6 +42,10 @@ impl Store {
     /// The objects of a resource such as `pods`, in all namespaces.
     pub fn list(&self, resource: &str) -> impl Iterator<Item = &Value> {
         self.objects.get(resource).into_iter().flat_map(|objects| objects.values().map(Arc::as_ref))
+    }
+
+    pub(super) fn shared(&self, resource: &str) -> Vec<Arc<Value>> {
+        self.objects.get(resource).into_iter().flat_map(|objects| objects.values().cloned()).collect()
     }
 
     pub(super) fn revision(&self) -> usize {
