@@ -11,6 +11,8 @@ use tower::Layer;
 use super::network::Network;
 use super::{exists, object, service, until};
 
+const WEBHOOKS: &str = "mutatingwebhookconfigurations/zz-podferry";
+
 #[derive(Clone)]
 pub struct Cluster {
     pub server: Server,
@@ -78,9 +80,14 @@ impl Cluster {
     }
 
     /// The same, perhaps for a dry run, and with the warnings.
-    pub async fn review_as(&self, mut object: Value, is_dry_run: bool) -> Result<(Value, String), String> {
-        let webhooks = self.wait("mutatingwebhookconfigurations/zz-podferry", exists).await;
-        let url: Uri = webhooks["webhooks"][0]["clientConfig"]["url"].text().parse().unwrap();
+    pub async fn review_as(&self, object: Value, is_dry_run: bool) -> Result<(Value, String), String> {
+        self.wait(WEBHOOKS, exists).await;
+        self.try_review(object, is_dry_run).await.expect("a webhook")
+    }
+
+    /// None if no webhook is registered, or nothing is served at its port.
+    pub async fn try_review(&self, mut object: Value, is_dry_run: bool) -> Option<Result<(Value, String), String>> {
+        let url: Uri = self.get(WEBHOOKS)["webhooks"][0]["clientConfig"]["url"].as_str()?.parse().unwrap();
         object.set(&["metadata", "namespace"], self.namespace.as_str());
         if object["apiVersion"].is_null() {
             object["apiVersion"] = "v1".into();
@@ -90,17 +97,17 @@ impl Cluster {
         let request = Request::post(url.path()).header("content-length", review.len());
         // As from a connection, where only the header tells the length.
         let request = request.body(Body::from_stream(Body::from(review).into_data_stream())).unwrap();
-        let (code, answer) = self.network.call(url.port_u16().unwrap(), request).await.expect("a webhook");
+        let (code, answer) = self.network.call(url.port_u16().unwrap(), request).await?;
         assert_eq!(code, 200, "{answer}");
         let response = &serde_json::from_str::<Value>(&answer).unwrap()["response"];
         if response["allowed"] != true {
-            return Err(response["status"]["message"].text().to_owned());
+            return Some(Err(response["status"]["message"].text().to_owned()));
         }
         if let Some(patch) = response["patch"].as_str() {
             let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
             json_patch::patch(&mut object, &patch).unwrap();
         }
-        Ok((object, response["warnings"].to_string()))
+        Some(Ok((object, response["warnings"].to_string())))
     }
 
     /// Null if there is none.

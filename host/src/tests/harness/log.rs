@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::sync::Once;
 
 thread_local! {
     static LOG: RefCell<String> = RefCell::default();
@@ -24,9 +25,11 @@ impl io::Write for Writer {
 }
 
 pub fn start() {
-    let log = tracing_subscriber::fmt().with_env_filter("podferry=debug").with_ansi(false).with_target(false);
-    // Only the first test of the process sets it.
-    let _ = log.without_time().with_writer(|| Writer).try_init();
+    static SUBSCRIBER: Once = Once::new();
+    SUBSCRIBER.call_once(|| {
+        let log = tracing_subscriber::fmt().with_env_filter("podferry=debug").with_ansi(false).with_target(false);
+        let _ = log.without_time().with_writer(|| Writer).try_init();
+    });
     LOG.take();
 }
 

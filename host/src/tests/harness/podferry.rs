@@ -3,16 +3,18 @@
 use std::fs;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use axum::body::Body;
 use http::Request;
+use parking_lot::Mutex;
 use podferry_engine::client;
 use podferry_engine::environment::{Environment, Threads};
 use podferry_engine::serving::Ports;
 use podferry_model::Side;
-use podferry_pipeline::config::{Config, Overrides};
+use podferry_pipeline::config::{Config, Overrides, resolve};
 use podferry_pipeline::policy::Runtime;
+use podferry_pipeline::translate::Pipeline;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -87,6 +89,15 @@ impl Podferry {
         network::answer(self.env.telemetry.router(), Request::get(path).body(Body::empty()).unwrap()).await
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    /// Sends SIGTERM, and does not wait.
+    pub fn terminate(&self) {
+        self.stop.cancel();
+    }
+
     pub fn config_file(&self) -> &Path {
         &self.config
     }
@@ -123,14 +134,19 @@ async fn run(
     Standalone::prepare(&runtime, config.choose_listed()?.remove(0), host).await?.run(ports, stop).await
 }
 
-/// Compiled policies stay in the build's folder from run to run, and the first test compiles those that all need.
+/// Compiled policies stay in the build's folder from run to run, and the first test compiles those that all need. A
+/// thread keeps them loaded, so that a restart costs little.
 fn runtime() -> Runtime {
-    static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
-        let cache = Path::new(env!("OUT_DIR")).join("compiled");
-        let config =
-            podferry_pipeline::config::resolve(super::with_rule("v1/Pod", "."), &cache, &Overrides::default()).unwrap();
-        sources::load_offline(&Runtime::new(Some(cache.clone())).unwrap(), &config[0], HOST_NAMESPACE).unwrap();
-        cache
-    });
-    Runtime::new(Some(CACHE.clone())).unwrap()
+    static COMPILING: Mutex<()> = Mutex::new(());
+    thread_local! {
+        static LOADED: (Runtime, Pipeline) = {
+            let _turn = COMPILING.lock();
+            let cache = Path::new(env!("OUT_DIR")).join("compiled");
+            let config = resolve(super::with_rule("v1/Pod", "."), &cache, &Overrides::default()).unwrap();
+            let runtime = Runtime::new(Some(cache)).unwrap();
+            let pipeline = sources::load_offline(&runtime, &config[0], HOST_NAMESPACE).unwrap();
+            (runtime, pipeline)
+        };
+    }
+    LOADED.with(|(runtime, _)| runtime.clone())
 }
