@@ -1,5 +1,7 @@
 //! Claims, and that no data is lost to a guess.
 
+use std::time::Duration;
+
 use super::harness::*;
 
 const DATA: &str = "persistentvolumeclaims/data";
@@ -164,4 +166,66 @@ async fn a_class_that_says_retain_keeps_data_that_came_and_went_while_podferry_w
     let spec = &world.tenant.list("persistentvolumes")[0]["spec"];
     assert_eq!([&spec["persistentVolumeReclaimPolicy"], &spec["claimRef"]["uid"]], ["Retain", deleted.uid()]);
     assert!(is_bound(&world.host.get(&place)) && !world.host.get(&place).is_terminating());
+}
+
+#[tokio::test(start_paused = true)]
+async fn retained_data_whose_claim_went_unseen_passes_to_its_volume_as_soon_as_its_last_pod_is_gone() {
+    let (world, _podferry) = bound().await;
+    let (volume, place) = (stand_in(&world), world.on_host(DATA).await);
+    world.run(pod("web", using_claim("data"))).await;
+    world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    delete_unseen(&world.tenant);
+    world.tenant.set_status(&volume, json!({"phase": "Released"}));
+    pass(5).await;
+    world.end("pods/web").await;
+    world.host.wait(&place, |kept| kept.annotation("podferry.io/kept-from") == Some("default/data")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_released_volume_goes_as_soon_as_the_admin_deletes_the_data_that_was_kept_for_want_of_proof() {
+    let (world, _podferry) = bound().await;
+    let (volume, place) = (stand_in(&world), world.on_host(DATA).await);
+    delete_unseen(&world.tenant);
+    world.tenant.set_status(&volume, json!({"phase": "Released"}));
+    pass(5).await;
+    assert!(exists(&world.tenant.get(&volume)));
+    world.host.delete(&place);
+    world.tenant.wait(&volume, Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_whose_cache_lags_leaves_no_copy_of_a_deleted_claim_behind() {
+    let (world, leader) = bound().await;
+    // The retained data keeps the usual host name, so the next claim's copy gets another.
+    world.tenant.patch(&stand_in(&world), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    let _standby = world.spawn(json!({}), 1);
+    world.wait_for_log("standing by").await;
+    let _lag = world.host.inject(Fault::Lag(Duration::from_secs(60)).on("watch persistentvolumeclaims"));
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    world.tenant.create(claim("data", json!({})));
+    world.wait_for_copy(DATA, exists).await;
+
+    leader.stop().await;
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    assert_eq!(world.copy(DATA), Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stand_in_follows_the_copy_that_replaced_one_lost_before_the_binding() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(claim("data", json!({})));
+    let place = world.on_host(DATA).await;
+    let unbound = world.tenant.inject(Fault::Drop.on("patch persistentvolumeclaims"));
+    world.host.provision(&place);
+    pass(1).await;
+    assert_eq!(world.tenant.list("persistentvolumes").len(), 1);
+    world.host.delete(&place);
+    world.host.provision(&world.on_host(DATA).await);
+    drop(unbound);
+
+    world.tenant.wait(DATA, is_bound).await;
+    let volume = world.tenant.get(&stand_in(&world));
+    assert_eq!(volume.annotation("podferry.io/host-volume"), world.copy(DATA)["spec"]["volumeName"].as_str());
 }

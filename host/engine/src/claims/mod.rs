@@ -200,8 +200,14 @@ fn has_volume(copy: &Entry) -> bool {
 
 /// Lets a deleted claim go. Each request is safe to repeat, and the finalizer goes last.
 async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Failure> {
-    // The answer to its creation may have been lost, and after the finalizer there is no second chance.
-    syncer.host.get(syncer.reader.place_of(key).as_key()).await?;
+    // The answer to its creation may have been lost, or have gone to an earlier leader. After the finalizer there is no
+    // second chance.
+    let kept = named_volume(syncer, &claim).and_then(|volume| syncer.reader.kept_for(&volume));
+    let mut places = syncer.reader.places_of_claim(key);
+    places.extend(kept.map(|kept| kept.place()));
+    for place in places {
+        syncer.host.get(place.as_key()).await?;
+    }
     let copy = syncer.reader.copy_of(key).filter(|copy| is_of(copy, &claim) && !copy.value().is_terminating());
     // The host bound it while podferry was away, and only a stand-in can say what becomes of the data.
     if let Some(copy) = copy.as_ref().filter(|copy| has_volume(copy) && claim["spec"]["volumeName"].is_null()) {

@@ -68,8 +68,10 @@ pub async fn follow_host(syncer: &Syncer, claim: Value, copy: &Value) -> Result<
     let class = classes::of(&claim).or(default_class);
     let mut desired = binding(&claim, copy, class);
     let mut real = Value::Null;
+    let noted = existing.as_ref().and_then(|old| old.annotation(HOST_VOLUME));
+    // The claim's own stand-in may be from a copy that the host lost before the claim was bound.
     if let Some(name) = copy["spec"]["volumeName"].as_str()
-        && existing.as_ref().is_none_or(|old| old.annotation(HOST_VOLUME).is_none())
+        && noted.is_none_or(|noted| noted != name && key.name == own_name(&claim))
     {
         desired.set(&["metadata", "annotations"], json!({HOST_VOLUME: name, OFFERS: null}));
         real = host_volume(syncer, name).await?;

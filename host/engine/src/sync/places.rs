@@ -1,6 +1,7 @@
 //! Finds copies on the host. A bound claim cannot be renamed, so one whose data passes to another claim of the
 //! tenant keeps its host name, and only its markers change.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use podferry_model::{HostKey, Json, Key, Side, kind};
@@ -37,8 +38,18 @@ impl Reader {
         if !self.on_host(&usual).is_some_and(is_for_another) {
             return usual;
         }
+        self.second_place_of(key)
+    }
+
+    /// Where a claim's copy is as far as the cache knows, and both places at which it may have been made.
+    pub fn places_of_claim(&self, key: &Key) -> BTreeSet<HostKey> {
+        BTreeSet::from([self.place_of(key), self.identity.names.copy(key), self.second_place_of(key)])
+    }
+
+    /// For a claim whose usual host name holds other data.
+    fn second_place_of(&self, key: &Key) -> HostKey {
         let uid = self.in_tenant(key).map(|claim| claim.uid.clone());
-        names.companion(key, uid.as_ref(), &kind::CLAIM, &key.namespace)
+        self.identity.names.companion(key, uid.as_ref(), &kind::CLAIM, &key.namespace)
     }
 
     /// The host claim that keeps the data of a volume whose claim is gone. It may be of the tenant's earlier identity.

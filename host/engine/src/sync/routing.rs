@@ -7,7 +7,7 @@ use podferry_pipeline::policy::Hook;
 
 use super::memo::Memo;
 use super::{Lane, PROVIDER_FAILED, PodHistory, Queue, Reader};
-use crate::client::{Change, Entry};
+use crate::client::{Change, Entry, Tag};
 
 pub(super) struct Router {
     pub reader: Reader,
@@ -43,6 +43,11 @@ impl Router {
                 } else if self.reader.has_life_cycle(kind) {
                     self.queue.add(&entry.key, Lane::Fresh);
                 }
+                let is_gone = old.is_some_and(|old| new.is_none_or(|new| new.uid != old.uid));
+                if side == Side::Tenant && *kind == kind::CLAIM && is_gone {
+                    let owner = self.reader.copy_of(&entry.key).and_then(|copy| copy.owner.clone());
+                    owner.iter().for_each(|owner| self.wake_volumes_if_orphaned(owner));
+                }
                 self.wake(self.memo.object_changed(side, &entry.key));
             }
         }
@@ -61,6 +66,7 @@ impl Router {
             if self.reader.has_life_cycle(&owner.key.kind) {
                 self.queue.add(&owner.key, Lane::Fresh);
             }
+            self.wake_volumes_if_orphaned(owner);
             // A claim that has come, gone or changed hands changes the host name that its users get.
             if entry.key.kind == kind::CLAIM && old.map(|old| &old.owner) != new.map(|new| &new.owner) {
                 self.wake(self.memo.object_changed(Side::Tenant, &owner.key));
@@ -77,8 +83,21 @@ impl Router {
                 let copy = self.reader.on_host(&place);
                 if let Some(owner) = copy.as_deref().and_then(|copy| self.reader.identity.owner_of(copy)) {
                     self.queue.add(&owner.key, Lane::Bulk);
+                    self.wake_volumes_if_orphaned(owner);
                 }
             }
+        }
+    }
+
+    /// Once the tenant's claim is gone, its volume decides what becomes of the host's. That volume may have been freed.
+    fn wake_volumes_if_orphaned(&self, owner: &Owner) {
+        let key = &owner.key;
+        if key.kind != kind::CLAIM || self.reader.in_tenant(key).is_some_and(|claim| owner.has_uid(&claim.uid)) {
+            return;
+        }
+        let volumes = self.reader.cache(Side::Tenant, &kind::VOLUME);
+        for tag in [Tag::ClaimedBy(&key.namespace, &key.name), Tag::Unclaimed] {
+            volumes.find(&tag).iter().for_each(|volume| self.queue.add(&volume.key, Lane::Bulk));
         }
     }
 
