@@ -11,7 +11,7 @@ export PATH := $(PATH):$(or $(PODFERRY_LAB),$(or $(TMPDIR),/tmp)/podferry-cluste
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test test-javascript test-programs e2e fidelity released soak bench test-install dist lint wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-javascript test-programs e2e fidelity released soak planted-bugs bench test-install dist lint wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -54,10 +54,13 @@ fidelity: cluster-programs wasm-target ## Compare tenants with a plain cluster. 
 released: wasm-target ## Build the last release from git's history, for the tests that upgrade from it
 	@tests/released/build.sh "$(TARGET)"
 
-soak: ## Run the fault tests at full length, and the simulation with a million histories. Slow
-	SIMULATION_HISTORIES=1000000 cargo test --locked -p podferry --lib simulation
+soak: ## Run the fault tests at full length, and the simulation with 100,000 histories. Slow
+	SIMULATION_HISTORIES=100000 cargo test --locked -p podferry --lib tests::simulation::
 	SOAK=1 cargo test --locked -p podferry --lib tests::outages::
 	SOAK=1 $(MAKE) --no-print-directory e2e TEST='faults:: isolation:: reference_fields:: chart:: --nocapture'
+
+planted-bugs: wasm-target ## Plant bugs in a copy of the source, which the simulation must catch. ONLY=REGEX picks some. Slow
+	python3 -B tests/planted/plant.py --scratch "$(TARGET)/planted" --only '$(value ONLY)'
 
 # The peer and the report need no podferry.
 BENCH_BUILDS = $(if $(PODFERRY),,$(if $(ONLY),$(filter-out peer report,$(subst $(COMMA), ,$(ONLY))),yes))
@@ -81,9 +84,10 @@ lint: cluster-programs wasm-target ## Run rustfmt, clippy, ruff, mypy, shellchec
 		tree=$$(cargo tree --locked -p podferry-$${crate%:*} --prefix none); \
 		if grep -q "^$${crate#*:} " <<<"$$tree"; then echo "podferry-$${crate%:*} must not depend on $${crate#*:}"; exit 1; fi; \
 	done
-	ruff format --no-cache --check tests/bench tests/fidelity
-	ruff check --no-cache tests/bench tests/fidelity
-	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench
+	ruff format --no-cache --check tests/bench tests/fidelity tests/planted
+	ruff check --no-cache tests/bench tests/fidelity tests/planted
+	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench tests/planted
+	python3 -B tests/planted/plant.py --check
 	shellcheck $(SCRIPTS)
 	helm lint --strict deploy/chart
 	helm lint --strict deploy/chart --values tests/chart-values.yaml

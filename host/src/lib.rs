@@ -9,8 +9,6 @@ mod modes;
 mod operations;
 #[cfg(test)]
 mod properties;
-#[cfg(test)]
-mod simulation;
 mod sources;
 #[cfg(test)]
 mod tests;

@@ -26,6 +26,7 @@ mod reservations;
 mod restarts;
 mod retries;
 mod services;
+mod simulation;
 mod stalls;
 mod tokens;
 mod waits;
