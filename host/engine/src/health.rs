@@ -11,7 +11,7 @@ use crate::client::{Cache, CacheState};
 use crate::sync::Reader;
 
 /// A watch that fails for less is a hiccup.
-const STALE_AFTER: Duration = Duration::from_secs(15);
+pub const STALE_AFTER: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,6 +38,7 @@ pub enum Subject {
     Lease,
     LeaseRight,
     Rights,
+    TenantRights,
     HostFacts,
     Caches,
     Controller(&'static str),

@@ -154,7 +154,7 @@ pub fn cleanup(options: CleanupOptions) -> Result<(), Exit> {
             report: &|line| drop(print(&format!("{line}\n"))),
         };
         if let Some(tenant) = &tenant {
-            cleanup.await_no_leader_in(tenant).await.map_err(Exit::Failed)?;
+            cleanup.await_no_leader_in(&host, tenant).await.map_err(Exit::Failed)?;
         }
         cleanup.host(&host, &kinds).await.map_err(Exit::Failed)?;
         if let Some(release) = &options.release {

@@ -17,6 +17,7 @@ pub async fn adopt(
     is_dry_run: bool,
     report: &dyn Fn(&str),
 ) -> Result<usize> {
+    super::health::require_lists(reader)?;
     if namesake::objects(reader) > 0
         && let Some(process) = namesake::live_process(reader, lease).await?
     {

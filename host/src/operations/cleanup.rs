@@ -26,7 +26,11 @@ pub struct Cleanup<'a> {
 
 impl Cleanup<'_> {
     /// For processes that may not use Leases on the host.
-    pub async fn await_no_leader_in(&self, tenant: &Writer) -> Result<()> {
+    pub async fn await_no_leader_in(&self, host: &Writer, tenant: &Writer) -> Result<()> {
+        // The tenant can renew that Lease itself, so it counts only where there is no other.
+        if !host.get(self.lease).await.is_err_and(|error| error.is_forbidden()) {
+            return Ok(());
+        }
         match self.await_no_leader(tenant, &lease::fallback_key(self.names)).await {
             // The host is cleaned up even if the tenant is gone.
             Err(error) if error.is::<ApiError>() => Ok(()),

@@ -1,10 +1,11 @@
 //! A tenant's health for `check` and `status`: what they see themselves, and what its leader has noted on its Lease.
 
+use anyhow::{Result, bail};
 use podferry_engine::health::{self, Problem, Severity};
-use podferry_engine::supervisor::lease::{self, Leader};
+use podferry_engine::supervisor::lease::{self, Report};
 use podferry_engine::supervisor::rights::MissingRight;
 use podferry_engine::sync::Reader;
-use podferry_model::Key;
+use podferry_model::{Key, Side};
 
 pub struct Health {
     pub leader: Option<String>,
@@ -16,21 +17,8 @@ impl Health {
     pub async fn assess(reader: &Reader, missing_rights: &[MissingRight], lease: &Key) -> Self {
         let mut problems: Vec<_> = missing_rights.iter().map(MissingRight::problem).collect();
         problems.extend(health::of_caches(reader));
-        let found = match lease::leader(&reader.host, lease).await {
-            Err(error) if error.is_forbidden() => {
-                lease::leader(&reader.tenant, &lease::fallback_key(&reader.identity.names)).await
-            }
-            found => found,
-        };
-        let mut leader = None;
-        match found {
-            Ok(Some(Leader { identity, problems: leaders })) => {
-                leader = Some(identity);
-                problems.extend(leaders);
-            }
-            Ok(None) => problems.push(Problem::warning("no podferry serves this tenant now")),
-            Err(error) => problems.push(Problem::failure(format!("cannot tell who leads: {error}"))),
-        }
+        let Report { leader, problems: noted } = leaders_report(reader, lease).await;
+        problems.extend(noted);
         problems.sort();
         problems.dedup();
         Self { leader, problems }
@@ -44,4 +32,36 @@ impl Health {
             None => "ok",
         }
     }
+}
+
+async fn leaders_report(reader: &Reader, key: &Key) -> Report {
+    let mut on_host = match lease::report(&reader.host, key).await {
+        Ok(report) if report.leader.is_some() => return report,
+        Ok(report) => report,
+        Err(error) if error.is_forbidden() => Report::default(),
+        Err(error) => {
+            Report { leader: None, problems: vec![Problem::failure(format!("cannot tell who leads: {error}"))] }
+        }
+    };
+    let in_tenant =
+        lease::report(&reader.tenant, &lease::fallback_key(&reader.identity.names)).await.unwrap_or_default();
+    if in_tenant.leader.is_some() {
+        return in_tenant;
+    }
+    on_host.problems.extend(in_tenant.problems);
+    on_host.problems.extend(lease::obstacle(&reader.host, key).await);
+    on_host.problems.push(Problem::warning("no podferry serves this tenant now"));
+    on_host
+}
+
+/// For a command that would take a kind that it cannot list for empty.
+pub fn require_lists(reader: &Reader) -> Result<()> {
+    for kind in reader.kinds().iter() {
+        for cache in Side::BOTH.map(|side| reader.cache(side, kind)) {
+            if let (true, Err(why)) = (cache.state().is_pending(), cache.check()) {
+                bail!("cannot list {kind}: {why}");
+            }
+        }
+    }
+    Ok(())
 }

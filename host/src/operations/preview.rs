@@ -24,6 +24,7 @@ pub async fn diff(
     translator: &Translator,
     old: Option<Arc<Pipeline>>,
 ) -> Result<(usize, Vec<Comparison>)> {
+    super::health::require_lists(reader)?;
     for pipeline in old.iter().chain([&reader.pipeline()]) {
         await_reads(reader, pipeline).await;
     }

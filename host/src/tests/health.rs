@@ -1,6 +1,6 @@
 //! podferry is not blind, and never says that all is well when it is.
 
-use super::fleet::{RED, kubeconfig, of_secrets, secret};
+use super::fleet::{RED, kubeconfig, listing, of_secrets, secret};
 use super::harness::*;
 
 const OK: (u16, &str) = (200, "ok\n");
@@ -100,4 +100,13 @@ async fn a_rejected_config_is_a_warning_until_it_is_mended() {
     podferry.reconfigure(json!({}));
     pass(3).await;
     assert_eq!(podferry.page("/readyz").await.1, OK.1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fleet_leaves_on_the_lease_why_it_cannot_serve_a_tenant() {
+    let world = World::new();
+    let _podferry = world.start(listing(&[RED, TENANT])).await;
+    pass(20).await;
+    let lease = world.host.wait("leases/podferry-red", |lease| lease["spec"]["holderIdentity"] == "").await;
+    assert_contains(lease.annotation("podferry.io/problems").unwrap_or_default(), "red.kubeconfig");
 }

@@ -123,3 +123,42 @@ async fn the_range_of_a_new_host_node_is_closed_too() {
     world.host.create(object("Node", "node-1", json!({"spec": {"podCIDRs": ["10.244.1.0/24"]}})));
     world.wait_for_copy("endpointslices/early", Value::is_null).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_leads_whichever_verb_comes_and_goes_and_whenever_a_process_starts() {
+    for verbs in ["create leases", "list leases", "update leases", LEASES] {
+        let (world, first) = World::with(json!({})).await;
+        let mut replicas = vec![first];
+        for round in 0..2 {
+            world.host.rights.forbid(verbs);
+            replicas.push(world.spawn(json!({}), round * 2 + 1));
+            assert_eq!(leaders_after(150, &replicas).await, 1, "{verbs}");
+            world.host.rights.grant_all();
+            replicas.push(world.spawn(json!({}), round * 2 + 2));
+            assert_eq!(leaders_after(40, &replicas).await, 1, "{verbs}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_that_cannot_watch_the_lease_takes_over_all_the_same() {
+    let (world, leader) = World::with(json!({})).await;
+    let standby = [world.spawn(json!({}), 1)];
+    world.wait_for_log("standing by").await;
+    let _faults = ["watch leases", "list leases"].map(|pattern| world.host.inject(Fault::Drop.on(pattern)));
+    pass(10).await;
+    drop(leader);
+    assert_eq!(leaders_after(60, &standby).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_right_that_the_tenant_takes_away_is_reported_until_it_is_back() {
+    let (world, podferry) = World::with(json!({})).await;
+    world.tenant.rights.forbid("create serviceaccounts/token");
+    world.tenant.create(pod("web", json!({})));
+    pass(30).await;
+    assert_contains(&podferry.page("/readyz").await.1, "may not create serviceaccounts/token in the tenant");
+    world.tenant.rights.grant_all();
+    pass(30).await;
+    assert_eq!(podferry.page("/readyz").await, (200, "ok\n".to_owned()));
+}

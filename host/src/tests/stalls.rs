@@ -106,6 +106,8 @@ async fn a_pod_stays_isolated_while_its_network_policy_cannot_be_seen() {
     let _podferry = world.start(json!({})).await;
     pass(30).await;
     assert!(is_isolated());
+    world.run(pod("new", json!({}))).await;
+    assert!(world.copy("pods/new").label("podferry.io/isolated-ingress").is_some());
 }
 
 #[tokio::test(start_paused = true)]
@@ -208,4 +210,28 @@ async fn nodes_that_a_tenant_makes_up_do_not_use_up_the_ports() {
     let _podferry = world.start(json!({})).await;
     world.run(pod("web", json!({}))).await;
     until("the count of Nodes", || world.tenant.list("nodes").len(), |count| *count == 1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn pods_start_as_soon_as_the_slices_for_the_api_servers_front_are_listed() {
+    let world = World::new();
+    let fault = world.host.inject(failing("list endpointslices"));
+    let _podferry = world.start(json!({})).await;
+    pass(30).await;
+    drop(fault);
+    world.run(pod("web", json!({}))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_class_that_cannot_be_listed_is_not_taken_for_one_that_deletes() {
+    let world = World::new();
+    world.tenant.create(object("StorageClass", "standard", json!({"reclaimPolicy": "Retain"})));
+    let fault = world.tenant.inject(failing("list storageclasses"));
+    let _podferry = world.start(json!({})).await;
+    world.tenant.create(claim("data", json!({})));
+    world.host.provision(&world.on_host("persistentvolumeclaims/data").await);
+    pass(30).await;
+    drop(fault);
+    let volumes = until("the volumes", || world.tenant.list("persistentvolumes"), |all| !all.is_empty()).await;
+    assert_eq!(volumes[0]["spec"]["persistentVolumeReclaimPolicy"], "Retain");
 }

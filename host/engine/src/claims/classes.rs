@@ -35,9 +35,16 @@ fn find(reader: &Reader, side: Side, name: Option<&str>) -> Option<Value> {
 }
 
 /// The tenant's class of this name and the class of the copy, each null if unknown.
-pub(super) fn behind(syncer: &Syncer, name: Option<&str>, copy: &Value) -> [Value; 2] {
-    [find(&syncer.reader, Side::Tenant, name), find(&syncer.reader, Side::Host, of(copy))]
-        .map(Option::unwrap_or_default)
+pub(super) async fn behind(syncer: &Syncer, name: Option<&str>, copy: &Value) -> Result<[Value; 2], Failure> {
+    let reader = &syncer.reader;
+    let reads_hosts = reader.pipeline().settings.sync.is_enabled(&kind::STORAGE_CLASS);
+    // A class that has not been listed yet may say `Retain`.
+    for side in Side::BOTH.into_iter().filter(|side| *side == Side::Tenant || reads_hosts) {
+        if reader.cache(side, &kind::STORAGE_CLASS).first_attempt().await.is_pending() {
+            return Err(Failure::Waiting(format!("waiting for the {side} to list its storage classes")));
+        }
+    }
+    Ok([find(reader, Side::Tenant, name), find(reader, Side::Host, of(copy))].map(Option::unwrap_or_default))
 }
 
 /// On a host without a default class, a claim without a class would bind any volume that has none. So its copy selects

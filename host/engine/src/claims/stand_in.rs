@@ -82,7 +82,7 @@ pub async fn follow_host(syncer: &Syncer, claim: Value, copy: &Value) -> Result<
     }
     match existing {
         None => {
-            let policy = first_policy(&claim, &real, &classes::behind(syncer, class, copy));
+            let policy = first_policy(&claim, &real, &classes::behind(syncer, class, copy).await?);
             let mut volume = blank(&syncer.identity.name, &key.name, &claim["spec"], policy);
             json_patch::merge(&mut volume, &desired);
             syncer.tenant.create(&kind::VOLUME, &volume).await?;

@@ -140,8 +140,7 @@ impl Pass<'_> {
 
         // Another chain may want the pod otherwise, or refuse it, but only its tenant changes a running pod.
         if source != last.source || record.chain == last.chain {
-            let mut desired = object?;
-            self.keep_isolation(&mut desired);
+            let desired = object?;
             self.prepare(&desired, &record).await?;
             self.send(&desired, self.marker(&pod, &desired, &record, &source, &last), last).await?;
             self.syncer.references.release(self.key);
@@ -162,19 +161,6 @@ impl Pass<'_> {
         self.syncer.host.apply_companions(&companions).await
     }
 
-    /// Without the right to NetworkPolicies, the copies that govern a running pod are on the host all the same.
-    fn keep_isolation(&self, desired: &mut Value) {
-        let reader = &self.syncer.reader;
-        if !reader.is_configured(&kind::NETWORK_POLICY) || reader.expects(&kind::NETWORK_POLICY) {
-            return;
-        }
-        for label in fence_labels::Direction::BOTH.map(|direction| direction.label()) {
-            if let Some(value) = self.host.without_containers().label(label) {
-                desired.set(&["metadata", "labels", label], value);
-            }
-        }
-    }
-
     /// Whatever the chain now makes of a running pod, the fence must know which policies govern it.
     async fn label_for_fence(&mut self) -> Result<(), Failure> {
         let reader = &self.syncer.reader;
@@ -184,7 +170,7 @@ impl Pass<'_> {
             self.syncer.memo.note_read(&self.translation_id(), Side::Tenant, &all);
             let cache = reader.cache(Side::Tenant, &all.kind);
             // Policies that cannot be seen now may well be there.
-            if !reader.expects(&all.kind) || !cache.is_ready() {
+            if !cache.is_ready() {
                 return Ok(());
             }
             policies.extend(cache.list(&all.namespace).iter().map(|entry| entry.value()));

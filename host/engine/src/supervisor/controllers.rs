@@ -30,6 +30,7 @@ pub(super) fn all(parts: Parts<'_>) -> Vec<Controller<'_>> {
     let Syncer { reader, tenant, .. } = syncer;
     let mut all = vec![
         Controller::new("rights and reloads", Always, || rights::keep(syncer, mode, missing_rights)),
+        Controller::new("rights in the tenant", Always, || rights::watch_tenants(tenant, &syncer.identity.name)),
         Controller::new("host facts", Always, || host_facts::keep(syncer, &host.node_ranges)),
         Controller::new("health", Always, || assess(reader)),
         Controller::new("the leader's passes", Leader, || workers.lead()),

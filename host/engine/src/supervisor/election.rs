@@ -166,7 +166,11 @@ impl Election {
                 }
                 None => match self.take(sighting.current()).await {
                     Ok(true) => break,
-                    Ok(false) => Instant::now() + RETRY,
+                    // The cache may be what is wrong, and takes this answer in.
+                    Ok(false) => match self.cluster.within(RENEWAL, self.cluster.get(&self.key)).await {
+                        Ok(_) => Instant::now() + RETRY,
+                        Err(error) => self.note_obstacle(error).map(|()| Instant::now() + RETRY)?,
+                    },
                     Err(error) => self.note_obstacle(error).map(|()| Instant::now() + RETRY)?,
                 },
             };
@@ -180,7 +184,7 @@ impl Election {
 
     /// Passes a 403 on.
     fn note_obstacle(&self, error: ApiError) -> Result<(), ApiError> {
-        self.report(Some(Problem::failure(format!("nobody leads, as podferry cannot take {}: {error}", self.key))));
+        self.report(Some(lease::cannot_take(&self.key, &error)));
         if error.is_forbidden() { Err(error) } else { Ok(()) }
     }
 
@@ -227,7 +231,8 @@ impl Election {
     }
 
     /// Lets another process lead at once: the one that has asked, or any. To be called when this one has stopped writing.
-    pub async fn resign(&mut self) {
+    /// `cause` stays on the Lease, for commands to read.
+    pub async fn resign(&mut self, cause: Option<Problem>) {
         if self.held.take().is_none() {
             return;
         }
@@ -238,6 +243,7 @@ impl Election {
                     None => lease.set(&["spec", "holderIdentity"], ""),
                     Some(heir) => lease::give_to(&mut lease, &heir, self.cluster.env().now()),
                 }
+                lease::note_problems(&mut lease, Vec::from_iter(cause));
                 self.cluster.replace(&kind::LEASE, None, &lease).await?;
             }
             Ok::<_, ApiError>(())
@@ -259,6 +265,18 @@ impl Election {
         }
     }
 
+    /// The tenant can read its own Leases, and the texts may speak of the host.
+    fn problems(&self) -> Vec<Problem> {
+        let mut problems = self.cluster.env().telemetry.problems(&self.tenant);
+        if self.cluster.side() == Side::Tenant {
+            problems.truncate(1);
+            problems
+                .iter_mut()
+                .for_each(|worst| worst.text = "the leader has a problem, which its /readyz tells".to_owned());
+        }
+        problems
+    }
+
     fn holds(&self, lease: &Value) -> bool {
         holder(lease) == Some(&self.candidate.identity)
     }
@@ -273,8 +291,8 @@ impl Election {
         }
         if self.cluster.side() == Side::Host {
             self.cluster_uid.get().into_iter().for_each(|cluster| namesake::note_holder(&mut lease, cluster));
-            lease::note_problems(&mut lease, env.telemetry.problems(&self.tenant));
         }
+        lease::note_problems(&mut lease, self.problems());
         lease.set(&["spec", "renewTime"], lease::micro_time(env.now()));
         lease.set(&["spec", "leaseDurationSeconds"], DURATION.as_secs());
         lease.set(&["metadata", "labels", markers::TENANT], self.tenant.as_str());

@@ -64,9 +64,10 @@ pub(super) async fn refresh(syncer: &Syncer, node_ranges: &NodeRanges, asks: boo
 async fn ask(host: &Cluster, namespace: &str, facts: &mut HostFacts) -> Result<(), ApiError> {
     // In the tenant's namespace, as it may take a right that podferry has only there.
     match host.service_ranges(namespace).await {
-        Ok(ranges) => facts.service_ranges = Some(ranges.into()),
-        Err(error) if error.is_outage() => return Err(error),
-        Err(_) => drop(facts.service_ranges.get_or_insert_default()),
+        Ok(ranges) if !ranges.is_empty() => facts.service_ranges = Some(ranges.into()),
+        Err(error) if error.is_outage() || error.code() == Some(401) => return Err(error),
+        // The host will not say. What it has said before still holds.
+        _ => drop(facts.service_ranges.get_or_insert_default()),
     }
     facts.version = host.version().await?;
     Ok(())

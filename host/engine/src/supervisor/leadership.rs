@@ -8,12 +8,14 @@ use podferry_model::{Key, kind};
 use tokio::time::sleep;
 
 use super::election::{Candidate, DEADLINE, Election};
-use super::lease::RENEWAL;
+use super::lease::{self, RENEWAL};
 use crate::client::{ApiError, Cluster, Writer};
 use crate::health::{Problem, Subject};
 use crate::sync::{Reader, Syncer};
 
-const RIGHTS: &[&str] = &["get", "list", "watch", "create", "update"];
+const ASK_AT_FALLBACK: Duration = Duration::from_secs(10);
+/// Nobody leads at the fallback while the host's Lease is renewed, so this is in no hurry.
+const ASK_AT_HOST: Duration = Duration::from_secs(2 * 60);
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub enum Leadership {
@@ -42,13 +44,13 @@ pub(super) struct Campaign {
 
 struct Leases {
     host: Cluster,
-    namespace: String,
+    /// The host's Lease.
+    key: Key,
     on_host: Election,
     in_tenant: Election,
     /// The tenant's Lease, if that is a fallback.
     fallback: Option<Key>,
-    /// Whether the last election was at the fallback. None before the first.
-    is_at_fallback: Option<bool>,
+    is_at_fallback: bool,
 }
 
 impl Campaign {
@@ -72,11 +74,11 @@ impl Campaign {
                 };
                 Some(Leases {
                     host: host.read_only(),
-                    namespace: on_host.namespace.clone(),
+                    key: on_host.clone(),
                     on_host: election(&host, on_host),
                     in_tenant: election(&syncer.tenant, key),
                     fallback: matches!(tenant_lease, TenantLease::Fallback(_)).then(|| key.clone()),
-                    is_at_fallback: None,
+                    is_at_fallback: false,
                 })
             }
         };
@@ -119,8 +121,7 @@ impl Campaign {
     pub async fn resign(&mut self) {
         self.set_leading(false);
         if let Some(leases) = &mut self.leases {
-            leases.in_tenant.resign().await;
-            leases.on_host.resign().await;
+            leases.resign().await;
         }
     }
 
@@ -156,62 +157,86 @@ impl Leases {
         }
     }
 
+    /// A process leads at one of the two only once it knows that nobody does at the other.
     async fn win_either(&mut self, reader: &Reader, fallback: &Key) -> Result<bool, ApiError> {
-        let missing = self.host.forbidden_verbs(kind::LEASE.group(), "leases", &self.namespace, RIGHTS).await?;
-        // With no right to pods either, the Role or its namespace is gone, and there is nothing to lead.
-        let is_at_fallback = !missing.is_empty()
-            && self.host.forbidden_verbs("", "pods", &self.namespace, &["create"]).await?.is_empty();
-        let is_a_move = match self.is_at_fallback {
-            Some(earlier) => earlier != is_at_fallback,
-            None => is_at_fallback && reader.tenant.get(fallback).await?.is_none(),
-        };
-        if self.is_at_fallback != Some(is_at_fallback) {
-            let text = format!(
-                "the leader is elected in the tenant: podferry may not {} leases on the host",
-                missing.join(", ")
-            );
-            let problem = is_at_fallback.then(|| Problem::warning(text));
-            problem.iter().for_each(|problem| tracing::warn!("{}", problem.text));
-            reader.env().telemetry.report(&reader.identity.name, Subject::LeaseRight, problem);
-            self.is_at_fallback = Some(is_at_fallback);
+        let missing = missing_verbs(&self.host, &self.key.namespace).await?;
+        self.note_missing(reader, &missing);
+        if missing.is_empty() {
+            lease::await_vacancy(&reader.tenant, fallback).await?;
+            self.on_host.win().await?;
+        } else {
+            self.await_vacancy_on_host(reader, fallback).await?;
+            tokio::select! {
+                biased;
+                () = right_changes(&self.host, &self.key.namespace, true) => return Ok(false),
+                won = self.in_tenant.win() => won?,
+            }
         }
-        if is_a_move {
-            // By then a leader at the other Lease has stopped.
+        // The rights may have changed while it stood by.
+        let latest = self.host.within(RENEWAL, missing_verbs(&self.host, &self.key.namespace)).await;
+        if latest.is_ok_and(|latest| latest.is_empty() == missing.is_empty()) {
+            return Ok(true);
+        }
+        self.resign().await;
+        Ok(false)
+    }
+
+    async fn await_vacancy_on_host(&self, reader: &Reader, fallback: &Key) -> Result<(), ApiError> {
+        match lease::await_vacancy(&self.host, &self.key).await {
+            Err(error) if error.is_forbidden() => {}
+            outcome => return outcome,
+        }
+        // Whoever holds the fallback has waited already. Else this is as long as a leader goes on without renewing.
+        if reader.tenant.get(fallback).await?.is_none_or(|held| lease::holder(&held).is_none()) {
             sleep(DEADLINE).await;
-            return Ok(false);
         }
-        if !is_at_fallback {
-            return self.on_host.win().await.map(|()| true);
+        Ok(())
+    }
+
+    fn note_missing(&mut self, reader: &Reader, verbs: &[&str]) {
+        let was_at_fallback = std::mem::replace(&mut self.is_at_fallback, !verbs.is_empty());
+        let text =
+            format!("the leader is elected in the tenant: podferry may not {} leases on the host", verbs.join(", "));
+        if self.is_at_fallback && !was_at_fallback {
+            tracing::warn!("{text}");
         }
-        tokio::select! {
-            biased;
-            () = right_returns(&self.host, &self.namespace) => Ok(false),
-            won = self.in_tenant.win() => won.map(|()| true),
-        }
+        let problem = self.is_at_fallback.then(|| Problem::warning(text));
+        reader.env().telemetry.report(&reader.identity.name, Subject::LeaseRight, problem);
     }
 
     /// Returns when this process may no longer write.
     async fn hold(&mut self) {
-        let is_at_fallback = self.is_at_fallback == Some(true);
+        let (has_fallback, is_at_fallback) = (self.fallback.is_some(), self.is_at_fallback);
         tokio::select! {
             biased;
             () = self.on_host.hold(), if !is_at_fallback => {}
-            () = self.in_tenant.hold(), if is_at_fallback || self.fallback.is_none() => {}
-            () = right_returns(&self.host, &self.namespace), if is_at_fallback => {}
+            () = self.in_tenant.hold(), if is_at_fallback || !has_fallback => {}
+            () = right_changes(&self.host, &self.key.namespace, is_at_fallback), if has_fallback => {}
         }
+    }
+
+    async fn resign(&mut self) {
+        self.in_tenant.resign(None).await;
+        self.on_host.resign(None).await;
     }
 }
 
-async fn right_returns(host: &Cluster, namespace: &str) {
-    let mut missing = RIGHTS.to_vec();
-    while !missing.is_empty() {
-        sleep(RENEWAL).await;
-        // One request is enough for as long as nothing changes.
-        while let Some(&verb) = missing.last() {
-            match host.forbidden_verbs(kind::LEASE.group(), "leases", namespace, &[verb]).await {
-                Ok(forbidden) if forbidden.is_empty() => missing.pop(),
-                _ => break,
-            };
+/// The verbs for want of which the leader is elected in the tenant.
+async fn missing_verbs(host: &Cluster, namespace: &str) -> Result<Vec<&'static str>, ApiError> {
+    let missing = host.forbidden_verbs(kind::LEASE.group(), "leases", namespace, lease::RIGHTS).await?;
+    // With no right to pods either, the Role or its namespace is gone, and there is nothing to lead.
+    if !missing.is_empty() && !host.forbidden_verbs("", "pods", namespace, &["create"]).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(missing)
+}
+
+/// Returns once the election belongs at the other Lease.
+async fn right_changes(host: &Cluster, namespace: &str, is_at_fallback: bool) {
+    loop {
+        sleep(if is_at_fallback { ASK_AT_FALLBACK } else { ASK_AT_HOST }).await;
+        if missing_verbs(host, namespace).await.is_ok_and(|missing| missing.is_empty() == is_at_fallback) {
+            return;
         }
     }
 }

@@ -12,9 +12,10 @@ use crate::health::{Problem, Severity};
 
 pub const DURATION: Duration = Duration::from_secs(15);
 pub(super) const RENEWAL: Duration = Duration::from_secs(3);
+pub(super) const RIGHTS: &[&str] = &["get", "list", "watch", "create", "update"];
 /// The replica of a fleet that asks the holder for the Lease.
 pub(super) const HEIR: &str = "podferry.io/wanted-by";
-/// The holder's problems, as JSON.
+/// The holder's problems, or why the last one gave up, as JSON.
 const PROBLEMS: &str = "podferry.io/problems";
 const MAX_PROBLEMS: usize = 20;
 const MAX_TEXT_BYTES: usize = 1000;
@@ -60,22 +61,38 @@ pub(crate) fn micro_time(time: Timestamp) -> String {
     format!("{time:.6}")
 }
 
-/// Who serves a tenant, and how well.
-pub struct Leader {
-    pub identity: String,
+/// Returns once a Lease has no holder, or has not been renewed for as long as it lasts.
+pub(super) async fn await_vacancy(cluster: &Cluster, key: &Key) -> Result<(), ApiError> {
+    let mut last = Value::Null;
+    let mut unchanged_since = Instant::now();
+    loop {
+        let lease = cluster.get(key).await?.unwrap_or_default();
+        if lease["spec"] != last["spec"] {
+            unchanged_since = Instant::now();
+        }
+        if holder(&lease).is_none() || unchanged_since.elapsed() >= DURATION {
+            return Ok(());
+        }
+        last = lease;
+        sleep(RENEWAL / 3).await;
+    }
+}
+
+/// Who serves a tenant, and how well. Without a leader, the problems are why there is none.
+#[derive(Default)]
+pub struct Report {
+    pub leader: Option<String>,
     pub problems: Vec<Problem>,
 }
 
-/// None if nobody holds the Lease. Bad news is confirmed by the next renewal, which takes some seconds.
-pub async fn leader(cluster: &Cluster, key: &Key) -> Result<Option<Leader>, ApiError> {
+/// Bad news of a leader is confirmed by its next renewal, which takes some seconds.
+pub async fn report(cluster: &Cluster, key: &Key) -> Result<Report, ApiError> {
     let first = cluster.get(key).await?.unwrap_or_default();
     let age = first["spec"]["renewTime"].text().parse().map(|renewed| cluster.env().now().duration_since(renewed));
     let is_fresh = age.is_ok_and(|age| age.unsigned_abs() < DURATION);
-    let has_failure = |leader: &Leader| leader.problems.iter().any(|problem| problem.severity == Severity::Failure);
-    let mut leader = match read(&first) {
-        Some(leader) if !is_fresh || has_failure(&leader) => leader,
-        leader => return Ok(leader),
-    };
+    let noted = read(&first);
+    let has_failure = noted.problems.iter().any(|problem| problem.severity == Severity::Failure);
+    let Some(holder) = holder(&first).filter(|_| !is_fresh || has_failure) else { return Ok(noted) };
     let start = Instant::now();
     while start.elapsed() < RENEWAL * 2 {
         sleep(RENEWAL / 6).await;
@@ -84,12 +101,24 @@ pub async fn leader(cluster: &Cluster, key: &Key) -> Result<Option<Leader>, ApiE
             return Ok(read(&lease));
         }
     }
-    leader.problems =
-        vec![Problem::failure(format!("nobody leads: {} holds {key}, and does not renew it", leader.identity))];
-    Ok(Some(leader))
+    let problem = Problem::failure(format!("nobody leads: {holder} holds {key}, and does not renew it"));
+    Ok(Report { leader: None, problems: vec![problem] })
 }
 
-fn read(lease: &Value) -> Option<Leader> {
+/// Why the host would not store this Lease, though the caller has the right.
+pub async fn obstacle(host: &Cluster, key: &Key) -> Option<Problem> {
+    let missing = host.forbidden_verbs(kind::LEASE.group(), "leases", &key.namespace, &["create"]).await.ok()?;
+    let mut lease = json!({});
+    key.write_to(&mut lease);
+    let error = host.dry_run(&kind::LEASE, &key.namespace, &lease).await.stored.err()?;
+    (missing.is_empty() && !error.is_already_exists()).then(|| cannot_take(key, &error))
+}
+
+pub(super) fn cannot_take(key: &Key, error: &ApiError) -> Problem {
+    Problem::failure(format!("nobody leads, as podferry cannot take {key}: {error}"))
+}
+
+fn read(lease: &Value) -> Report {
     let problems = lease.annotation(PROBLEMS).and_then(|text| serde_json::from_str(text).ok());
-    Some(Leader { identity: holder(lease)?.to_owned(), problems: problems.unwrap_or_default() })
+    Report { leader: holder(lease).map(str::to_owned), problems: problems.unwrap_or_default() }
 }

@@ -5,13 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use podferry_model::{Json, Key, Kind, kind};
 use podferry_pipeline::translate::Pipeline;
 use tokio::time::{Instant, sleep};
 
 use super::{Mode, start};
-use crate::client::{ApiError, Cluster};
+use crate::client::{ApiError, Cluster, Writer};
 use crate::health::{Problem, Subject};
 use crate::sync::Syncer;
 
@@ -68,12 +68,8 @@ impl MissingRight {
 
 /// Fails for a right that podferry cannot do without, and returns the others that it lacks.
 pub async fn check(pipeline: &Pipeline, tenant: &Cluster, host: &Cluster) -> Result<Vec<MissingRight>> {
-    for (group, resource, verbs) in TENANT_RIGHTS {
-        let missing = tenant.forbidden_verbs(group, resource, "", verbs).await?.join(", ");
-        ensure!(
-            missing.is_empty(),
-            "podferry may not {missing} {resource} in the tenant; bind its user there to cluster-admin"
-        );
+    if let Some(why) = missing_in_tenant(tenant).await? {
+        bail!(why);
     }
     let namespace = &pipeline.names.host_namespace;
     // podferry need not have the right to read it.
@@ -95,6 +91,36 @@ pub async fn check(pipeline: &Pipeline, tenant: &Cluster, host: &Cluster) -> Res
         }
     }
     Ok(missing)
+}
+
+async fn missing_in_tenant(tenant: &Cluster) -> Result<Option<String>, ApiError> {
+    for (group, resource, verbs) in TENANT_RIGHTS {
+        let missing = tenant.forbidden_verbs(group, resource, "", verbs).await?.join(", ");
+        if !missing.is_empty() {
+            return Ok(Some(format!(
+                "podferry may not {missing} {resource} in the tenant; bind its user there to cluster-admin"
+            )));
+        }
+    }
+    Ok(None)
+}
+
+/// Reports a right that the tenant has taken away. Runs for ever.
+pub(super) async fn watch_tenants(tenant: &Writer, name: &str) {
+    let mut forbidden_writes = tenant.forbidden_writes();
+    let mut missing = None;
+    loop {
+        sleep(ASK_EVERY).await;
+        if missing.is_none() && tenant.forbidden_writes() == forbidden_writes {
+            continue;
+        }
+        forbidden_writes = tenant.forbidden_writes();
+        missing = missing_in_tenant(tenant).await.unwrap_or(missing);
+        tenant.env().telemetry.report(name, Subject::TenantRights, missing.iter().map(Problem::failure));
+        if missing.is_none() {
+            sleep(ASK_ALL_EVERY).await;
+        }
+    }
 }
 
 async fn missing_for(host: &Cluster, kind: &Kind, namespace: &str) -> Result<Option<MissingRight>, ApiError> {

@@ -6,7 +6,7 @@ use podferry_model::{HostKey, Json, Key, Kind, Owner, Side, kind, tokens};
 use podferry_pipeline::policy::Hook;
 
 use super::memo::Memo;
-use super::{Lane, PROVIDER_FAILED, PodHistory, Queue, Reader};
+use super::{Lane, PROVIDER_FAILED, PodHistory, Queue, Reader, kubernetes_service};
 use crate::client::{Change, Entry, Tag};
 
 pub(super) struct Router {
@@ -27,6 +27,10 @@ impl Router {
                 // Copies that it may have named have been kept so far.
                 if side == Side::Host && kind.row().names_others {
                     self.revisit_copies_on_demand();
+                }
+                // Its front on the host takes a slice too.
+                if *kind == kind::ENDPOINT_SLICE {
+                    self.queue.add(&kubernetes_service(), Lane::Fresh);
                 }
                 // Neither is judged without the other.
                 if *kind == kind::VOLUME || *kind == kind::CLAIM {

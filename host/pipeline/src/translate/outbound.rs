@@ -108,7 +108,8 @@ impl Outbound<'_> {
     fn label_for_fence(&self, pod: &mut Value) -> Result<(), Halt> {
         let TranslationContext { synced, reader, .. } = self.context;
         let mut policies = Vec::new();
-        if synced.contains(&kind::NETWORK_POLICY) {
+        // While a right is missing, the copies of these policies may be on the host all the same.
+        if synced.contains(&kind::NETWORK_POLICY) || self.pipeline.kinds().contains(&kind::NETWORK_POLICY) {
             let listed = reader.list(Side::Tenant, &kind::NETWORK_POLICY, &self.owner.key.namespace);
             let listed = listed.map_err(|NotReady(why)| Halt::Wait(why))?;
             policies.extend(listed.iter().filter_map(|text| serde_json::from_str(text).ok()));

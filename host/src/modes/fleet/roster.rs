@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use podferry_engine::client::{self, Cache, CacheState, Cluster, Entry, Scope};
-use podferry_engine::health::Problem;
+use podferry_engine::health::{Problem, STALE_AFTER};
 use podferry_engine::panic;
 use podferry_model::{Json, Side, kind, markers};
 use podferry_pipeline::config::{Config, FleetSettings, TenantConfig, TenantSecret};
@@ -33,6 +33,8 @@ pub struct Roster {
     secrets: BTreeMap<String, SecretState>,
     /// Why the file as it is now is not in use.
     rejection: Option<String>,
+    /// Why changes of the Secrets are not seen.
+    blindness: Option<String>,
     /// What has been logged and still holds.
     logged: BTreeSet<String>,
 }
@@ -54,25 +56,32 @@ impl Roster {
     pub async fn open(config: &Arc<Config>, host: &Cluster) -> Result<Self> {
         let text = config.origin.as_ref().map(|origin| origin.text.clone()).unwrap_or_default();
         let (host, config, seen, judged) = (host.view(None), config.clone(), text.clone(), text);
-        let mut roster =
-            Self { host, config, seen, judged, secrets: BTreeMap::new(), rejection: None, logged: BTreeSet::new() };
+        let mut roster = Self {
+            host,
+            config,
+            seen,
+            judged,
+            secrets: BTreeMap::new(),
+            rejection: None,
+            blindness: None,
+            logged: BTreeSet::new(),
+        };
         roster.read_secrets().await?;
         Ok(roster)
     }
 
     /// Publishes every change, for ever.
     pub async fn follow(mut self, tenants: watch::Sender<Tenants>) {
-        let mut last_error = None;
         loop {
             tokio::time::sleep(POLL).await;
             let has_new_file = self.read_file();
             let read = panic::catch(self.read_secrets()).await.unwrap_or_else(|panic| Err(panic.into()));
             let read = read.map_err(|error| format!("{error:#}"));
-            if let Some(error) = read.as_ref().err().filter(|error| last_error.as_ref() != Some(*error)) {
+            if let Some(error) = read.as_ref().err().filter(|error| self.blindness.as_ref() != Some(*error)) {
                 tracing::error!("{error}; the tenants stay as they are");
             }
-            last_error = read.as_ref().err().cloned();
-            if has_new_file || read == Ok(true) {
+            let earlier = std::mem::replace(&mut self.blindness, read.as_ref().err().cloned());
+            if has_new_file || read == Ok(true) || earlier != self.blindness {
                 tenants.send_replace(self.tenants());
             }
         }
@@ -108,8 +117,9 @@ impl Roster {
         let texts: BTreeSet<_> = faults.iter().map(|(_, text)| text.clone()).collect();
         texts.difference(&self.logged).for_each(|text| tracing::error!("{text:?}"));
         self.logged = texts;
-        if let Some(why) = &self.rejection {
-            faults.extend(tenants.configs.keys().map(|tenant| (tenant.clone(), format!("{REJECTED}: {why}"))));
+        let rejection = self.rejection.as_ref().map(|why| format!("{REJECTED}: {why}"));
+        for shared in rejection.iter().chain(&self.blindness) {
+            faults.extend(tenants.configs.keys().map(|tenant| (tenant.clone(), shared.clone())));
         }
         for (tenant, text) in faults {
             let is_served = tenants.configs.contains_key(&tenant);
@@ -187,6 +197,9 @@ impl Roster {
         let cache = self.host.cache(Scope::new(&kind::SECRET, &namespace));
         if let CacheState::Unavailable(why) = cache.settled().await {
             bail!("cannot list the fleet's Secrets in {namespace}: {why}");
+        }
+        if let Some(error) = cache.outage(STALE_AFTER) {
+            bail!("changes of the fleet's Secrets are not seen: {error}");
         }
         Ok(cache)
     }

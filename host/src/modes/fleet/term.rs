@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use podferry_engine::health::Problem;
 use podferry_engine::supervisor::election::Election;
 use podferry_engine::supervisor::{self, Ended, LeaderDoesAll, Leadership, Mode, OwnNodes, lease};
 use podferry_model::Names;
@@ -80,7 +81,7 @@ impl Term {
             () = election.hold() => Ok(TermEnd::LeaseLost),
             outcome = self.serve(cluster_uid) => outcome.map(TermEnd::Served),
         };
-        election.resign().await;
+        election.resign(outcome.as_ref().err().map(Problem::failure)).await;
         outcome
     }
 
@@ -109,10 +110,10 @@ impl Term {
         let Shared { runtime, host, .. } = &*self.shared;
         let config = TenantConfig::clone(&self.entry.latest());
         let digest = config.digest();
-        let reloader = match (
-            Reloader::load(runtime, config, digest, &host.writer, self.names.clone()).await,
-            self.reloader.clone(),
-        ) {
+        // The last good one can take no key that needs a restart, so it would hide such a change for good.
+        let last = self.reloader.clone().filter(|last| !last.config().needs_restart_for(&config));
+        let loaded = Reloader::load(runtime, config, digest, &host.writer, self.names.clone()).await;
+        let reloader = match (loaded, last) {
             (Ok(reloader), _) => Arc::new(reloader),
             (Err(error), None) => return Err(error),
             (Err(error), Some(last)) => {

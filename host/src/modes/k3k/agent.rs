@@ -64,7 +64,7 @@ impl Agent {
 
     async fn cached(&self, scope: Scope, key: &Key) -> Result<Arc<Entry>> {
         let cache = self.host.cache(scope);
-        if let CacheState::Unavailable(why) = cache.settled().await {
+        if let CacheState::Unavailable(why) | CacheState::Failing(why) = cache.answered().await {
             bail!("cannot read {key}: {why}");
         }
         cache.get(key).with_context(|| format!("the host has no {key}"))
