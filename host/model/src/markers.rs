@@ -32,6 +32,7 @@ pub const METRICS_API: &str = "podferry.io/metrics-api";
 /// On the chart's own objects: the name of the release, and the part of it.
 pub const RELEASE: &str = "podferry.io/release";
 pub const COMPONENT: &str = "podferry.io/component";
+pub const CONTROL_PLANE: &str = "control-plane";
 
 /// On a host pod that is removed so that its tenant can sleep. Its tenant pod runs again on waking.
 pub const PUT_TO_SLEEP: &str = "podferry.io/put-to-sleep";

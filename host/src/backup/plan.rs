@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Contents;
 use crate::control_plane::keys::{self, Keys, SERVICE_RANGE};
 use crate::control_plane::{Entries, encryption, version};
+use crate::installed::keeps_version;
 
 const DEFAULT_QUOTA: u64 = 2 << 30;
 
@@ -57,7 +58,7 @@ impl Target {
             namespace: set.namespace().to_owned(),
             tenant: open["env"].find("name", "PODFERRY_TENANT_NAME").map_or("", |it| it["value"].text()).to_owned(),
             kubernetes: flag(open, "--kubernetes-version="),
-            keeps_version: flag(open, "--keep-version").is_some(),
+            keeps_version: keeps_version(set),
             has_own_encryption: flag(open, "--own-encryption").is_some(),
             etcd_quota: pod["initContainers"].find("name", "etcd").map(|etcd| quota(etcd).unwrap_or(DEFAULT_QUOTA)),
             keys,

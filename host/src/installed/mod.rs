@@ -18,9 +18,10 @@ use podferry_model::markers::{COMPONENT, RELEASE};
 use podferry_model::{Json, Key, Kind, Side, kind};
 use serde_json::Value;
 
+pub use podferry_model::markers::CONTROL_PLANE;
+
 pub use self::pods::{running_helper, wait};
 
-pub const CONTROL_PLANE: &str = "control-plane";
 pub const SYNCER: &str = "syncer";
 
 pub fn stateful_set() -> Kind {
@@ -80,4 +81,10 @@ impl Installed {
 
 pub fn is_ready(pod: &Value) -> bool {
     pod["status"]["conditions"].find("type", "Ready").is_some_and(|condition| condition["status"] == "True")
+}
+
+/// Whether a control plane's StatefulSet runs a version of Kubernetes that the admin has not named.
+pub fn keeps_version(set: &Value) -> bool {
+    let open = set["spec"]["template"]["spec"]["initContainers"].find("name", "open");
+    open.is_some_and(|open| open["args"].items().iter().any(|flag| flag == "--keep-version"))
 }

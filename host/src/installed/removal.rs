@@ -11,9 +11,9 @@ use podferry_model::{Json, Key, Kind, Names, Uid, kind, markers};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::CONTROL_PLANE;
 use super::helm::Helm;
 use super::inventory::{Release, TENANT_NAME, list};
+use super::{CONTROL_PLANE, keeps_version};
 use crate::control_plane::KUBERNETES;
 use crate::operations::cleanup::Cleanup;
 
@@ -35,9 +35,7 @@ impl Removal<'_> {
         // Once the release has gone, only they can tell whose the other claims are.
         if let Some(tenant) = release.tenant() {
             // A version that the admin has named, and that never ran, may be a mistake.
-            let open = release.plane["spec"]["template"]["spec"]["initContainers"].find("name", "open");
-            let is_sound = release.plane["status"]["readyReplicas"].as_u64() > Some(0)
-                || open.is_some_and(|open| open["args"].items().contains(&json!("--keep-version")));
+            let is_sound = release.plane["status"]["readyReplicas"].as_u64() > Some(0) || keeps_version(&release.plane);
             let running = release.summary(None).and_then(|summary| summary.kubernetes_version).filter(|_| is_sound);
             for claim in self.own(&kind::CLAIM).await? {
                 let mut mark = json!({"metadata": {"labels": {TENANT_NAME: tenant}}});

@@ -47,6 +47,27 @@ async fn the_front_selects_the_charts_control_plane_and_goes_on_doing_so_while_t
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_selector_gives_way_to_a_slice_only_once_it_selects_nothing() {
+    let world = World::new();
+    run_control_plane(&world, "own", "192.0.2.1");
+    let refusal = refuse_slices(&world);
+    let _podferry = world.start(json!({})).await;
+    world.run(pod("web", json!({}))).await;
+    drop(refusal);
+    let publish =
+        |address| world.tenant.patch("endpointslices/kubernetes", json!({"endpoints": [{"addresses": [address]}]}));
+    publish("192.0.2.2");
+    pass(30).await;
+    assert_eq!(selector(&world)["podferry.io/release"], "own");
+
+    world.host.delete("pods/own");
+    pass(60).await;
+    publish("192.0.2.3");
+    until("the selector to go", || selector(&world), Value::is_null).await;
+    assert_eq!(world.companions("endpointslices")[0]["endpoints"][0]["addresses"], json!(["192.0.2.3"]));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slice_that_may_no_longer_be_changed_gives_way_to_a_selector() {
     let (world, _podferry) = World::with(json!({})).await;
     world.run(pod("web", json!({}))).await;

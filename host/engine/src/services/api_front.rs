@@ -5,13 +5,16 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use podferry_model::{Json, Side, kind, markers};
+use podferry_model::markers::{COMPONENT, CONTROL_PLANE, Owner, RELEASE};
+use podferry_model::{Json, Side, kind};
 use podferry_pipeline::policy::Hook;
 use serde_json::{Value, json};
 
 use crate::client::ApiError;
 use crate::health::{Problem, Subject};
-use crate::sync::{Failure, Reader, Syncer, api_endpoints, api_front, api_slice, can_front_api, kubernetes_service};
+use crate::sync::{
+    Failure, Identity, Reader, Syncer, api_endpoints, api_front, api_slice, can_front_api, kubernetes_service,
+};
 
 /// The addresses and the port that the tenant's API server publishes.
 type Endpoints = (Vec<IpAddr>, u16);
@@ -37,8 +40,7 @@ pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
     if let Route::Selector(selector) = &route {
         front["spec"]["selector"] = selector.clone();
     }
-    // By the cluster's identity, so that the front outlasts the Service.
-    let owner = syncer.identity.companion_owner(key, Some(syncer.identity.cluster_uid.clone()));
+    let owner = owner(&syncer.identity);
     // Even without a route: pods can then start, and hold an address that will work once there is one.
     let front = owner.stamp(front, &api_front(&syncer.identity, &kind::SERVICE));
     let front = syncer.host.apply(&kind::SERVICE, &front, Vec::new()).await?;
@@ -60,13 +62,15 @@ pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
 
 async fn route(syncer: &Syncer, endpoints: &Endpoints) -> Result<Route, Failure> {
     let reader = &syncer.reader;
-    let (held, found) = (held_selector(reader), control_plane_at(reader, &endpoints.0));
-    if let Some((_, selector)) = found.as_ref().filter(|(_, selector)| held.as_ref() == Some(selector)) {
+    let held = held_selector(reader);
+    // The host's controller keeps its last slice when a selector goes, so that must wait until the slice is empty.
+    if let Some(selector) = held.as_ref().filter(|held| control_planes(reader).any(|(_, selector)| selector == **held))
+    {
         return Ok(Route::Selector(selector.clone()));
     }
     match syncer.host.apply(&kind::ENDPOINT_SLICE, &slice(reader, endpoints), Vec::new()).await {
         Err(Failure::Api(error)) if is_refusal(&error) => {
-            let selector = match found {
+            let selector = match control_plane_at(reader, &endpoints.0) {
                 // The address may be that of a neighbour's control plane.
                 Some((address, selector)) if reader.tenant.answers_at(SocketAddr::new(address, endpoints.1)).await => {
                     Some(selector)
@@ -119,22 +123,30 @@ fn slice(reader: &Reader, endpoints: &Endpoints) -> Value {
         "endpoints": endpoints.0.iter().map(|address| json!({"addresses": [address]})).collect::<Vec<_>>(),
         "ports": [{"name": "https", "port": endpoints.1}],
     });
-    let owner = identity.companion_owner(kubernetes_service(), Some(identity.cluster_uid.clone()));
-    owner.stamp(slice, &api_front(identity, &kind::ENDPOINT_SLICE))
+    owner(identity).stamp(slice, &api_front(identity, &kind::ENDPOINT_SLICE))
 }
 
 fn held_selector(reader: &Reader) -> Option<Value> {
     reader.on_host(&api_front(&reader.identity, &kind::SERVICE))?.value().unset(&["spec", "selector"])
 }
 
-/// Which of these addresses a control plane of the chart has, and its selector. No tenant's pod can have its labels.
-fn control_plane_at(reader: &Reader, addresses: &[IpAddr]) -> Option<(IpAddr, Value)> {
+/// The address and the selector of each control plane of the chart. No tenant's pod can have its labels.
+fn control_planes(reader: &Reader) -> impl Iterator<Item = (IpAddr, Value)> {
     let pods = reader.cache(Side::Host, &kind::POD).list("");
-    let candidates = pods.iter().filter(|pod| pod.owner.is_none() && pod.mentions(markers::RELEASE));
-    candidates.map(|pod| pod.light_value()).find_map(|pod| {
-        let address = pod["status"]["podIP"].text().parse().ok()?;
-        let selector = json!({markers::RELEASE: pod.label(markers::RELEASE)?, markers::COMPONENT: "control-plane"});
-        (pod.label(markers::COMPONENT) == Some("control-plane") && addresses.contains(&address))
-            .then_some((address, selector))
-    })
+    let candidates = pods.into_iter().filter(|pod| pod.owner.is_none() && pod.mentions(RELEASE));
+    candidates.map(|pod| pod.light_value()).filter(|pod| pod.label(COMPONENT) == Some(CONTROL_PLANE)).filter_map(
+        |pod| {
+            let selector = json!({RELEASE: pod.label(RELEASE)?, COMPONENT: CONTROL_PLANE});
+            Some((pod["status"]["podIP"].text().parse().ok()?, selector))
+        },
+    )
+}
+
+fn control_plane_at(reader: &Reader, addresses: &[IpAddr]) -> Option<(IpAddr, Value)> {
+    control_planes(reader).find(|(address, _)| addresses.contains(address))
+}
+
+/// By the cluster's identity, so that the front outlasts the Service.
+fn owner(identity: &Identity) -> Owner {
+    identity.companion_owner(kubernetes_service(), Some(identity.cluster_uid.clone()))
 }
