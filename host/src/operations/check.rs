@@ -105,8 +105,9 @@ async fn check_clusters(
             findings.push((Grade::Warning, problem.to_owned()));
         }
         found => {
-            let problems = host_namespace::problems(&found?.unwrap_or_default(), &reader.pipeline().settings);
-            findings.extend(problems.into_iter().map(graded));
+            let (found, settings) = (found?.unwrap_or_default(), &reader.pipeline().settings);
+            findings.extend(host_namespace::user_problem(host, &found, settings).await.map(graded));
+            findings.extend(host_namespace::mesh_problem(&found, settings).map(graded));
         }
     }
 

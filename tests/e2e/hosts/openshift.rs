@@ -45,7 +45,8 @@ fn a_tenant_runs_with_the_namespaces_user_ids_and_without_a_slice_of_its_own() {
         && object.spec.securityContext.fsGroup == {FIRST_USER}"
     );
     let slices = "request.userInfo.username == 'system:serviceaccount:kube-system:endpointslice-controller'";
-    let _rules = [enforce(host, "", "pods", &users), enforce(host, "discovery.k8s.io", "endpointslices", slices)];
+    let user_rule = enforce(host, "", "pods", &users);
+    let _slice_rule = enforce(host, "discovery.k8s.io", "endpointslices", slices);
     let fixed = pod("fixed", json!({"securityContext": {"runAsUser": 65532}}));
     let slice = object("discovery.k8s.io/v1", "EndpointSlice", "own", json!({"addressType": "IPv4"}));
     for object in [fixed, slice] {
@@ -76,8 +77,8 @@ fn a_tenant_runs_with_the_namespaces_user_ids_and_without_a_slice_of_its_own() {
     step("a pod that names another user is told, and check names the mend");
     tenant.create(&pod("fixed", json!({"securityContext": {"runAsUser": 1000}})));
     tenant.wait_for_event("fixed", "ProviderFailed", "not on OpenShift");
-    assert_contains(
-        &eventually("check to pass", || release.podferry(&["check"])),
-        "blue-workload use the SCC nonroot-v2",
-    );
+    let check = || eventually("check to pass", || release.podferry(&["check"]));
+    assert_contains(&check(), "blue-workload use the SCC nonroot-v2");
+    drop(user_rule);
+    until("check to see the mend", check, |said| !said.contains("SCC"));
 }

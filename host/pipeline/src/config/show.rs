@@ -74,7 +74,7 @@ impl Shown {
     }
 
     /// Whether one of these names or prefixes could match an object that is shown.
-    pub(super) fn could_name(&self, patterns: &[String]) -> bool {
+    pub fn could_name(&self, patterns: &[String]) -> bool {
         let own = self.name.as_deref().unwrap_or("*");
         listed(patterns, own.trim_end_matches('*'))
             || patterns.iter().any(|it| listed(&[own], it.trim_end_matches('*')))
