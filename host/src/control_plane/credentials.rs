@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use ipnet::IpNet;
+use podferry_engine::client::bare_host;
 use podferry_model::Json;
 use serde_json::{Value, json};
 
@@ -53,7 +54,7 @@ impl ServerAddresses {
         names.push(format!("kubernetes.default.svc.{}", options.domain));
         names.extend(first_addresses.chain([options.pod_ip]).map(|address| address.to_string()));
         names.extend(options.extra_name.iter().cloned());
-        names.extend(external_host.map(|host| host.trim_matches(['[', ']']).to_owned()));
+        names.extend(external_host.map(|host| bare_host(&host).to_owned()));
         names.sort();
         names.dedup();
         let cluster = format!("{}.{}", options.name, service.namespace());

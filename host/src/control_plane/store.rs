@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use podferry_engine::client::bare_host;
 use podferry_model::{Json, Key, kind};
 use serde_json::{Value, json};
 
@@ -102,7 +103,7 @@ impl Replica {
         let namespace = self.host.default_namespace();
         let mut ranges = self.host.open_service_ranges(namespace).await?;
         // Of several ranges the host names any, and its own Service is in the first.
-        if let Some(own) = self.host.url().host().and_then(|host| host.trim_matches(['[', ']']).parse().ok()) {
+        if let Some(own) = self.host.url().host().and_then(|host| bare_host(host).parse().ok()) {
             ranges.splice(..0, self.host.service_range_around(namespace, own).await?);
         }
         // The flag takes one of each family. The syncer adds the others as they are needed.

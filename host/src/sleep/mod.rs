@@ -13,7 +13,7 @@ use std::pin::pin;
 
 use anyhow::{Result, ensure};
 use jiff::SignedDuration;
-use podferry_engine::client::Writer;
+use podferry_engine::client::{Writer, bare_host};
 use podferry_model::{Key, Names};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -72,7 +72,7 @@ impl Sleeper {
         let schedule = Schedule::new(options.sleep_at.as_deref(), options.wake_at.as_deref(), zone)?;
         let mut extra_names = options.extra_name;
         let external_host = options.external_url.as_ref().and_then(http::Uri::host);
-        extra_names.extend(external_host.map(|host| host.trim_matches(['[', ']']).to_owned()));
+        extra_names.extend(external_host.map(|host| bare_host(host).to_owned()));
         Ok(Some(Self { name, own_pod, rules: Rules { after_idle, schedule }, extra_names, ignored: options.ignored }))
     }
 

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::kubeconfig::{from_file, from_text};
 use super::transport::Transport;
-use super::{Cluster, Writer};
+use super::{Cluster, Writer, bare_host};
 use crate::environment::Environment;
 
 const CHECK_EVERY: Duration = Duration::from_secs(5);
@@ -63,7 +63,7 @@ impl Connection {
     /// A client without credentials for another address, which accepts only this server's certificate there.
     pub fn anonymous_at(&self, address: SocketAddr, is_proxied: bool) -> Option<kube::Client> {
         let mut config = Some(self.current.lock().trust.clone()).filter(|config| !config.accept_invalid_certs)?;
-        let name = config.cluster_url.host()?.trim_matches(['[', ']']).to_owned();
+        let name = bare_host(config.cluster_url.host()?).to_owned();
         config.proxy_url = if is_proxied { Some(config.proxy_url?) } else { None };
         config.tls_server_name.get_or_insert(name);
         config.cluster_url = format!("https://{address}").parse().ok()?;

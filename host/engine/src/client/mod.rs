@@ -30,7 +30,7 @@ use serde_json::Value;
 pub use budget::{Budget, OverBudget};
 pub use cache::{Cache, CacheState, Change, Listener, Scope};
 pub use connect::{connect, connect_inline, connect_with};
-pub use dial::dial;
+pub use dial::{bare_host, dial};
 pub use entry::{Entry, Tag};
 pub use error::ApiError;
 pub use kubeconfig::{brief, from_file as config_at, from_text as config_in, resolve as config_of};

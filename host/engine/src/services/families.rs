@@ -7,7 +7,7 @@ use super::is_external;
 
 pub(super) const ADDRESS_FIELDS: [&str; 3] = ["clusterIP", "clusterIPs", "ipFamilies"];
 
-pub(super) fn cluster_ip(service: &Value) -> Option<&str> {
+pub(crate) fn cluster_ip(service: &Value) -> Option<&str> {
     service["spec"]["clusterIP"].as_str().filter(|ip| !["", "None"].contains(ip))
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 
+use crate::client::bare_host;
 use crate::environment::{Environment, Listener};
 
 /// The kubelet's port.
@@ -17,8 +18,7 @@ const RANGE: u16 = 1000;
 pub struct Ports {
     env: Arc<Environment>,
     listen: SocketAddr,
-    advertise: Option<SocketAddr>,
-    advertised_name: Option<String>,
+    advertised: Option<Advertised>,
     /// The admin's own choice must not turn into another port in silence.
     must_get_first: Mutex<bool>,
 }
@@ -69,14 +69,13 @@ impl Advertise {
 
 impl Ports {
     pub fn new(env: Arc<Environment>, listen: Option<SocketAddr>, advertised: Option<Advertised>) -> Self {
-        let (advertise, advertised_name) = advertised.map_or((None, None), |it| (Some(it.address), it.name));
-        let must_get_first = Mutex::new(listen.or(advertise).is_some());
-        Self { env, listen: listen.unwrap_or(DEFAULT_LISTEN), advertise, advertised_name, must_get_first }
+        let must_get_first = Mutex::new(listen.is_some() || advertised.is_some());
+        Self { env, listen: listen.unwrap_or(DEFAULT_LISTEN), advertised, must_get_first }
     }
 
     /// An endpoint's address as an ExternalName Service can hold it. An IPv4 address passes for a name there.
     pub fn external_name(&self, address: IpAddr) -> Option<String> {
-        if address.is_ipv4() { Some(address.to_string()) } else { self.advertised_name.clone() }
+        if address.is_ipv4() { Some(address.to_string()) } else { self.advertised.as_ref()?.name.clone() }
     }
 
     /// Listens on the lowest free port. `api_server` is who will call.
@@ -95,7 +94,7 @@ impl Ports {
 
     /// Listens again behind a port that was advertised before, if that is in the range and free.
     pub async fn reopen(&self, advertised: u16, api_server: &http::Uri) -> Option<Endpoint> {
-        let first = self.advertise.unwrap_or(self.listen).port();
+        let first = self.advertised.as_ref().map_or(self.listen, |it| it.address).port();
         let offset = advertised.checked_sub(first).filter(|offset| *offset < RANGE)?;
         let listener =
             self.env.network.listen((self.listen.ip(), self.listen.port().checked_add(offset)?).into()).ok()?;
@@ -104,7 +103,7 @@ impl Ports {
 
     async fn endpoint(&self, listener: Box<dyn Listener>, offset: u16, api_server: &http::Uri) -> Result<Endpoint> {
         let local = listener.address();
-        let address = match self.advertise {
+        let address = match self.advertised.as_ref().map(|it| it.address) {
             Some(first) => SocketAddr::new(first.ip(), first.port().saturating_add(offset)),
             None if local.ip().is_unspecified() => SocketAddr::new(address_towards(api_server).await?, local.port()),
             None => local,
@@ -116,7 +115,7 @@ impl Ports {
 /// The address that this machine has on its route to a server. No packet is sent.
 async fn address_towards(server: &http::Uri) -> Result<IpAddr> {
     let find = async {
-        let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+        let host = bare_host(server.host().unwrap_or_default());
         let peer = tokio::net::lookup_host((host, 443)).await?.min().context("it has no address")?;
         let any: IpAddr = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
         let socket = UdpSocket::bind((any, 0)).await?;

@@ -9,7 +9,7 @@ use podferry_pipeline::translate::{ApiAddress, Dns};
 use serde_json::Value;
 
 use super::{Identity, Reader};
-use crate::client::Entry;
+use crate::client::{Entry, bare_host};
 
 static FRONT_KINDS: [&Kind; 2] = [&kind::SERVICE, &kind::ENDPOINT_SLICE];
 /// More than any control plane has.
@@ -58,7 +58,7 @@ pub(super) fn api_address(reader: &Reader, settings: &Settings) -> Option<ApiAdd
         None if reader.cache(Side::Tenant, &kind::ENDPOINT_SLICE).state().is_pending() => return None,
         None => {
             let url = reader.tenant.url();
-            (url.host()?.trim_matches(['[', ']']).to_owned(), url.port_u16().unwrap_or(443))
+            (bare_host(url.host()?).to_owned(), url.port_u16().unwrap_or(443))
         }
     };
     Some(ApiAddress { ip: (port == 443 && host.parse::<IpAddr>().is_ok()).then(|| host.clone()), host, port })
@@ -86,5 +86,5 @@ pub(super) fn dns(reader: &Reader, settings: &Settings) -> Dns {
 }
 
 fn cluster_ip(service: &Entry) -> Option<String> {
-    service.value()["spec"]["clusterIP"].as_str().filter(|ip| *ip != "None").map(str::to_owned)
+    crate::services::cluster_ip(&service.value()).map(str::to_owned)
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use http::uri::Authority;
+use podferry_engine::client::bare_host;
 
 pub const SCHEME: &str = "oci://";
 
@@ -29,7 +30,7 @@ impl Reference {
 
     /// As with Docker, a registry on this machine is spoken to without TLS.
     pub(super) fn is_local(&self) -> bool {
-        let host = self.registry.host().trim_matches(['[', ']']);
+        let host = bare_host(self.registry.host());
         host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
     }
 }

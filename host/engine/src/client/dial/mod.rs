@@ -51,3 +51,8 @@ pub fn dial(mut config: kube::Config) -> Result<kube::Client> {
         .service(Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(connector));
     Ok(kube::Client::new(service, config.default_namespace))
 }
+
+/// A URL's host as certificates and resolvers take it, which is without the brackets of an IPv6 address.
+pub fn bare_host(host: &str) -> &str {
+    host.trim_matches(['[', ']'])
+}

@@ -16,6 +16,8 @@ use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower::{BoxError, ServiceExt};
 
+use super::bare_host;
+
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// The proxy that the environment names for a server whose kubeconfig names none.
@@ -23,7 +25,7 @@ pub fn from_variables(server: &Uri, variable: impl Fn(&str) -> Option<String>) -
     let set = |name: &str| variable(name).filter(|value| !value.is_empty());
     let either_case = |name: &str| set(name).or_else(|| set(&name.to_ascii_lowercase()));
     let is_plain = server.scheme_str() == Some("http");
-    let host = server.host()?.trim_matches(['[', ']']).to_ascii_lowercase();
+    let host = bare_host(server.host()?).to_ascii_lowercase();
     let port = server.port_u16().unwrap_or(if is_plain { 80 } else { 443 });
     let is_direct = host == "localhost"
         || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
@@ -39,7 +41,7 @@ fn exempts(entry: &str, host: &str, port: u16) -> bool {
     if let Ok(range) = entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
         return address.is_some_and(|address| range.contains(&address));
     }
-    let name = entry.strip_suffix(&format!(":{port}")).unwrap_or(&entry).trim_matches(['[', ']']);
+    let name = bare_host(entry.strip_suffix(&format!(":{port}")).unwrap_or(&entry));
     match (address, name.trim_start_matches('*').strip_prefix('.')) {
         _ if entry == "*" => true,
         (Some(address), _) => name.parse() == Ok(address),
