@@ -91,8 +91,8 @@ released: wasm-target ## Build the last release from git's history, for the test
 	@tests/released/build.sh "$(TARGET)"
 
 soak: ## Run the fault tests at full length, and the simulation with 100,000 histories. Slow
-	SIMULATION_HISTORIES=100000 cargo test --locked -p podferry --lib tests::simulation::
-	SOAK=1 cargo test --locked -p podferry --lib tests::outages::
+	SIMULATION_HISTORIES=100000 cargo test --locked --release -p podferry --lib tests::simulation::
+	SOAK=1 cargo test --locked --release -p podferry --lib tests::outages::
 	SOAK=1 $(MAKE) --no-print-directory e2e TEST='faults:: isolation:: reference_fields:: chart:: --nocapture'
 
 planted-bugs: wasm-target ## Plant bugs in a copy of the source, which the simulation must catch. ONLY=REGEX picks some. Slow

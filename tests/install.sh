@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Gets podferry in both ways that a user would, and uses each binary away from the checkout. Two release builds.
+# The second also runs the demo for a user's own cluster.
 set -euo pipefail
 
 repository=$(realpath "$(dirname "$0")/..")
@@ -25,3 +26,4 @@ try podferry-*/podferry
 cargo install --locked --git "file://$repository" --rev "$(git -C "$repository" rev-parse HEAD)" --root . \
   --target-dir "${CARGO_TARGET_DIR:-$repository/target}" podferry
 try bin/podferry
+"$cluster" with "$repository/tests/demo/attached.sh" "$work/bin/podferry"

@@ -24,5 +24,10 @@ def retried(command: str) -> str:
     return f"for i in `seq 15`; do timeout 2 {command} 2>/dev/null && break; sleep 1; done"
 
 
+def bracketed(address: str) -> str:
+    """An IP address as a URL holds it."""
+    return f"[{address}]" if ":" in address else address
+
+
 def fetch(address: str) -> str:
     return retried(f"wget -qO- http://{address}/")

@@ -103,8 +103,13 @@ def hostname_of_a_long_name(s: Space) -> None:
 
 @case
 def subdomain_gives_the_tenant_fqdn(s: Space) -> None:
-    same(s.run("hostname -f", name="p", hostname="db-0", subdomain="db"), f"db-0.db.{s.name}.svc.cluster.local", "FQDN")
-    same(s.get("pod", "p")["status"].get("initContainerStatuses"), None, "init container statuses")
+    said = s.run("grep db-0 /etc/hosts; hostname -f 2>/dev/null || true", name="p", hostname="db-0", subdomain="db")
+    status, full = s.get("pod", "p")["status"], f"db-0.db.{s.name}.svc.cluster.local"
+    addresses = [it["ip"] for it in status["podIPs"]]
+    # busybox looks up its own name by IPv4 only.
+    printed = [full] if any("." in address for address in addresses) else []
+    same(said.splitlines(), [f"{address}\t{full}\tdb-0" for address in addresses] + printed, "FQDN")
+    same(status.get("initContainerStatuses"), None, "init container statuses")
 
 
 @case
