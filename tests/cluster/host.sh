@@ -77,11 +77,12 @@ attach() { # KUBECONFIG
   echo "$ip $range" >"$STATE/attached"
 }
 
-# A tenant's range must cover the host's. Hosts before 1.33 do not tell theirs, and nearly all have a /16.
+# A tenant's range must cover the host's. Hosts before 1.33 do not tell theirs, and nearly all have a /16 or a /112.
 service_range() { # KUBECONFIG
   local get=(kubectl --kubeconfig "$1" --request-timeout=10s get) ip
   "${get[@]}" servicecidr kubernetes -o 'jsonpath={.spec.cidrs[0]}' 2>/dev/null && return
-  ip=$("${get[@]}" service kubernetes -n default -o 'jsonpath={.spec.clusterIP}') && echo "${ip%.*.*}.0.0/16"
+  ip=$("${get[@]}" service kubernetes -n default -o 'jsonpath={.spec.clusterIP}') || return
+  if [[ $ip == *:* ]]; then echo "${ip%:*}:0/112"; else echo "${ip%.*.*}.0.0/16"; fi
 }
 
 # The address on the interface of the default route.

@@ -14,4 +14,5 @@ trap '"$here/demo.sh" stop; rm -rf "$work"' EXIT
 
 "$here/demo.sh" start "$1"
 "$here/demo.sh" stop
-[[ -z $(kubectl get namespace podferry-demo --ignore-not-found) ]] || die "the demo has left its namespace on the host"
+left=$(kubectl get namespace podferry-demo --ignore-not-found)
+[[ -z $left ]] || die "the demo has left its namespace on the host"

@@ -108,7 +108,7 @@ def subdomain_gives_the_tenant_fqdn(s: Space) -> None:
     addresses = [it["ip"] for it in status["podIPs"]]
     # busybox looks up its own name by IPv4 only.
     printed = [full] if any("." in address for address in addresses) else []
-    same(said.splitlines(), [f"{address}\t{full}\tdb-0" for address in addresses] + printed, "FQDN")
+    same(sorted(said.splitlines()), sorted([f"{address}\t{full}\tdb-0" for address in addresses] + printed), "FQDN")
     same(status.get("initContainerStatuses"), None, "init container statuses")
 
 

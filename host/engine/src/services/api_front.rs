@@ -4,6 +4,7 @@
 //! host's API server. It is given the address of this Service instead.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use podferry_model::markers::{COMPONENT, CONTROL_PLANE, Owner, RELEASE};
 use podferry_model::{Json, Side, kind};
@@ -15,6 +16,8 @@ use crate::health::{Problem, Subject};
 use crate::sync::{
     Failure, Identity, Reader, Syncer, api_endpoints, api_front, api_slice, can_front_api, kubernetes_service,
 };
+
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 /// The addresses and the port that the tenant's API server publishes.
 type Endpoints = (Vec<IpAddr>, u16);
@@ -66,6 +69,10 @@ async fn route(syncer: &Syncer, endpoints: &Endpoints) -> Result<Route, Failure>
     // The host's controller keeps its last slice when a selector goes, so that must wait until the slice is empty.
     if let Some(selector) = held.as_ref().filter(|held| control_planes(reader).any(|(_, selector)| selector == **held))
     {
+        // No event tells when that pod has gone.
+        if control_plane_at(reader, &endpoints.0).is_none_or(|(_, published)| published != *selector) {
+            syncer.queue.add_after(&kubernetes_service(), LOOK_AGAIN);
+        }
         return Ok(Route::Selector(selector.clone()));
     }
     match syncer.host.apply(&kind::ENDPOINT_SLICE, &slice(reader, endpoints), Vec::new()).await {
