@@ -182,6 +182,21 @@ async fn retained_data_whose_claim_went_unseen_passes_to_its_volume_as_soon_as_i
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_deleted_claim_whose_copy_is_lost_goes_as_soon_as_its_last_pod_is_gone() {
+    let (world, _podferry) = bound().await;
+    let place = world.on_host(DATA).await;
+    world.run(pod("web", using_claim("data"))).await;
+    world.host.patch(&place, json!({"metadata": {"finalizers": null}}));
+    world.host.delete(&place);
+    world.tenant.patch(DATA, json!({"metadata": {"finalizers": ["podferry.io/host-claim"]}}));
+    world.tenant.delete(DATA);
+    pass(5).await;
+    assert!(exists(&world.tenant.get(DATA)));
+    world.end("pods/web").await;
+    world.tenant.wait(DATA, Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_released_volume_goes_as_soon_as_the_admin_deletes_the_data_that_was_kept_for_want_of_proof() {
     let (world, _podferry) = bound().await;
     let (volume, place) = (stand_in(&world), world.on_host(DATA).await);

@@ -79,15 +79,19 @@ impl Router {
 
         // A copy that has just lost its last user.
         let still_named = new.map(|new| &*new.names).unwrap_or_default();
-        let named_before =
-            old.filter(|old| self.reader.identity.owner_of(old).is_some()).map(|old| &*old.names).unwrap_or_default();
-        for (kind, name) in named_before.iter().filter(|named| !still_named.contains(named)) {
+        let Some((old, user)) = old.and_then(|old| Some((old, self.reader.identity.owner_of(old)?))) else { return };
+        for (kind, name) in old.names.iter().filter(|named| !still_named.contains(named)) {
             let place = HostKey::new(kind, self.reader.identity.host_namespace(), name);
             if self.reader.kinds().contains(kind) && !self.reader.is_named(&place) {
                 let copy = self.reader.on_host(&place);
                 if let Some(owner) = copy.as_deref().and_then(|copy| self.reader.identity.owner_of(copy)) {
                     self.queue.add(&owner.key, Lane::Bulk);
                     self.wake_volumes_if_orphaned(owner);
+                } else if *kind == kind::CLAIM {
+                    // A deleted claim waits for its users even when its copy, which would say whose it is, has gone.
+                    let claims = self.reader.cache(Side::Tenant, kind).list(&user.key.namespace);
+                    let waiting = claims.iter().filter(|claim| self.reader.place_of(&claim.key) == place);
+                    waiting.for_each(|claim| self.queue.add(&claim.key, Lane::Bulk));
                 }
             }
         }

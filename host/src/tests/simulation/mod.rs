@@ -7,6 +7,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `SIMULATION_HISTORIES` | How many are run |
+//! | `SIMULATION_FROM` | The first seed, to go on from a failure |
 //! | `SIMULATION_SEED` | Replays one, and prints it with podferry's log |
 //! | `SIMULATION_INVARIANT` | Passes over the histories that break another |
 
@@ -53,7 +54,8 @@ fn run(seed: u64, is_traced: bool) -> Result<(), Violation> {
 
 /// The lowest seed that fails, however many cores share the work.
 fn first_failure(histories: u64, counts: impl Fn(&Violation) -> bool + Sync) -> Option<(u64, Violation)> {
-    let (next, end) = (AtomicU64::new(0), AtomicU64::new(histories));
+    let first = setting("SIMULATION_FROM").unwrap_or(0);
+    let (next, end) = (AtomicU64::new(first), AtomicU64::new(first + histories));
     let search = || loop {
         let seed = next.fetch_add(1, Ordering::Relaxed);
         if seed >= end.load(Ordering::Relaxed) {
