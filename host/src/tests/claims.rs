@@ -228,6 +228,22 @@ async fn a_new_leader_whose_cache_lags_leaves_no_copy_of_a_deleted_claim_behind(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_cache_that_lags_gives_no_copy_to_a_claim_that_has_gone() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(claim("data", json!({})));
+    let place = world.on_host(DATA).await;
+    pass(1).await;
+    let silence = world.tenant.inject(Fault::Silence.on("watch persistentvolumeclaims"));
+    // As an earlier leader lets them go.
+    delete_unseen(&world.tenant);
+    world.host.remove(&place);
+    pass(1).await;
+    drop(silence);
+    pass(120).await;
+    assert_eq!(world.host.list("persistentvolumeclaims"), Vec::<Value>::new());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stand_in_follows_the_copy_that_replaced_one_lost_before_the_binding() {
     let (world, _podferry) = World::with(json!({})).await;
     world.tenant.create(claim("data", json!({})));

@@ -156,3 +156,23 @@ async fn the_source_of_a_clone_goes_once_the_clone_has_its_volume() {
     world.host.provision(&clone);
     world.wait_for_copy("persistentvolumeclaims/source", Value::is_null).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_whose_answer_was_lost_can_be_taken_back() {
+    for (resource, new) in [("services", service("web", json!({}))), ("pods", pod("web", json!({})))] {
+        let (world, _podferry) = World::with(json!({})).await;
+        let name = format!("{resource}/web");
+        world.tenant.create(merged(new, labels(json!({"colour": "red"}))));
+        world.wait_for_copy(&name, exists).await;
+        pass(1).await;
+        let _lag = world.host.inject(Fault::Lag(std::time::Duration::from_secs(10)).on("watch *"));
+        let loss = world.host.inject(Fault::DropAnswer.on("patch *"));
+        world.tenant.patch(&name, labels(json!({"colour": "blue"})));
+        world.wait_for_copy(&name, |copy| copy.label("colour") == Some("blue")).await;
+        drop(loss);
+        world.tenant.patch(&name, labels(json!({"colour": "red", "shape": "round"})));
+        pass(30).await;
+        let copy = world.copy(&name);
+        assert_eq!([copy.label("colour"), copy.label("shape")], [Some("red"), Some("round")], "{name}");
+    }
+}

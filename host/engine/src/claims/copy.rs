@@ -36,7 +36,12 @@ pub async fn apply(
         return Err(Failure::stale());
     }
     match seen.as_deref().zip(existing.as_ref()) {
-        None => classes::confine_if_classless(syncer, claim, &mut desired).await?,
+        None => {
+            // The cache may show a claim that has gone since, and nothing would ever delete its copy.
+            let live = syncer.tenant.get(&Key::of(&kind::CLAIM, claim)).await?;
+            live.filter(|live| live.version() == claim.version()).ok_or_else(Failure::stale)?;
+            classes::confine_if_classless(syncer, claim, &mut desired).await?;
+        }
         Some((seen, existing)) if binding == Binding::Open && classes::is_confined_in_vain(existing) => {
             return delete_copy(syncer, seen).await.and(Err(Failure::stale()));
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use podferry_model::{Applied, HostKey, Json, Key, Outline, Side, Uid, digest_json, field_texts, kind};
+use podferry_model::{Applied, HostKey, Json, Key, Outline, Side, digest_json, field_texts, kind};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::{Halt, Need, Record, Translation, fence_labels, in_tenant_names};
 use serde_json::{Value, json};
@@ -210,6 +210,9 @@ impl Pass<'_> {
             None => Ok(()),
         };
         if let Err(failure) = resized {
+            if failure.is_fleeting() {
+                return Err(failure);
+            }
             next.sent["resources"] = last.sent["resources"].clone();
             refusal = Err(Failure::Failed(format!("cannot resize the pod: {failure}")));
         }
@@ -250,9 +253,8 @@ impl Pass<'_> {
     }
 
     pub(super) async fn patch_host(&mut self, subresource: Option<&str>, patch: Value) -> Result<(), Failure> {
-        let place = Key::of(&kind::POD, self.host.without_containers());
-        let uid = Uid::of(self.host.without_containers());
-        let patched = self.syncer.host.patch(&place, &uid, subresource, Patch::Strategic(patch));
+        let seen = self.host.without_containers();
+        let patched = self.syncer.host.patch_as_seen(&kind::POD, seen, subresource, Patch::Strategic(patch));
         self.host = patched.await?.into();
         Ok(())
     }

@@ -67,8 +67,6 @@ pub fn patch(desired: &Value, asked: &Value, sent: &Value, host: &Value) -> Valu
     if has_changed(&asked["tolerations"], &sent["tolerations"]) {
         let merged = merge_tolerations(&host["spec"]["tolerations"], &desired["spec"]["tolerations"]);
         if merged != host["spec"]["tolerations"].items() {
-            // The list is replaced as a whole, so it must be the one that was read.
-            patch.set(&["metadata", "resourceVersion"], host["metadata"]["resourceVersion"].clone());
             patch.set(&["spec", "tolerations"], merged);
         }
     }
@@ -130,7 +128,7 @@ mod tests {
     /// The pod as a host's webhooks left it.
     fn host() -> Value {
         json!({
-            "metadata": {"resourceVersion": "7", "labels": {"app": "rewritten", "mesh": "on"}, "annotations": {"a": "1"}},
+            "metadata": {"labels": {"app": "rewritten", "mesh": "on"}, "annotations": {"a": "1"}},
             "spec": {
                 "containers": [{"name": "sidecar", "image": "proxy"}, {"name": "main", "image": "mirror/web:1"}],
                 "tolerations": [{"key": "a", "tolerationSeconds": 300}, {"key": "host"}],
@@ -189,7 +187,6 @@ mod tests {
             patch["spec"]["tolerations"],
             json!([{"key": "a", "tolerationSeconds": 9}, {"key": "host"}, {"key": "b"}])
         );
-        assert_eq!(patch["metadata"]["resourceVersion"], "7");
     }
 
     #[test]

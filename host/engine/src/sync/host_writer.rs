@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use podferry_model::patch::{Drift, compact_shape, three_way};
-use podferry_model::{Applied, HostKey, Json, Key, Kind, kind, markers};
+use podferry_model::{Applied, HostKey, Json, Key, Kind, Uid, kind, markers};
 use serde_json::{Value, json};
 
 use super::references::taken;
@@ -85,10 +85,30 @@ impl HostWriter {
         }
 
         let Some(patch) = update(kind, &marked, &host) else { return Ok(host) };
-        match self.writer.patch(place.as_key(), &entry.uid, None, Patch::Merge(patch)).await {
-            Err(error) if kind.row().is_replaceable && error.is_immutable() => {
+        match self.patch_as_seen(kind, &host, None, Patch::Merge(patch)).await {
+            Err(Failure::Api(error)) if kind.row().is_replaceable && error.is_immutable() => {
                 self.remove(&entry).await?;
                 self.create_marked(kind, &marked).await
+            }
+            patched => patched,
+        }
+    }
+
+    /// A patch leaves out what seems to be there already. So it must not land on a newer version, such as that of an
+    /// earlier write whose answer was lost.
+    pub async fn patch_as_seen(
+        &self,
+        kind: &Kind,
+        seen: &Value,
+        subresource: Option<&str>,
+        mut patch: Patch,
+    ) -> Result<Value, Failure> {
+        let (key, Patch::Merge(body) | Patch::Strategic(body)) = (Key::of(kind, seen), &mut patch);
+        body.set(&["metadata", "resourceVersion"], seen["metadata"]["resourceVersion"].clone());
+        match self.writer.patch(&key, &Uid::of(seen), subresource, patch).await {
+            Err(error) if error.is_conflict() => {
+                self.writer.get(&key).await?;
+                Err(Failure::stale())
             }
             patched => Ok(patched?),
         }

@@ -15,6 +15,8 @@ use super::objects;
 use crate::tests::harness::*;
 
 const LONGEST_LAG: Duration = Duration::from_secs(20);
+/// Between two steps, and an outage ends only at a step.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// podferry gives a connection up after 90 s of silence.
 const SILENCE_NOTICED: Duration = Duration::from_secs(91);
 
@@ -112,7 +114,7 @@ impl Faults {
             5..7 => Fault::Drop.on("watch *"),
             7..9 => Fault::Drop.on("update leases"),
             _ => {
-                self.silent_until = end + SILENCE_NOTICED;
+                self.silent_until = end + LONGEST_PAUSE + SILENCE_NOTICED;
                 Fault::Silence.on("watch *")
             }
         };

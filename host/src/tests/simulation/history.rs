@@ -11,7 +11,7 @@ use super::admin::Admin;
 use super::agreement::Agreement;
 use super::chance::Chance;
 use super::controllers;
-use super::faults::Faults;
+use super::faults::{Faults, LONGEST_PAUSE};
 use super::idle::{self, Requests};
 use super::monitor::Monitor;
 use super::objects::*;
@@ -109,7 +109,7 @@ impl History {
                 }
             }
             55..95 => sleep(self.random.millis(1..500)).await,
-            _ => sleep(self.random.millis(500..10_000)).await,
+            _ => sleep(self.random.millis(500..LONGEST_PAUSE.as_millis() as u64)).await,
         }
     }
 
