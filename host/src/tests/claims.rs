@@ -244,6 +244,21 @@ async fn a_cache_that_lags_gives_no_copy_to_a_claim_that_has_gone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_claim_that_is_deselected_keeps_its_finalizer_for_a_copy_whose_creation_got_no_answer() {
+    let (world, _podferry) = World::with(json!({"sync": {"persistentVolumeClaims": {"selector": "!local"}}})).await;
+    let _lag = world.host.inject(Fault::Lag(Duration::from_secs(20)).on("watch persistentvolumeclaims"));
+    let _loss = world.host.inject(Fault::DropAnswer.on("create persistentvolumeclaims"));
+    let outage = world.host.inject(Fault::Drop.on("get persistentvolumeclaims"));
+    world.tenant.create(claim("data", json!({})));
+    world.wait_for_copy(DATA, exists).await;
+    world.tenant.patch(DATA, labels(json!({"local": "true"})));
+    drop(outage);
+    pass(60).await;
+    world.tenant.delete(DATA);
+    world.wait_for_copy(DATA, Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stand_in_follows_the_copy_that_replaced_one_lost_before_the_binding() {
     let (world, _podferry) = World::with(json!({})).await;
     world.tenant.create(claim("data", json!({})));

@@ -123,7 +123,10 @@ pub(crate) async fn reconcile(syncer: &Syncer, key: &Key) -> Result<(), Failure>
         (Step::TakeOver, _) => retained::hand_over(syncer, &*kept.ok_or_else(Failure::stale)?, &object).await,
         (Step::Discard, _) => delete_copy(syncer, &*copy.ok_or_else(Failure::stale)?).await,
         (Step::Reclaim, _) => release(syncer, key, object).await,
-        (Step::RemoveFinalizer, _) => set_finalizer(&syncer.tenant, &object, false).await,
+        (Step::RemoveFinalizer, _) => match confirmed_copy(syncer, key, &object).await? {
+            Some(_) => Err(Failure::stale()),
+            None => set_finalizer(&syncer.tenant, &object, false).await,
+        },
         (Step::AwaitVolume, _) => matching::await_named(syncer, &object, volume).await,
         (Step::ReportKept, None) => {
             tracing::warn!(
@@ -188,17 +191,21 @@ fn has_volume(copy: &Entry) -> bool {
     copy.value()["spec"]["volumeName"].is_string()
 }
 
-/// Lets a deleted claim go. Each request is safe to repeat, and the finalizer goes last.
-async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Failure> {
-    // The answer to its creation may have been lost, or have gone to an earlier leader. After the finalizer there is no
-    // second chance.
-    let kept = named_volume(syncer, &claim).and_then(|volume| syncer.reader.kept_for(&volume));
+/// The claim's copy by the host's own word. The answer to its creation may have been lost, or have gone to an earlier
+/// leader, and after the finalizer there is no second chance.
+async fn confirmed_copy(syncer: &Syncer, key: &Key, claim: &Value) -> Result<Option<Arc<Entry>>, Failure> {
+    let kept = named_volume(syncer, claim).and_then(|volume| syncer.reader.kept_for(&volume));
     let mut places = syncer.reader.places_of_claim(key);
     places.extend(kept.map(|kept| kept.place()));
     for place in places {
         syncer.host.get(place.as_key()).await?;
     }
-    let copy = syncer.reader.copy_of(key).filter(|copy| is_of(copy, &claim) && !copy.value().is_terminating());
+    Ok(syncer.reader.copy_of(key).filter(|copy| is_of(copy, claim) && !copy.value().is_terminating()))
+}
+
+/// Lets a deleted claim go. Each request is safe to repeat, and the finalizer goes last.
+async fn release(syncer: &Syncer, key: &Key, mut claim: Value) -> Result<(), Failure> {
+    let copy = confirmed_copy(syncer, key, &claim).await?;
     // The host bound it while podferry was away, and only a stand-in can say what becomes of the data.
     if let Some(copy) = copy.as_ref().filter(|copy| has_volume(copy) && claim["spec"]["volumeName"].is_null()) {
         claim = stand_in::follow_host(syncer, claim, &copy.value()).await?;
