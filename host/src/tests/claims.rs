@@ -259,6 +259,28 @@ async fn a_claim_that_is_deselected_keeps_its_finalizer_for_a_copy_whose_creatio
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_leader_whose_cache_lags_deletes_kept_data_together_with_its_volume() {
+    let (world, leader) = World::with(json!({})).await;
+    let _standby = world.spawn(json!({}), 1);
+    world.wait_for_log("standing by").await;
+    let _lag = world.host.inject(Fault::Lag(Duration::from_secs(15)).on("watch persistentvolumeclaims"));
+    world.tenant.create(claim("data", json!({})));
+    world.host.provision(&world.on_host(DATA).await);
+    world.tenant.patch(DATA, labels(json!({"colour": "red"})));
+    world.tenant.wait(DATA, is_bound).await;
+    let volume = stand_in(&world);
+    world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+
+    leader.stop().await;
+    world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
+    world.tenant.set_status(&volume, json!({"phase": "Released"}));
+    pass(120).await;
+    assert_eq!((world.host.list("persistentvolumeclaims"), world.tenant.get(&volume)), (vec![], Value::Null));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stand_in_follows_the_copy_that_replaced_one_lost_before_the_binding() {
     let (world, _podferry) = World::with(json!({})).await;
     world.tenant.create(claim("data", json!({})));

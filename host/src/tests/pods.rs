@@ -48,6 +48,28 @@ async fn a_pod_whose_copy_vanished_fails_and_does_not_run_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pod_does_not_run_again_though_a_stranger_had_its_name_before_its_end_was_seen() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.tenant.create(pod("web", json!({})));
+    let copy = world.on_host("pods/web").await;
+    pass(1).await;
+    let _lag = world.tenant.inject(Fault::Lag(std::time::Duration::from_secs(80)).on("watch pods"));
+    let _loss = world.tenant.inject(Fault::DropAnswer.on("update pods/status"));
+    world.host.start_pod(&copy);
+    world.tenant.wait("pods/web", is_running).await;
+
+    let outage = world.host.inject(Fault::Drop.on("watch pods"));
+    pass(1).await;
+    world.host.remove(&copy);
+    world.host.create(pod(copy.trim_start_matches("pods/"), json!({})));
+    drop(outage);
+    pass(5).await;
+    world.host.remove(&copy);
+    pass(30).await;
+    assert_eq!(world.host.list("pods"), Vec::<Value>::new());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_finished_pod_stays_finished_when_the_host_collects_its_copy() {
     let (world, _podferry) = World::with(json!({})).await;
     world.run(pod("done", json!({"restartPolicy": "Never"}))).await;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use podferry_model::{Json, Key, Owner, Side, Uid, kind, markers};
+use podferry_model::{Json, Key, Owner, Received, Side, Uid, kind, markers};
 use podferry_pipeline::translate::volumes;
 use serde_json::{Value, json};
 
 use super::decide::{is_bound_to, says_delete};
 use super::{delete_copy, is_ready, stand_in};
-use crate::client::{Deletion, Entry, Patch, Tag};
+use crate::client::{Deletion, Entry, Filter, Patch, Tag};
 use crate::sync::{Failure, Lane, Reader, Syncer};
 
 /// On a kept claim, for people: the claim that last used it, as NAMESPACE/NAME.
@@ -138,9 +138,21 @@ async fn delete(syncer: &Syncer, key: &Key, seen: &Value) -> Result<(), Failure>
     match syncer.reader.kept_for(seen) {
         Some(kept) if syncer.identity.is_of_earlier_identity(&kept) => return Ok(()),
         Some(kept) => delete_copy(syncer, &kept).await?,
-        None => {}
+        None => confirm_nothing_is_kept(syncer, seen).await?,
     }
     Ok(syncer.tenant.delete(key, Deletion { version: seen.version(), ..Deletion::of(&Uid::of(seen)) }).await?)
+}
+
+/// An earlier leader may have kept data that the cache does not show yet, and only the volume leads to it.
+async fn confirm_nothing_is_kept(syncer: &Syncer, volume: &Value) -> Result<(), Failure> {
+    let (labels, handle) = (format!("{}={}", markers::TENANT, syncer.identity.name), volumes::handle(volume));
+    let mut is_kept = false;
+    let note = |held: Received| {
+        let is_for_it = Owner::read(&kind::CLAIM, &held.fields).is_some_and(|owner| owner.key == handle);
+        is_kept |= is_for_it && !held.fields.is_terminating();
+    };
+    syncer.host.list(&kind::CLAIM, syncer.identity.host_namespace(), Filter::labels(&labels), note).await?;
+    if is_kept { Err(Failure::stale()) } else { Ok(()) }
 }
 
 /// For an admin: why a host claim without a tenant claim is kept, and how to let it go.

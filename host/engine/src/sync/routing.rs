@@ -60,7 +60,8 @@ impl Router {
     fn route_host(&self, old: Option<&Arc<Entry>>, new: Option<&Arc<Entry>>) {
         for entry in old.into_iter().chain(new) {
             let Some(owner) = self.reader.identity.owner_of(entry) else { continue };
-            if new.is_none() && entry.key.kind == kind::POD {
+            // A list or a request may find another pod under its name already.
+            if new.is_none_or(|new| new.uid != entry.uid) && entry.key.kind == kind::POD {
                 self.pods.departed.lock().insert(owner.key.clone(), entry.clone());
             }
             // The owner itself is as it was, so only this gets a companion that was deleted or edited written again.

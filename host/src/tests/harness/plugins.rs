@@ -56,7 +56,12 @@ pub fn allocate(block: u16) -> impl Fn(&Call, &mut Value, &Store) -> Result<(), 
         let ports = others.iter().flat_map(|other| other["spec"]["ports"].items());
         let mut taken: Vec<_> = ports.map(|port| port["nodePort"].clone()).collect();
         let has_node_ports = matches!(spec["type"].text(), "NodePort" | "LoadBalancer");
-        for port in spec.items_mut("/ports").iter_mut().filter(|_| has_node_ports) {
+        for port in spec.items_mut("/ports") {
+            // As an API server takes them from a Service that turns into another type.
+            if !has_node_ports {
+                port.unset(&["nodePort"]);
+                continue;
+            }
             let numbers = (30_000 + block * 100..).map(Value::from);
             choose(&mut port["nodePort"], "spec.ports[0].nodePort", &taken, numbers)?;
             taken.push(port["nodePort"].clone());

@@ -154,11 +154,7 @@ impl Agreement<'_> {
 const REVISION: &str = "/metadata/labels/revision";
 
 fn service(service: &Value, copy: Option<&Value>) -> Result<()> {
-    // Only a real API server takes the node ports from a Service that turns into another type.
-    if service["spec"]["type"] == "NodePort" {
-        same(service, copy, &["/spec/ports/0/nodePort"])?;
-    }
-    same(service, copy, &["/spec/clusterIP", "/spec/ports/0/port", "/spec/type", REVISION])
+    same(service, copy, &["/spec/clusterIP", "/spec/ports/0/port", "/spec/ports/0/nodePort", "/spec/type", REVISION])
 }
 
 fn same(original: &Value, copy: Option<&Value>, pointers: &[&str]) -> Result<()> {

@@ -15,6 +15,7 @@ use super::objects;
 use crate::tests::harness::*;
 
 const LONGEST_LAG: Duration = Duration::from_secs(20);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// Between two steps, and an outage ends only at a step.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// podferry gives a connection up after 90 s of silence.
@@ -127,9 +128,9 @@ impl Faults {
         self.outage.take_if(|(_, end)| *end <= Instant::now());
     }
 
-    /// Returns when the last event that is held up will have come.
+    /// Returns when the last event that is held up will have come, and what failed for want of it has been tried again.
     pub fn stop(self) -> Instant {
-        self.silent_until.max(Instant::now() + LONGEST_LAG)
+        self.silent_until.max(Instant::now() + LONGEST_LAG) + LONGEST_BACKOFF
     }
 }
 
