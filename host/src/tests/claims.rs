@@ -281,6 +281,42 @@ async fn a_new_leader_whose_cache_lags_deletes_kept_data_together_with_its_volum
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_claim_that_was_promised_kept_data_gets_no_empty_copy_when_that_is_lost() {
+    let (world, _podferry) = bound().await;
+    let (volume, place) = (stand_in(&world), world.on_host(DATA).await);
+    world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    let class = world.tenant.patch(&volume, json!({"spec": {"claimRef": null}}))["spec"]["storageClassName"].clone();
+    world.tenant.create(claim("data", json!({"storageClassName": class})));
+    world.tenant.wait(&volume, |volume| volume["spec"]["claimRef"].is_object()).await;
+    world.host.remove(&place);
+    world.tenant.patch(DATA, labels(json!({"colour": "red"})));
+    pass(30).await;
+    assert_eq!(world.host.list("persistentvolumeclaims"), Vec::<Value>::new());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forerunners_copy_that_a_lagging_cache_still_holds_hides_no_copy_of_a_deleted_claim() {
+    let (world, leader) = bound().await;
+    let usual = world.on_host(DATA).await;
+    let _standby = world.spawn(json!({}), 1);
+    world.wait_for_log("standing by").await;
+    let _lag = world.host.inject(Fault::Lag(Duration::from_secs(60)).on("watch persistentvolumeclaims"));
+    world.tenant.patch(&stand_in(&world), json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    world.tenant.create(claim("data", json!({})));
+    world.wait_for_copy(DATA, exists).await;
+    world.host.remove(&usual);
+
+    leader.stop().await;
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    assert_eq!(world.host.list("persistentvolumeclaims"), Vec::<Value>::new());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stand_in_follows_the_copy_that_replaced_one_lost_before_the_binding() {
     let (world, _podferry) = World::with(json!({})).await;
     world.tenant.create(claim("data", json!({})));

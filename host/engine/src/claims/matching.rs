@@ -8,6 +8,7 @@ use podferry_pipeline::translate::{Halt, volumes};
 use podferry_sdk::Quantity;
 use serde_json::{Value, json};
 
+use super::decide::is_bound_to;
 use super::{classes, delete_copy, has_volume, stand_in};
 use crate::client::{Entry, Tag};
 use crate::sync::{Failure, Syncer};
@@ -27,7 +28,8 @@ pub(super) async fn find_volume(syncer: &Syncer, claim: &Value, copy: Option<&En
     let cache = syncer.reader.cache(Side::Tenant, &kind::VOLUME);
     let candidates = |tag| {
         let has_data = |volume: &Value| volumes::names_storage(volume) || syncer.reader.kept_for(volume).is_some();
-        cache.find(&tag).iter().map(|volume| volume.value()).filter(has_data).collect::<Vec<_>>()
+        let volumes = cache.find(&tag).into_iter().map(|volume| volume.value());
+        volumes.filter(|volume| has_data(volume) || is_promised(volume, claim)).collect::<Vec<_>>()
     };
     let mut volumes = candidates(Tag::ClaimedBy(claim.namespace(), claim.name()));
     // Once the copy has a user, the host is provisioning, and a volume that turns up now is too late.
@@ -48,6 +50,12 @@ pub(super) async fn find_volume(syncer: &Syncer, claim: &Value, copy: Option<&En
         reserve(syncer, volume, claim).await?;
     }
     Ok(Provider::Tenant)
+}
+
+/// The tenant's controller binds such a stand-in even if its data is lost, and an empty copy must not pass for that.
+fn is_promised(volume: &Value, claim: &Value) -> bool {
+    let is_for_earlier_data = !stand_in::is_offer(volume) && volume.name() != stand_in::own_name(claim);
+    volumes::is_stand_in(volume) && is_for_earlier_data && is_bound_to(volume, claim)
 }
 
 /// For a claim that names a volume which is not bound to it.

@@ -197,10 +197,16 @@ async fn confirmed_copy(syncer: &Syncer, key: &Key, claim: &Value) -> Result<Opt
     let kept = named_volume(syncer, claim).and_then(|volume| syncer.reader.kept_for(&volume));
     let mut places = syncer.reader.places_of_claim(key);
     places.extend(kept.map(|kept| kept.place()));
+    let is_its = |copy: &Arc<Entry>| {
+        syncer.identity.owner_of(copy).is_some() && is_of(copy, claim) && !copy.value().is_terminating()
+    };
+    let mut copy = None;
     for place in places {
-        syncer.host.get(place.as_key()).await?;
+        // The cache may still hold what the host lacks.
+        let found = syncer.host.get(place.as_key()).await?.and_then(|_| syncer.reader.on_host(&place));
+        copy = copy.or(found.filter(is_its));
     }
-    Ok(syncer.reader.copy_of(key).filter(|copy| is_of(copy, claim) && !copy.value().is_terminating()))
+    Ok(copy)
 }
 
 /// Lets a deleted claim go. Each request is safe to repeat, and the finalizer goes last.
