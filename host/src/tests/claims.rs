@@ -282,18 +282,21 @@ async fn a_new_leader_whose_cache_lags_deletes_kept_data_together_with_its_volum
 
 #[tokio::test(start_paused = true)]
 async fn a_claim_that_was_promised_kept_data_gets_no_empty_copy_when_that_is_lost() {
-    let (world, _podferry) = bound().await;
-    let (volume, place) = (stand_in(&world), world.on_host(DATA).await);
-    world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
-    world.tenant.delete(DATA);
-    world.tenant.wait(DATA, Value::is_null).await;
-    let class = world.tenant.patch(&volume, json!({"spec": {"claimRef": null}}))["spec"]["storageClassName"].clone();
-    world.tenant.create(claim("data", json!({"storageClassName": class})));
-    world.tenant.wait(&volume, |volume| volume["spec"]["claimRef"].is_object()).await;
-    world.host.remove(&place);
-    world.tenant.patch(DATA, labels(json!({"colour": "red"})));
-    pass(30).await;
-    assert_eq!(world.host.list("persistentvolumeclaims"), Vec::<Value>::new());
+    for promise in [json!(null), json!({"uid": null})] {
+        let (world, _podferry) = bound().await;
+        let (volume, place) = (stand_in(&world), world.on_host(DATA).await);
+        world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
+        world.tenant.delete(DATA);
+        world.tenant.wait(DATA, Value::is_null).await;
+        let freed = world.tenant.patch(&volume, json!({"spec": {"claimRef": promise}}));
+        world.tenant.create(claim("data", json!({"storageClassName": freed["spec"]["storageClassName"]})));
+        world.tenant.wait(&volume, |volume| volume["spec"]["claimRef"].is_object()).await;
+        pass(1).await;
+        world.host.remove(&place);
+        world.tenant.patch(DATA, labels(json!({"colour": "red"})));
+        pass(30).await;
+        assert_eq!(world.host.list("persistentvolumeclaims"), Vec::<Value>::new(), "{promise}");
+    }
 }
 
 #[tokio::test(start_paused = true)]

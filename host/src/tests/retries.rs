@@ -176,3 +176,15 @@ async fn a_change_whose_answer_was_lost_can_be_taken_back() {
         assert_eq!([copy.label("colour"), copy.label("shape")], [Some("red"), Some("round")], "{name}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_cannot_resize_still_gets_a_pods_other_changes() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let asking =
+        |cpu| json!({"containers": [{"name": "main", "image": "web:1", "resources": {"requests": {"cpu": cpu}}}]});
+    world.run(pod("web", asking("10m"))).await;
+    let _old = world.host.inject(refusing(404, "no such subresource").on("patch pods/resize"));
+    world.tenant.patch("pods/web", merged(json!({"spec": asking("20m")}), labels(json!({"colour": "red"}))));
+    world.wait_for_copy("pods/web", |copy| copy.label("colour") == Some("red")).await;
+    world.tenant.wait_for_event("web", "cannot resize the pod").await;
+}

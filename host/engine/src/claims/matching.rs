@@ -8,7 +8,6 @@ use podferry_pipeline::translate::{Halt, volumes};
 use podferry_sdk::Quantity;
 use serde_json::{Value, json};
 
-use super::decide::is_bound_to;
 use super::{classes, delete_copy, has_volume, stand_in};
 use crate::client::{Entry, Tag};
 use crate::sync::{Failure, Syncer};
@@ -55,7 +54,7 @@ pub(super) async fn find_volume(syncer: &Syncer, claim: &Value, copy: Option<&En
 /// The tenant's controller binds such a stand-in even if its data is lost, and an empty copy must not pass for that.
 fn is_promised(volume: &Value, claim: &Value) -> bool {
     let is_for_earlier_data = !stand_in::is_offer(volume) && volume.name() != stand_in::own_name(claim);
-    volumes::is_stand_in(volume) && is_for_earlier_data && is_bound_to(volume, claim)
+    volumes::is_stand_in(volume) && is_for_earlier_data && volume["spec"]["claimRef"].is_object()
 }
 
 /// For a claim that names a volume which is not bound to it.

@@ -149,7 +149,7 @@ async fn confirm_nothing_is_kept(syncer: &Syncer, volume: &Value) -> Result<(), 
     let mut is_kept = false;
     let note = |held: Received| {
         let is_for_it = Owner::read(&kind::CLAIM, &held.fields).is_some_and(|owner| owner.key == handle);
-        is_kept |= is_for_it && !held.fields.is_terminating();
+        is_kept |= is_for_it && held.fields.annotation(markers::PLACE).is_some() && !held.fields.is_terminating();
     };
     syncer.host.list(&kind::CLAIM, syncer.identity.host_namespace(), Filter::labels(&labels), note).await?;
     if is_kept { Err(Failure::stale()) } else { Ok(()) }

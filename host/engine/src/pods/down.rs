@@ -210,7 +210,7 @@ impl Pass<'_> {
             None => Ok(()),
         };
         if let Err(failure) = resized {
-            if failure.is_fleeting() {
+            if matches!(failure, Failure::Waiting(_)) {
                 return Err(failure);
             }
             next.sent["resources"] = last.sent["resources"].clone();

@@ -107,8 +107,8 @@ impl HostWriter {
         body.set(&["metadata", "resourceVersion"], seen["metadata"]["resourceVersion"].clone());
         match self.writer.patch(&key, &Uid::of(seen), subresource, patch).await {
             Err(error) if error.is_conflict() => {
-                self.writer.get(&key).await?;
-                Err(Failure::stale())
+                let is_current = self.writer.get(&key).await?.is_some_and(|live| live.version() == seen.version());
+                Err(if is_current { error.into() } else { Failure::stale() })
             }
             patched => Ok(patched?),
         }
