@@ -123,6 +123,21 @@ async fn a_deleted_copy_gets_back_what_the_host_frees_a_moment_late() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_copy_is_translated_again_with_the_address_and_port_that_the_host_gave() {
+    let seen = r#".metadata.labels.seen = "\($original.spec.clusterIP)-\($original.spec.ports[0].nodePort)""#;
+    let ports = json!([{"port": 80, "protocol": "TCP", "nodePort": 30_500}]);
+    for taken in [json!({"type": "NodePort", "clusterIP": "10.96.0.50"}), json!({"type": "NodePort", "ports": ports})] {
+        let (world, _podferry) = World::with(with_rule("v1/Service", seen)).await;
+        world.host.create(service("admins", taken.clone()));
+        let asked = world.tenant.create(service("web", taken));
+        pass(5).await;
+        let (own, copy) = (&world.tenant.get("services/web")["spec"], world.copy("services/web"));
+        assert_ne!(*own, asked["spec"]);
+        assert_eq!(copy.label("seen"), Some(&*format!("{}-{}", own["clusterIP"].text(), own["ports"][0]["nodePort"])));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_tenant_gets_a_range_of_the_hosts_when_a_service_first_needs_it() {
     let (world, _podferry) = World::with(json!({})).await;
     world.host.create(object("ServiceCIDR", "second", json!({"spec": {"cidrs": ["10.97.0.0/24"]}})));

@@ -100,7 +100,12 @@ pub(crate) async fn sync<L: LifeCycle>(syncer: &Syncer, original: &Entry) -> Res
 
     let copy = sync_to_host::<L>(syncer, key, &object).await?;
     if let Some(copy) = &copy {
+        let translated = object["spec"].clone();
         object = L::follow_host(syncer, object, copy).await?;
+        // Policies may use what the host has chosen, such as a Service's address. The write has queued the next pass.
+        if object["spec"] != translated {
+            syncer.memo.outdate(&(key.clone(), Hook::ToHost));
+        }
         object = sync_to_tenant::<L>(syncer, key, object, copy).await?;
     }
     // For the versions just written: what a webhook made of a write is not written again.
