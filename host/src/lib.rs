@@ -18,3 +18,8 @@ mod sources;
 mod tests;
 
 pub use cli::main;
+
+/// Most of podferry's work is building and dropping JSON, where glibc's allocator took a quarter of its CPU.
+/// It is set in the library, so that the simulation has it too.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
