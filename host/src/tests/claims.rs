@@ -320,6 +320,31 @@ async fn a_forerunners_copy_that_a_lagging_cache_still_holds_hides_no_copy_of_a_
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_claim_keeps_its_own_copy_when_that_of_a_forerunner_comes_into_sight() {
+    let (world, _podferry) = bound().await;
+    let (volume, usual) = (stand_in(&world), world.on_host(DATA).await);
+    let mut forerunners = world.host.get(&usual);
+    let reclaim = |policy| world.tenant.patch(&volume, json!({"spec": {"persistentVolumeReclaimPolicy": policy}}));
+    reclaim("Retain");
+    world.tenant.delete(DATA);
+    world.tenant.wait(DATA, Value::is_null).await;
+    reclaim("Delete");
+    let _lag = world.host.inject(Fault::Lag(Duration::from_secs(10)).on("watch persistentvolumeclaims"));
+    world.host.remove(&usual);
+    forerunners.unset(&["metadata", "resourceVersion"]);
+    world.host.create(forerunners);
+    let claim = world.tenant.create(claim("data", json!({})));
+    pass(20).await;
+
+    let copies = world.host.list("persistentvolumeclaims");
+    let own = copies.iter().find(|copy| copy.annotation(podferry_model::markers::UID) == Some(claim.uid())).unwrap();
+    world.host.provision(&format!("persistentvolumeclaims/{}", own.name()));
+    world.tenant.wait(DATA, is_bound).await;
+    reclaim("Retain");
+    world.host.wait(&usual, |kept| kept.annotation("podferry.io/kept-from").is_some()).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stand_in_follows_the_copy_that_replaced_one_lost_before_the_binding() {
     let (world, _podferry) = World::with(json!({})).await;
     world.tenant.create(claim("data", json!({})));

@@ -119,7 +119,8 @@ fn orphan_of(syncer: &Syncer, volume: &Value) -> Option<Arc<Entry>> {
     };
     syncer.reader.cache(Side::Host, &kind::CLAIM).list("").into_iter().find(|copy| {
         let owner = syncer.identity.marked_by_name(copy).filter(|owner| is_orphan(owner) && is_behind(copy, owner));
-        owner.is_some_and(|owner| copy.is_at(&syncer.reader.place_of(&owner.key))) && !copy.value().is_terminating()
+        let copies = owner.map(|owner| syncer.reader.copies_of_claim(&owner.key)).unwrap_or_default();
+        copies.iter().any(|it| it.key == copy.key) && !copy.value().is_terminating()
     })
 }
 

@@ -27,10 +27,11 @@ impl Reader {
         if key.kind != kind::CLAIM || !self.kinds().contains(&kind::CLAIM) {
             return usual;
         }
-        let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.identity.name, key));
-        copies.retain(|copy| copy.is_at(&usual) || copy.has_place_marker);
+        let mut copies = self.copies_of_claim(key);
         if copies.len() > 1 {
-            copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), !copy.is_at(&usual), copy.key.clone()));
+            let claim = self.in_tenant(key);
+            let is_own = |copy: &Entry| claim.as_ref().is_some_and(|claim| copy.is_for(&claim.uid));
+            copies.sort_by_cached_key(|copy| (copy.value().is_terminating(), !is_own(copy), !copy.is_at(&usual)));
         }
         if let Some(copy) = copies.first() {
             return copy.place();
@@ -41,6 +42,14 @@ impl Reader {
             return usual;
         }
         self.second_place_of(key)
+    }
+
+    /// Those of its forerunners too: a claim may have got its own while the cache did not show them yet.
+    pub fn copies_of_claim(&self, key: &Key) -> Vec<Arc<Entry>> {
+        let usual = self.identity.names.copy(key);
+        let mut copies = self.cache(Side::Host, &kind::CLAIM).find(&Tag::OwnedBy(&self.identity.name, key));
+        copies.retain(|copy| copy.is_at(&usual) || copy.has_place_marker);
+        copies
     }
 
     /// Where the host has the copy of a custom object. It may have been made under another limit on its name's length.
