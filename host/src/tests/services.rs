@@ -146,3 +146,42 @@ async fn the_tenant_gets_a_range_of_the_hosts_when_a_service_first_needs_it() {
     world.tenant.review(service("beyond", json!({"clusterIP": "10.97.0.5"}))).await.unwrap();
     assert_eq!(world.tenant.get("servicecidrs/podferry-10-97-0-0-24")["spec"]["cidrs"], json!(["10.97.0.0/24"]));
 }
+
+/// Each of `count` Services gets what `field` was in the next, while podferry is not running.
+async fn rotate_unseen(count: usize, field: &str) -> (World, Podferry, Vec<(String, Value)>) {
+    let (world, podferry) = World::with(json!({})).await;
+    let names = Vec::from_iter((0..count).map(|n| format!("services/web-{n}")));
+    (0..count).for_each(|n| drop(world.tenant.create(service(&format!("web-{n}"), json!({"type": "NodePort"})))));
+    pass(1).await;
+    podferry.stop().await;
+    let mut values = Vec::from_iter(names.iter().map(|name| world.tenant.get(name)["spec"][field].clone()));
+    values.rotate_left(1);
+    let freed = json!({"spec": {"type": "ExternalName", field: null}});
+    names.iter().for_each(|name| drop(world.tenant.patch(name, freed.clone())));
+    for (name, value) in names.iter().zip(&values) {
+        world.tenant.patch(name, json!({"spec": {"type": "NodePort", field: value}}));
+    }
+    let podferry = world.start(json!({})).await;
+    pass(60).await;
+    (world, podferry, names.into_iter().zip(values).collect())
+}
+
+#[tokio::test(start_paused = true)]
+async fn services_that_hold_each_others_addresses_get_those_of_their_copies() {
+    for count in [2, 3] {
+        let (world, _podferry, rotated) = rotate_unseen(count, "clusterIP").await;
+        for (name, _) in rotated {
+            assert_eq!(world.tenant.get(&name)["spec"]["clusterIP"], world.copy(&name)["spec"]["clusterIP"]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn services_can_trade_their_node_ports() {
+    for count in [2, 3] {
+        let (world, _podferry, rotated) = rotate_unseen(count, "ports").await;
+        for (name, ports) in rotated {
+            assert_eq!([&world.tenant.get(&name)["spec"]["ports"], &world.copy(&name)["spec"]["ports"]], [&ports; 2]);
+        }
+    }
+}

@@ -53,7 +53,7 @@ pub(crate) async fn reconcile(syncer: &Syncer) -> Result<(), Failure> {
     };
     reader.env().telemetry.report(&syncer.identity.name, Subject::ApiFront, problem);
 
-    let service = super::resume_readdressing(syncer, service.value()).await?;
+    let service = super::readdressing::resume(syncer, service.value()).await?;
     super::follow_host(syncer, service, &front).await?;
     // The front of an earlier identity, once that has been adopted, and a slice that a selector has replaced.
     let is_selecting = matches!(route, Route::Selector(_));

@@ -1,12 +1,42 @@
 //! A node port or an address that the tenant has just freed is held a moment longer by a copy on the host.
 
 use podferry_model::{Json, Key, Side, kind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::client::{Entry, Patch};
 use crate::sync::{Failure, Lane, Syncer};
 
-/// About 13 s. Two Services that trade their ports would wait for each other for ever.
+/// About 13 s. The other copy may be stuck.
 const MAX_TRIES: u32 = 7;
+/// By then, copies that only had to move one after another have done so.
+const TRIES_BEFORE_MAKING_WAY: u32 = 3;
+
+/// Services that trade their node ports would wait for each other for ever. So a copy that cannot have its new ports
+/// frees those of its old ones that another Service wants, and fails as "waiting".
+pub(super) async fn make_way(syncer: &Syncer, key: &Key, copy: &Value, desired: &Value) -> Result<(), Failure> {
+    if syncer.queue.failures(key) < TRIES_BEFORE_MAKING_WAY {
+        return Ok(());
+    }
+    let (kept, others) = (node_ports(desired), syncer.reader.cache(Side::Tenant, &kind::SERVICE).list(""));
+    let (mut ports, mut waiting) = (copy["spec"]["ports"].items().to_vec(), Vec::new());
+    for (index, port) in ports.iter_mut().enumerate() {
+        let number = &port["nodePort"];
+        if !number.is_number() || kept.contains(&number) {
+            continue;
+        }
+        let wants_it = |other: &Entry| other.key != *key && node_ports(&other.value()).contains(&number);
+        if let Some(other) = others.iter().find(|other| other.mentions(&number.to_string()) && wants_it(other)) {
+            waiting.push(&other.key);
+            // An API server gives a port that names no number its old one, unless it has a new name.
+            port.set(&["name"], format!("podferry-{index}-{number}"));
+            port.unset(&["nodePort"]);
+        }
+    }
+    let Some(first) = waiting.first() else { return Ok(()) };
+    syncer.host.patch_as_seen(&kind::SERVICE, copy, None, Patch::Merge(json!({"spec": {"ports": ports}}))).await?;
+    waiting.iter().for_each(|other| syncer.queue.add(other, Lane::Fresh));
+    Err(Failure::Waiting(format!("trading node ports with {first}")))
+}
 
 /// Fails as "waiting" while another of the tenant's copies is about to give up something that `desired` asks for.
 pub(crate) async fn await_own(syncer: &Syncer, key: &Key, desired: &Value) -> Result<(), Failure> {

@@ -8,11 +8,12 @@ pub(crate) mod api_front;
 mod families;
 mod holders;
 mod ranges;
+mod readdressing;
 mod reservation;
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::life_cycle::{Desired, LifeCycle};
 
@@ -24,13 +25,11 @@ pub(crate) use self::families::{cluster_ip, keep_addresses};
 pub use self::ranges::{address_problem, node_port_problem};
 pub use self::reservation::reserve;
 pub(crate) use self::reservation::time_left;
-use podferry_model::{HostKey, Json, Key, Kind, Side, Uid, kind, markers};
+use podferry_model::{HostKey, Json, Key, Kind, Uid, kind, markers};
 
 use crate::client::Entry;
 use crate::sync::{Failure, Syncer};
 
-/// On a tenant Service while it gets another address: the spec to go back to.
-const READDRESSING: &str = "podferry.io/readdressing";
 /// An API server frees a Service's addresses and ports only after its watches have told of the deletion.
 const RELEASE_DELAY: Duration = Duration::from_millis(500);
 
@@ -38,7 +37,7 @@ pub(crate) struct Services;
 
 impl LifeCycle for Services {
     async fn resume(syncer: &Syncer, service: Value) -> Result<Value, Failure> {
-        resume_readdressing(syncer, service).await
+        readdressing::resume(syncer, service).await
     }
 
     async fn write_copy(syncer: &Syncer, key: &Key, _: &Value, desired: Desired) -> Result<Value, Failure> {
@@ -91,6 +90,7 @@ pub(crate) async fn apply(
         let Err(Failure::Api(error)) = &outcome else { return outcome };
         let asked = desired.clone();
         if is_about_allocation(error) {
+            holders::make_way(syncer, key, &existing, &desired).await?;
             holders::await_own(syncer, key, &desired).await?;
             if !has_waited && allocation::is_in_use(error) {
                 has_waited = true;
@@ -163,7 +163,7 @@ pub(crate) async fn follow_host(syncer: &Syncer, service: Value, copy: &Value) -
     // A second address can be dropped, but not changed.
     let keeps_addresses = service["spec"]["clusterIPs"].items().starts_with(wanted["spec"]["clusterIPs"].items());
     if !keeps_addresses || changes("healthCheckNodePort") {
-        return readdress(syncer, service, wanted).await;
+        return readdressing::readdress(syncer, service, wanted).await;
     }
     if changes("ports") || changes("clusterIPs") {
         return Ok(syncer.tenant.replace(&kind::SERVICE, None, &wanted).await?);
@@ -171,54 +171,10 @@ pub(crate) async fn follow_host(syncer: &Syncer, service: Value, copy: &Value) -
     Ok(service)
 }
 
-/// An address can change only by way of `ExternalName`. Unlike deleting and creating, that keeps the
-/// Service's UID and dependants, and the spec to return to is stored in the same write.
-async fn readdress(syncer: &Syncer, mut service: Value, wanted: Value) -> Result<Value, Failure> {
-    let address = wanted["spec"]["clusterIP"].text();
-    let held = service["spec"]["clusterIPs"].items();
-    for new in wanted["spec"]["clusterIPs"].items().iter().filter(|address| !held.contains(address)) {
-        check_address_is_free(syncer, new)?;
-    }
-    // With the tenant's ranges unknown, the Service might not get back from `ExternalName` with this address.
-    let own = syncer.tenant.open_service_ranges(service.namespace()).await?;
-    ranges::cover(syncer, &own, &wanted).await?;
-    tracing::info!(uid = service.uid(), address, "giving the Service the host's address");
-    service.set(&["metadata", "annotations", READDRESSING], wanted["spec"].to_string());
-    service.set(&["spec"], json!({"type": "ExternalName", "externalName": "readdressing.invalid"}));
-    resume_readdressing(syncer, syncer.tenant.replace(&kind::SERVICE, None, &service).await?).await
-}
-
-fn check_address_is_free(syncer: &Syncer, address: &Value) -> Result<(), Failure> {
-    let (services, quoted) = (syncer.reader.cache(Side::Tenant, &kind::SERVICE).list(""), address.to_string());
-    let mut suspects = services.iter().filter(|other| other.mentions(&quoted));
-    match suspects.find(|other| other.value()["spec"]["clusterIPs"].items().contains(address)) {
-        Some(other) => {
-            Err(Failure::Waiting(format!("the host's address {} is still held by {}", address.text(), other.key)))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Finishes what `readdress` began, in this process or an earlier one.
-pub(crate) async fn resume_readdressing(syncer: &Syncer, mut service: Value) -> Result<Value, Failure> {
-    let Some(saved) = service.unset(&["metadata", "annotations", READDRESSING]) else { return Ok(service) };
-    let is_halfway = service["spec"]["externalName"] == "readdressing.invalid";
-    if let Some(spec) = serde_json::from_str::<Value>(saved.text()).ok().filter(|_| is_halfway) {
-        service.set(&["spec"], spec);
-    }
-    match syncer.tenant.replace(&kind::SERVICE, None, &service).await {
-        // Any address is better than none; the next pass tries again for the right one.
-        Err(error) if error.is_invalid() || is_about_allocation(&error) => {
-            give_up_refused(&mut service, &Value::Null, &Allocation::refused_by(&error));
-            syncer.tenant.replace(&kind::SERVICE, None, &service).await?;
-            Err(error.into())
-        }
-        restored => Ok(restored?),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn service(ip: &str, node_port: u16) -> Value {

@@ -45,8 +45,12 @@ pub fn allocate(block: u16) -> impl Fn(&Call, &mut Value, &Store) -> Result<(), 
         if call.resource != "services" || service["spec"]["type"] == "ExternalName" {
             return Ok(());
         }
-        let others: Vec<_> = store.list("services").filter(|other| other.uid() != service.uid()).collect();
-        let (spec, addresses) = (&mut service["spec"], (1..=u16::MAX).map(|n| address(block, n)));
+        let (own, others): (Vec<_>, Vec<_>) = store.list("services").partition(|it| it.uid() == service.uid());
+        let before = own.first().map_or(&Value::Null, |stored| &stored["spec"]);
+        // An API server picks at random, so what a Service has just given up does not come back to it.
+        let skipped = own.first().filter(|_| before["type"] == "ExternalName").and_then(|stored| stored.version());
+        let addresses = (1..=u16::MAX).skip(skipped.unwrap_or(0) as usize % 200).map(|n| address(block, n));
+        let spec = &mut service["spec"];
         if spec["clusterIP"] != "None" {
             let taken: Vec<_> = others.iter().map(|other| other["spec"]["clusterIP"].clone()).collect();
             choose(&mut spec["clusterIP"], "spec.clusterIPs", &taken, addresses)?;
@@ -62,7 +66,12 @@ pub fn allocate(block: u16) -> impl Fn(&Call, &mut Value, &Store) -> Result<(), 
                 port.unset(&["nodePort"]);
                 continue;
             }
-            let numbers = (30_000 + block * 100..).map(Value::from);
+            let name = port["name"].clone();
+            // A port keeps its number by its name. The others are freed only after the write.
+            let is_leaving = |number: &Value| {
+                before["ports"].items().iter().any(|old| old["nodePort"] == *number && old["name"] != name)
+            };
+            let numbers = (30_000 + block * 100..).map(Value::from).filter(|number| !is_leaving(number));
             choose(&mut port["nodePort"], "spec.ports[0].nodePort", &taken, numbers)?;
             taken.push(port["nodePort"].clone());
         }
