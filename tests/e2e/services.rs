@@ -161,6 +161,27 @@ fn without_admission_an_address_changes_only_if_the_host_has_given_it_away() {
 }
 
 #[test]
+fn services_that_traded_addresses_and_node_ports_unseen_keep_the_ports_and_get_their_addresses_back() {
+    let (tenant, config) = (BARE.unserved(), json!({"admission": {"enabled": false}}));
+    let podferry = tenant.podferry(config.clone());
+    let names = ["service/left", "service/right"];
+    ["left", "right"].iter().for_each(|name| drop(tenant.create(&service(name, json!({"type": "NodePort"})))));
+    let [left, right] = names.map(|name| settled(&tenant, name)["spec"].clone());
+    podferry.terminate();
+    let freed = json!({"spec": {"type": "ExternalName", "externalName": "example.com"}});
+    names.iter().for_each(|name| drop(tenant.patch(name, &freed)));
+    let trades = [(names[0], &left, &right), (names[1], &right, &left)];
+    for (name, _, other) in trades {
+        tenant.patch(name, &json!({"spec": merged(other.clone(), json!({"externalName": null}))}));
+    }
+    let _podferry = tenant.podferry(config);
+    for (name, own, other) in trades {
+        let spec = &settled(&tenant, name)["spec"];
+        assert_eq!([&spec["clusterIP"], &spec["ports"]], [&own["clusterIP"], &other["ports"]]);
+    }
+}
+
+#[test]
 fn an_address_goes_when_the_host_withdraws_it_though_an_earlier_release_wrote_it() {
     let tenant = BARE.unserved();
     let spec = json!({"type": "LoadBalancer", "ports": [{"port": 80}]});
