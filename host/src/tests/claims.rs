@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::harness::*;
+use crate::operations::adopt::adopt;
 
 const DATA: &str = "persistentvolumeclaims/data";
 
@@ -340,6 +341,11 @@ async fn a_claim_keeps_its_own_copy_when_that_of_a_forerunner_comes_into_sight()
     let own = copies.iter().find(|copy| copy.annotation(podferry_model::markers::UID) == Some(claim.uid())).unwrap();
     world.host.provision(&format!("persistentvolumeclaims/{}", own.name()));
     world.tenant.wait(DATA, is_bound).await;
+
+    let syncer = world.observe(json!({})).await;
+    let lease = podferry_model::Key::new(&podferry_model::kind::LEASE, "default", "unused");
+    let adopted = adopt(&syncer.reader, &syncer.host, &syncer.tenant, &lease, false, &|_| ()).await;
+    assert_eq!(adopted.unwrap(), 0);
     reclaim("Retain");
     world.host.wait(&usual, |kept| kept.annotation("podferry.io/kept-from").is_some()).await;
 }
