@@ -185,3 +185,50 @@ async fn services_can_trade_their_node_ports() {
         }
     }
 }
+
+fn at_node_port(name: &str, port: u16) -> Value {
+    service(
+        name,
+        json!({"type": "NodePort", "ports": [{"name": "http", "port": 80, "protocol": "TCP", "nodePort": port}]}),
+    )
+}
+
+#[tokio::test(start_paused = true)]
+async fn node_ports_that_were_traded_during_an_outage_of_the_host_are_kept() {
+    let (world, _podferry) = World::with(json!({})).await;
+    let moved =
+        |n: u16, port| world.tenant.patch(&format!("services/web-{n}"), at_node_port(&format!("web-{n}"), port));
+    (0..4).for_each(|n| drop(world.tenant.create(at_node_port(&format!("web-{n}"), 30_000 + n))));
+    pass(1).await;
+    let outage = world.host.inject(Fault::Refuse(Status::new(500, "not now")).on("patch services"));
+    for (n, port) in [(0, 30_009), (1, 30_000), (2, 30_001), (3, 30_002), (0, 30_003)] {
+        moved(n, port);
+    }
+    pass(600).await;
+    drop(outage);
+    pass(600).await;
+    for (n, port) in [(0, 30_003), (1, 30_000), (2, 30_001), (3, 30_002)] {
+        let name = format!("services/web-{n}");
+        assert_eq!(
+            [world.tenant.get(&name), world.copy(&name)].map(|it| it["spec"]["ports"][0]["nodePort"].clone()),
+            [port; 2]
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_port_that_makes_way_keeps_its_name_while_it_waits() {
+    let (world, _podferry) = World::with(json!({})).await;
+    for (name, port) in [("stuck", 30_000), ("middle", 30_001)] {
+        world.tenant.create(at_node_port(name, port));
+    }
+    pass(1).await;
+    let is_for_stuck = |call: &podferry_testkit::Call| call.is_write() && call.name.starts_with("stuck");
+    let _stuck = world.host.inject(Fault::Refuse(Status::new(500, "not now")).when(is_for_stuck));
+    world.tenant.patch("services/stuck", at_node_port("stuck", 30_002));
+    world.tenant.patch("services/middle", at_node_port("middle", 30_000));
+    world.tenant.create(at_node_port("last", 30_001));
+    pass(3).await;
+    assert_eq!(world.copy("services/last")["spec"]["ports"][0]["nodePort"], 30_001);
+    assert_eq!(world.copy("services/middle")["spec"]["ports"][0]["name"], "http");
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::client::{Entry, Patch};
 use crate::sync::{Failure, Lane, Syncer};
 
-/// About 13 s. The other copy may be stuck.
+/// 13 s or more. The other copy may be stuck.
 const MAX_TRIES: u32 = 7;
 /// By then, copies that only had to move one after another have done so.
 const TRIES_BEFORE_MAKING_WAY: u32 = 3;
@@ -33,9 +33,17 @@ pub(super) async fn make_way(syncer: &Syncer, key: &Key, copy: &Value, desired: 
         }
     }
     let Some(first) = waiting.first() else { return Ok(()) };
-    syncer.host.patch_as_seen(&kind::SERVICE, copy, None, Patch::Merge(json!({"spec": {"ports": ports}}))).await?;
+    let moved = set_ports(syncer, copy, ports).await?;
+    // Endpoints and Ingresses know a port by its name.
+    let mut ports = moved["spec"]["ports"].items().to_vec();
+    ports.iter_mut().zip(copy["spec"]["ports"].items()).for_each(|(port, old)| port.set(&["name"], old["name"].text()));
+    set_ports(syncer, &moved, ports).await?;
     waiting.iter().for_each(|other| syncer.queue.add(other, Lane::Fresh));
     Err(Failure::Waiting(format!("trading node ports with {first}")))
+}
+
+async fn set_ports(syncer: &Syncer, copy: &Value, ports: Vec<Value>) -> Result<Value, Failure> {
+    syncer.host.patch_as_seen(&kind::SERVICE, copy, None, Patch::Merge(json!({"spec": {"ports": ports}}))).await
 }
 
 /// Fails as "waiting" while another of the tenant's copies is about to give up something that `desired` asks for.
@@ -53,17 +61,18 @@ pub(crate) async fn await_own(syncer: &Syncer, key: &Key, desired: &Value) -> Re
         let Some(wanted) = port.or(address) else { continue };
 
         let is_its = |original: &Value| owner.uid.as_ref().is_none_or(|uid| uid.is_of(original));
+        let why = format!("waiting for the copy of {} to give up {wanted}", owner.key);
         match syncer.tenant.get(&owner.key).await?.filter(is_its) {
             None => syncer.host.remove_orphan(&copy).await?,
             Some(original) if port.is_some_and(|port| !node_ports(&original).contains(&port)) => {
-                if syncer.queue.failures(key) >= MAX_TRIES {
+                if syncer.queue.repeats(key, &why) >= MAX_TRIES {
                     continue;
                 }
                 syncer.queue.add(&owner.key, Lane::Fresh);
             }
             Some(_) => continue,
         }
-        return Err(Failure::Waiting(format!("waiting for the copy of {} to give up {wanted}", owner.key)));
+        return Err(Failure::Waiting(why));
     }
     Ok(())
 }

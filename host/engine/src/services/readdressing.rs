@@ -21,7 +21,8 @@ pub(super) async fn readdress(syncer: &Syncer, service: Value, mut wanted: Value
     if let Some((address, other)) = blocked {
         let waiting = Failure::Waiting(format!("the host's address {address} is still held by {}", other.key));
         // Services that hold each other's addresses would wait for ever, so this one moves to any other.
-        if is_in_the_way(syncer, &service) {
+        // A holder without a copy is not waiting, and would stay.
+        if syncer.reader.copy_of(&other.key).is_some() && is_in_the_way(syncer, &service) {
             give_up_refused(&mut wanted, &Value::Null, &[Allocation::Address]);
             change_spec(syncer, service, &wanted).await?;
         }

@@ -44,6 +44,15 @@ struct Rotation {
     keys: HashMap<Group, VecDeque<Key>>,
 }
 
+/// A key's failures in a row.
+struct Failures {
+    count: u32,
+    since: Instant,
+    last_cause: String,
+    /// How many of the latest had that cause.
+    repeats: u32,
+}
+
 #[derive(Default)]
 struct Schedule {
     lanes: [Rotation; 2],
@@ -55,9 +64,7 @@ struct Schedule {
     due: HashMap<Key, Instant>,
     /// Keys that count as running until then.
     resting: BTreeSet<(Instant, Key)>,
-    /// How many in a row, and the last.
-    /// How many in a row, the cause of the last, and the time of the first.
-    failures: HashMap<Key, (u32, String, Instant)>,
+    failures: HashMap<Key, Failures>,
     stalled: HashSet<Key>,
     turn: u32,
 }
@@ -110,11 +117,12 @@ impl Queue {
     /// Counts a failure of a key that is being worked on, and returns how many it has had in a row.
     pub fn fail(&self, key: &Key, cause: String) -> u32 {
         let mut schedule = self.schedule.lock();
-        let (count, last, _) =
-            schedule.failures.entry(key.clone()).or_insert_with(|| (0, String::new(), Instant::now()));
-        *count = count.saturating_add(1);
-        *last = cause;
-        *count
+        let none = || Failures { count: 0, since: Instant::now(), last_cause: String::new(), repeats: 0 };
+        let failures = schedule.failures.entry(key.clone()).or_insert_with(none);
+        failures.count = failures.count.saturating_add(1);
+        failures.repeats = if failures.last_cause == cause { failures.repeats.saturating_add(1) } else { 1 };
+        failures.last_cause = cause;
+        failures.count
     }
 
     /// Keeps a key from its neighbours' workers until it succeeds.
@@ -123,15 +131,20 @@ impl Queue {
     }
 
     pub fn failures(&self, key: &Key) -> u32 {
-        self.schedule.lock().failures.get(key).map_or(0, |(failures, ..)| *failures)
+        self.schedule.lock().failures.get(key).map_or(0, |failures| failures.count)
+    }
+
+    /// How many of a key's latest failures had this cause.
+    pub fn repeats(&self, key: &Key, cause: &str) -> u32 {
+        self.schedule.lock().failures.get(key).filter(|it| it.last_cause == cause).map_or(0, |it| it.repeats)
     }
 
     pub fn failing_for(&self, key: &Key) -> Duration {
-        self.schedule.lock().failures.get(key).map_or(Duration::ZERO, |(.., since)| since.elapsed())
+        self.schedule.lock().failures.get(key).map_or(Duration::ZERO, |failures| failures.since.elapsed())
     }
 
     pub fn last_failure(&self, key: &Key) -> Option<String> {
-        self.schedule.lock().failures.get(key).map(|(_, cause, _)| cause.clone())
+        self.schedule.lock().failures.get(key).map(|failures| failures.last_cause.clone())
     }
 
     pub fn depth(&self) -> usize {
