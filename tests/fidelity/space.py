@@ -99,6 +99,10 @@ class Space:
     def ready(self, name: str) -> Json:
         return self.wait(name, "to be Ready", is_ready)
 
+    def printed(self, name: str, text: str, container: str = "main") -> None:
+        """Waits until the log ends with `text`. A container is Ready before it has written anything."""
+        self.until(f"{text!r} in the log", lambda: self.attempt("logs", name, "-c", container).stdout.endswith(text))
+
     def ended(self, name: str) -> Json:
         return self.wait(name, "to end", lambda pod: pod["status"].get("phase") in ("Succeeded", "Failed"))
 

@@ -113,6 +113,12 @@ impl Cluster {
         until(object, || self.get(object), wanted)
     }
 
+    /// Waits until this is all of a pod's log. A container is Ready before it has written anything.
+    #[track_caller]
+    pub fn wait_for_log(&self, pod: &str, wanted: &str) {
+        until("the log", || self.try_kubectl(&["logs", pod]).unwrap_or_else(|error| error), |log| log == wanted);
+    }
+
     /// Waits for an event with this reason on an object of this name, whose message has `part` in it.
     #[track_caller]
     pub fn wait_for_event(&self, name: &str, reason: &str, part: &str) -> Value {

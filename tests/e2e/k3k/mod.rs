@@ -46,7 +46,7 @@ fn start() -> K3k {
 
 #[track_caller]
 fn assert_answers(tenant: &Cluster, name: &str) {
-    assert_eq!(eventually("logs", || tenant.try_kubectl(&["logs", name])), format!("I am {name}"));
+    tenant.wait_for_log(name, &format!("I am {name}"));
     assert_eq!(eventually("exec", || tenant.try_kubectl(&["exec", name, "--", "echo", "inside"])), "inside");
 }
 
@@ -54,6 +54,7 @@ fn assert_answers(tenant: &Cluster, name: &str) {
 #[track_caller]
 fn assert_either_answers(k3k: &K3k, names: &[&str]) {
     let (tenant, host) = (&k3k.tenant, &k3k.tenant.host);
+    names.iter().for_each(|name| tenant.wait_for_log(name, &format!("I am {name}")));
     for node in NODES {
         let address = host.get(&format!("pod/agent-{node}"))["status"]["podIP"].clone();
         let at = merged(tenant.get("node/other"), json!({"status": {"addresses": [{"address": address}]}}));

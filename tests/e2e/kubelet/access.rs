@@ -44,7 +44,7 @@ fn take_host_name(tenant: &Tenant) -> (String, Value) {
 fn a_certificate_that_the_tenant_signed_satisfies_its_api_server() {
     let tenant = STRICT.guest();
     run_web(&tenant);
-    assert_eq!(eventually("logs", || tenant.try_kubectl(&["logs", "web"])), "hello");
+    tenant.wait_for_log("web", "hello");
 }
 
 #[test]

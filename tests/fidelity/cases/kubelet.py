@@ -17,7 +17,8 @@ from ..verdict import same
 @case
 def logs_with_options(s: Space) -> None:
     s.pod("p", s.container(f"seq 5; {IDLE}"), s.container(f"echo other; {IDLE}", "second"))
-    s.ready("p")
+    s.printed("p", "5\n")
+    s.printed("p", "other\n", "second")
     same(s.kubectl("logs", "p", "-c", "main", "--tail=2"), "4\n5\n", "--tail")
     same(s.kubectl("logs", "p", "-c", "second", "--limit-bytes=3"), "oth", "--limit-bytes")
     same(bool(re.match(r"\d{4}-\S+ 1\n", s.kubectl("logs", "p", "-c", "main", "--timestamps"))), True, "--timestamps")

@@ -162,7 +162,7 @@ def status_can_be_written_by_hand(s: Space) -> None:
 @case
 def exec_and_logs_over_the_first_websocket_protocols(s: Space) -> None:
     s.pod("p", s.container(f"echo awake; {IDLE}"))
-    running(s, "p")
+    s.printed("p", "awake\n")
     frames = websocket(s, "pods/p/exec?stdout=1&stderr=1&command=echo&command=far%20away", "channel.k8s.io")
     same(b"".join(f[1:] for f in frames if f[:1] == b"\1"), b"far away\n", "exec")
     same(b"".join(websocket(s, "pods/p/log", "binary.k8s.io")), b"awake\n", "log")
