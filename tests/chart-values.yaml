@@ -25,5 +25,7 @@ quota: {pods: 50, requests.storage: 100Gi}
 limitRange: {defaultRequest: {cpu: 50m}, min: {cpu: 10m}, max: {memory: 1Gi}, maxLimitRequestRatio: {memory: 4}}
 networkPolicy: {hostApiServer: {to: [{ipBlock: {cidr: 10.0.0.0/28}}]}}
 serviceMonitor: {enabled: true, labels: {release: prometheus}}
+prometheusRule: {enabled: true, labels: {release: prometheus}, alertLabels: {team: platform}}
+grafanaDashboard: {enabled: true, annotations: {grafana_folder: Tenants}}
 snapshots: {schedule: "0 3 * * *", location: "s3://backups/tenants", secretName: backups}
 dns: {stubZones: {corp.example.com: [10.0.0.53]}}

@@ -246,3 +246,17 @@ networkPolicy:
 serviceMonitor:
   enabled: false  # makes monitors for the Prometheus operator, of podferry and of etcd
   labels: {}  # for those monitors
+
+# Alerts on this release's podferry, for the Prometheus operator.
+prometheusRule:
+  enabled: false  # needs serviceMonitor.enabled
+  labels: {}  # for the PrometheusRule, such as those that your Prometheus selects rules by
+  alertLabels: {}  # for every alert, such as {team: platform}
+  disabledAlerts: []  # the names of alerts to leave out
+
+# A dashboard in a ConfigMap, for Grafana's sidecar. It can show every release, so one release's is enough.
+grafanaDashboard:
+  enabled: false
+  namespace: ""  # of the ConfigMap; by default the release's
+  labels: {}  # those that the sidecar looks for; by default {grafana_dashboard: "1"}
+  annotations: {}  # for the ConfigMap, such as one that names a folder
