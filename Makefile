@@ -20,7 +20,7 @@ endif
 endif
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo demo-stop test test-sdks test-docs test-programs docs e2e fidelity hosts years released soak planted-bugs bench test-install test-image test-guest dist audit lint lint-sdks wasm-target cluster-programs can-demo
+.PHONY: help demo demo-stop test test-sdks test-docs test-monitoring test-programs docs e2e fidelity hosts years released soak planted-bugs bench test-install test-image test-guest dist audit lint lint-sdks wasm-target cluster-programs can-demo
 
 # Appended to a cargo command, prints the programs that it built, wherever the target folder is.
 EXECUTABLE := --message-format=json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
@@ -42,7 +42,7 @@ test: cluster-programs test-programs wasm-target ## Run the unit tests, the end-
 	cargo test --locked --workspace $(HOST:%=--exclude %) --features podferry-sdk/k8s-openapi
 	cargo test --locked $(HOST:%=-p %)
 	python3 -B -m unittest discover --start-directory tests/bench/tests --top-level-directory tests
-	@$(MAKE) --no-print-directory test-sdks test-docs e2e fidelity
+	@$(MAKE) --no-print-directory test-sdks test-docs test-monitoring e2e fidelity
 	@$(MAKE) --no-print-directory hosts HOSTS=ipv4:1.31:1.34
 
 test-sdks: test-programs $(NODE_MODULES) ## Run the unit tests of the Go, Python and TypeScript SDKs
@@ -82,6 +82,9 @@ docs: wasm-target ## Rewrite the references of commands, config keys and chart v
 test-docs: wasm-target ## Check those references, the README's example and every link
 	python3 -B -m unittest discover --start-directory tests/manual/tests --top-level-directory tests
 	@program=$$($(TESTED_PROGRAM)); PYTHONPATH=tests python3 -B -m manual "$$program"
+
+test-monitoring: cluster-programs test-programs ## Check the chart's alert rules and dashboard with promtool
+	python3 -B -m unittest discover --start-directory tests/monitoring/tests --top-level-directory tests
 
 years: test-programs ## Run the end-to-end tests of upgrades, rotation, stores and copies. TEST=NAME picks some. Slow
 	test -d "$(TARGET)/kubernetes-1.33" || micromamba create -y -q -p "$(abspath $(TARGET))/kubernetes-1.33" -c conda-forge kubernetes-server=1.33
@@ -130,9 +133,9 @@ lint: cluster-programs wasm-target lint-sdks ## Run rustfmt, clippy, ruff, mypy,
 		tree=$$(cargo tree --locked -p podferry-$${crate%:*} --prefix none); \
 		if grep -q "^$${crate#*:} " <<<"$$tree"; then echo "podferry-$${crate%:*} must not depend on $${crate#*:}"; exit 1; fi; \
 	done
-	ruff format --no-cache --check tests/bench tests/fidelity tests/manual tests/planted
-	ruff check --no-cache tests/bench tests/fidelity tests/manual tests/planted
-	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench tests/manual tests/planted
+	ruff format --no-cache --check tests/bench tests/fidelity tests/manual tests/monitoring tests/planted
+	ruff check --no-cache tests/bench tests/fidelity tests/manual tests/monitoring tests/planted
+	mypy --config-file tests/bench/pyproject.toml --cache-dir "$(TARGET)/mypy" tests/bench tests/manual tests/monitoring tests/planted
 	python3 -B tests/planted/plant.py --check
 	shellcheck $(SCRIPTS)
 	helm lint --strict deploy/chart
@@ -159,7 +162,7 @@ wasm-target:
 cluster-programs:
 	@$(CLUSTER) install
 
-test-programs: ## Fetch the registry, cosign, Go, Node, pip, Traefik, Prometheus and SeaweedFS that some tests need
+test-programs: ## Fetch the registry, cosign, Go, Node, pip, Traefik, Prometheus, promtool and SeaweedFS that some tests need
 	@tests/programs.sh "$(TARGET)/programs"
 
 can-demo:

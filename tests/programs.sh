@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Puts in FOLDER/bin what some tests need and PATH lacks: a registry, cosign, Go, Node, pip, Traefik, Prometheus
-# and SeaweedFS.
+# Puts in FOLDER/bin what some tests need and PATH lacks: a registry, cosign, Go, Node, pip, Traefik, Prometheus,
+# promtool and SeaweedFS.
 set -euo pipefail
 
 COSIGN_VERSION=3.0.4
@@ -38,8 +38,8 @@ have traefik || from_conda traefik=3.6 Traefik traefik
 have weed || from_conda seaweedfs=4.18 SeaweedFS weed
 have prometheus || from_conda prometheus=2.34 Prometheus prometheus
 
-if ! have docker-registry || ! has_pip; then
-  have apt-get || { echo "install docker-registry and pip with your package manager, then retry" >&2 && exit 1; }
+if ! have docker-registry || ! have promtool || ! has_pip; then
+  have apt-get || { echo "install docker-registry, promtool and pip with your package manager, then retry" >&2 && exit 1; }
   as_root apt-get update
 fi
 has_pip || as_root apt-get install -y --no-install-recommends python3-pip
@@ -50,6 +50,13 @@ if ! have docker-registry; then
   dpkg-deb --extract docker-registry_*.deb registry
   rm docker-registry_*.deb
   ln -sf ../registry/usr/bin/docker-registry bin/
+fi
+
+# conda-forge's Prometheus comes without it. Debian 13 has moved it to a package of its own.
+if ! have promtool; then
+  apt-get download promtool 2>/dev/null || apt-get download prometheus
+  dpkg-deb --fsys-tarfile prom*.deb | tar --extract --directory bin --strip-components 3 ./usr/bin/promtool
+  rm prom*.deb
 fi
 
 if have cosign; then

@@ -91,6 +91,20 @@ fn an_idle_tenant_falls_asleep_and_one_request_wakes_it_with_its_data() {
     assert_eq!(host.kubectl(&["get", "pods", "-oname", "--selector=podferry.io/component!=syncer"]), "");
     assert_contains(&release.podferry(&["status"]).unwrap_err(), "the tenant is asleep");
 
+    step("each replica has the series that keep the chart's alerts quiet");
+    let quiet = [r#"asleep{tenant="blue"} 1"#, r#"tenant_problems{tenant="blue",severity="warning"} 0"#];
+    eventually("the metrics of sleep", || {
+        let names = "-ojsonpath={.items[*].metadata.name}";
+        for name in host.kubectl(&["get", "pods", names, "--selector=podferry.io/component=syncer"]).split(' ') {
+            let path = format!("/api/v1/namespaces/{}/pods/{name}:8080/proxy/metrics", host.namespace);
+            let metrics = host.try_kubectl(&["get", "--raw", &path])?;
+            if !quiet.iter().all(|series| metrics.contains(&format!("\npodferry_{series}\n"))) {
+                return Err(metrics);
+            }
+        }
+        Ok(())
+    });
+
     step("no field that the chart renders has changed, and an upgrade leaves it asleep");
     let rendered = release.file("rendered.yaml", &release.helm(&["get", "manifest", "blue"]));
     let diff = Command::new("kubectl")

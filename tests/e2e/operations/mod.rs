@@ -3,6 +3,7 @@
 mod adopt;
 mod cleanup;
 mod inspection;
+mod monitoring;
 mod replicas;
 
 use std::process::Command;

@@ -1,0 +1,1 @@
+"""Checks of the chart's alert rules and dashboard."""
