@@ -47,6 +47,21 @@ async fn a_token_is_in_no_spec_annotation_event_or_log() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_token_goes_while_its_pods_last_status_is_written() {
+    let (world, _podferry) = World::with(json!({})).await;
+    world.run(pod("web", json!({}))).await;
+    let copy = world.on_host("pods/web").await;
+    world.tenant.delete("pods/web");
+    world.host.wait(&copy, is_terminating).await;
+    pass(1).await;
+    let slow = world.tenant.inject(Fault::Delay(std::time::Duration::from_secs(5)).on("update pods/status"));
+    world.host.remove(&copy);
+    pass(1).await;
+    assert_eq!((slow.hits(), world.companions("secrets")), (1, vec![]));
+    world.tenant.wait("pods/web", Value::is_null).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_token_goes_with_its_pod_and_is_not_renewed() {
     let (world, _podferry) = World::with(json!({})).await;
     world.run(pod("web", json!({}))).await;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::join;
 use podferry_model::{Json, Outline, Owner, Side, kind, light_fields, to_text};
 use podferry_pipeline::policy::Hook;
 use podferry_pipeline::translate::Halt;
@@ -47,13 +48,16 @@ impl Pass<'_> {
             self.confirm_no_host_pod().await?;
         }
         let last = self.with_last_status().await;
-        match self.write_status(status::ended(&last, self.syncer.reader.env().now())).await {
+        let (syncer, uid) = (self.syncer, self.uid.clone());
+        // While the tenant pod is there, its companions can go without a read to prove that it is not.
+        let cleaning = syncer.prune(self.key, uid.as_ref(), |_| false);
+        let (written, cleaned) =
+            join(self.write_status(status::ended(&last, syncer.reader.env().now())), cleaning).await;
+        match written {
             // A status that the tenant's validation refuses must not keep the pod for ever.
             Err(Failure::Api(error)) if error.is_invalid() => {}
             written => written?,
         }
-        // While the tenant pod is there, its companions can go without a read to prove that it is not.
-        let cleaned = self.syncer.prune(self.key, self.uid.as_ref(), |_| false).await;
         // With no time left, only finalizers hold the pod, and those are their owners' to remove.
         if self.pod.metadata()["deletionGracePeriodSeconds"] != 0 || self.pod.metadata()["finalizers"].is_null() {
             self.delete(Side::Tenant, 0).await?;
