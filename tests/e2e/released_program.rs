@@ -1,5 +1,7 @@
 //! A tenant that the last release served goes on under today's program.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -62,7 +64,7 @@ fn lay_out_shop(tenant: &Tenant) {
 #[test]
 fn a_tenant_of_the_last_release_goes_on_and_nothing_is_restarted_or_taken_down() {
     let tenant = Tenant::start("released");
-    let mut old = Podferry::spawn_program(&released("podferry"), tenant.port, &tenant.flags(), json!({}));
+    let mut old = Podferry::spawn_command(Command::new(released("podferry")), tenant.port, &tenant.flags(), json!({}));
     old.wait_for_log("serving");
     tenant.wait_for_admission();
     lay_out_shop(&tenant);
@@ -126,7 +128,7 @@ fn a_tenant_of_the_last_release_goes_on_and_nothing_is_restarted_or_taken_down()
 #[test]
 fn a_service_keeps_an_old_pod_that_the_host_does_not_yet_let_podferry_label() {
     let tenant = Tenant::start("released-held");
-    let mut old = Podferry::spawn_program(&released("podferry"), tenant.port, &tenant.flags(), json!({}));
+    let mut old = Podferry::spawn_command(Command::new(released("podferry")), tenant.port, &tenant.flags(), json!({}));
     old.wait_for_log("serving");
     let member = |name| merged(pod(name, json!({})), json!({"metadata": {"labels": {"app": "web", INSTANCE: "shop"}}}));
     tenant.create(&service("web"));

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use podferry_engine::environment::Environment;
 
+use super::log::{self, LogFormat};
 use super::run::{on_signal, raise_file_limit};
-use super::{Exit, LogFormat, block_on, start_log};
+use super::traces::Exporter;
+use super::{Exit, block_on};
 use crate::modes::k3k::{COMMAND, Launch, Process};
 
 /// Its arguments, if the program was started as this command or under its name.
@@ -19,7 +21,8 @@ pub fn arguments() -> Option<Vec<OsString>> {
 pub fn run(arguments: Vec<OsString>) -> Result<(), Exit> {
     let launch = Launch::read(arguments).map_err(Exit::Usage)?;
     let format = if launch.logs_json { LogFormat::Json } else { LogFormat::Text };
-    start_log(format, if launch.debug { "debug" } else { "info" });
+    let traces = Exporter::from_env().map_err(Exit::Usage)?;
+    log::start(format, if launch.debug { "debug" } else { "info" }, traces.as_ref());
     raise_file_limit();
     block_on(async {
         let stop = on_signal()?;

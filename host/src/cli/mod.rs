@@ -10,6 +10,7 @@ mod editors;
 mod explain;
 mod installed;
 mod k3k;
+mod log;
 mod operations;
 mod paint;
 mod policy;
@@ -20,9 +21,10 @@ mod sleep;
 mod status;
 mod table;
 mod tenants;
+mod traces;
 mod translate;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -30,9 +32,10 @@ use std::sync::Arc;
 use clap::{Args, Parser, Subcommand};
 use podferry_pipeline::config::{Config, NodeMode, Overrides};
 use podferry_pipeline::policy::{Layout, Runtime};
-use tracing_subscriber::EnvFilter;
 
 use self::clusters::TargetFlags;
+use self::log::LogFormat;
+use self::traces::Exporter;
 
 /// Runs a tenant Kubernetes cluster's pods on a host cluster, through WebAssembly policies.
 #[derive(Parser)]
@@ -43,12 +46,6 @@ struct Cli {
     /// How the log on standard error is written. PODFERRY_LOG=debug says more
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -179,7 +176,8 @@ pub fn main() -> ExitCode {
 }
 
 fn dispatch(cli: Cli) -> Result<(), Exit> {
-    start_log(cli.log_format, "info");
+    let traces = if let Command::Run(_) = cli.command { Exporter::from_env().map_err(Exit::Usage)? } else { None };
+    log::start(cli.log_format, "info", traces.as_ref());
     match cli.command {
         Command::K3kKubelet => Err(Exit::Usage(anyhow::anyhow!("write k3k-kubelet before any flag"))),
         Command::Run(options) => run::run(options),
@@ -205,24 +203,6 @@ fn dispatch(cli: Cli) -> Result<(), Exit> {
         Command::Cleanup(options) => operations::cleanup(options),
         Command::ControlPlane(step) => control_plane::run(step),
         Command::Compiler { layout } => compiler::run(layout),
-    }
-}
-
-fn start_log(format: LogFormat, default_level: &str) {
-    let level = std::env::var("PODFERRY_LOG").unwrap_or_else(|_| default_level.to_owned());
-    // A bare level is podferry's own: the libraries beneath it would log whole requests.
-    let directives = if level.contains('=') { level } else { format!("podferry={level}") };
-    // The library reports a bad directive or a failed write by `eprintln!`, which panics if it cannot write either.
-    let is_valid = |directive: &&str| {
-        let checked = EnvFilter::try_new(directive);
-        checked.inspect_err(|error| say("warning", &format!("PODFERRY_LOG: ignoring {directive}: {error}"))).is_ok()
-    };
-    let filter = EnvFilter::new(directives.split(',').filter(is_valid).collect::<Vec<_>>().join(","));
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(io::stderr);
-    let log = log.log_internal_errors(false);
-    match format {
-        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
-        LogFormat::Json => log.json().flatten_event(true).with_current_span(false).init(),
     }
 }
 

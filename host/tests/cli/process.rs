@@ -1,4 +1,4 @@
-//! The process under a full disk, a damaged cache and the limits of `ulimit`.
+//! The process under a full disk, a damaged cache, a faulty variable and the limits of `ulimit`.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -125,4 +125,14 @@ fn policies_run_within_four_gibibytes_of_address_space() {
     let folder = folder();
     let mut translate = folder.command(TRANSLATE);
     assert_eq!(output_of(&mut under_ulimit("-v 4194304", &translate)), output_of(&mut translate));
+}
+
+#[test]
+fn a_collectors_address_that_is_no_url_stops_run_and_no_other_command() {
+    let folder = folder();
+    let outcome = |line| folder.command(line).env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://a b").output().unwrap();
+    let refused = outcome("run");
+    let said = String::from_utf8(refused.stderr).unwrap();
+    assert!(said.starts_with("error: cannot export traces") && said.contains("OTEL_EXPORTER_OTLP_ENDPOINT"), "{said}");
+    assert_eq!((refused.status.code(), outcome("schema").status.code()), (Some(2), Some(0)));
 }

@@ -34,13 +34,13 @@ impl Podferry {
     }
 
     pub fn spawn_at(port: u16, flags: &[String], config: Value) -> Self {
-        Self::spawn_program(env!("CARGO_BIN_EXE_podferry").as_ref(), port, flags, config)
+        Self::spawn_command(Command::new(env!("CARGO_BIN_EXE_podferry")), port, flags, config)
     }
 
-    pub fn spawn_program(program: &Path, port: u16, flags: &[String], config: Value) -> Self {
+    pub fn spawn_command(mut program: Command, port: u16, flags: &[String], config: Value) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-        let child = Command::new(program)
+        let child = program
             .args(["run", "--config=config.json", "--helper-image", BUSYBOX])
             .arg(format!("--listen={OWN_ADDRESS}:{port}"))
             .args(flags)

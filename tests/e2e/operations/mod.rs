@@ -5,6 +5,7 @@ mod cleanup;
 mod inspection;
 mod monitoring;
 mod replicas;
+mod traces;
 
 use std::process::Command;
 

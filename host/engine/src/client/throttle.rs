@@ -5,6 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use podferry_pipeline::config::RateLimit;
 use tokio::time::{Instant, sleep_until};
+use tracing::Instrument;
 
 pub(super) struct Throttle {
     interval: Duration,
@@ -29,7 +30,7 @@ impl Throttle {
             mine - now
         };
         if ahead > self.lead {
-            sleep_until(now + (ahead - self.lead)).await;
+            sleep_until(now + (ahead - self.lead)).instrument(tracing::trace_span!("rate limit")).await;
         }
     }
 }

@@ -16,10 +16,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 use podferry_model::kind::Resource;
 use podferry_model::{Json, Key, Kind, Received, Side, to_text};
 use serde_json::Value;
+use tracing::Instrument;
+use tracing::field::Empty;
 
 use super::connect::Connection;
 use super::{ApiError, JSON};
 use crate::environment::Environment;
+use crate::telemetry::attribute;
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
 /// As JSON, with its escapes and `managedFields`, an object can be several times as large as in etcd.
@@ -66,8 +69,19 @@ impl Transport {
         // An API server names the writer of each field after it.
         request.headers_mut().insert(http::header::USER_AGENT, http::HeaderValue::from_static(podferry_model::MANAGER));
         let method = request.method().clone();
-        let answer = self.connection.client().await.send(request).await;
+        let span = tracing::trace_span!(
+            "request",
+            otel.name = format!("{} {method}", self.side),
+            otel.kind = "client",
+            otel.status_code = Empty,
+            http.request.method = method.as_str(),
+            http.response.status_code = Empty,
+            url.path = attribute(request.uri().path()),
+        );
+        let answer = async { self.connection.client().await.send(request).await }.instrument(span.clone()).await;
         let code = answer.as_ref().map_or(0, |answer| answer.status().as_u16());
+        span.record("http.response.status_code", answer.is_ok().then_some(i64::from(code)));
+        span.record("otel.status_code", matches!(code, 0 | 400..).then_some("error"));
         let tenant = self.tenant.as_deref().unwrap_or_default();
         self.env().telemetry.api_request(tenant, &self.side.to_string(), method.as_str(), code);
         match code {

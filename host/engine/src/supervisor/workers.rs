@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::Share;
 use crate::nodes::Placer;
@@ -102,6 +102,7 @@ impl Workers {
     }
 
     fn begin(&self, passes: &mut JoinSet<()>, worker: OwnedSemaphorePermit, key: Key) {
+        let trace = self.syncer.queue.take_span(&key);
         let term = self.term.lock().clone().filter(|term| !term.is_cancelled());
         if term.is_none() && !self.share.concerns_follower(&self.syncer, &key) {
             // A new leader looks at everything anyway.
@@ -109,9 +110,11 @@ impl Workers {
             self.syncer.queue.succeed(&key);
             return self.syncer.queue.finish(&key);
         }
-        let span = tracing::info_span!("sync", kind = key.kind.name(), namespace = key.namespace, name = key.name);
-        let pass = Pass { syncer: self.syncer.pinned(), share: self.share.clone(), placer: self.placer.clone(), key };
-        passes.spawn(pass.run(worker, term).instrument(span));
+        let Key { kind, namespace, name } = &key;
+        let span = trace.in_scope(|| tracing::info_span!("sync", kind = kind.name(), namespace, name));
+        let (share, placer) = (self.share.clone(), self.placer.clone());
+        let pass = Pass { syncer: self.syncer.pinned(), share, placer, key, trace: trace.clone() };
+        passes.spawn(pass.run(worker, term).instrument(span).instrument(trace));
     }
 }
 
@@ -121,6 +124,7 @@ struct Pass {
     share: Arc<dyn Share>,
     placer: Arc<dyn Placer>,
     key: Key,
+    trace: Span,
 }
 
 impl Pass {
@@ -167,6 +171,7 @@ impl Pass {
         release.is_settled = outcome.is_ok();
         drop(release);
         let label = outcome.as_ref().map_or_else(Failure::reason, |()| "Synced");
+        self.trace.record("outcome", label);
         reader.env().telemetry.synced(&identity.name, key.kind.name(), label, started.elapsed());
         reader.env().telemetry.queue_depth(&identity.name, queue.depth());
         let Err(failure) = outcome else {

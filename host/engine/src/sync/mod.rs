@@ -31,6 +31,7 @@ mod reader;
 mod references;
 mod routing;
 mod syncer;
+mod traces;
 mod translator;
 
 pub use addresses::{api_endpoints, api_front, api_slice, can_front_api, kubernetes_service};

@@ -10,6 +10,9 @@ use parking_lot::Mutex;
 use podferry_model::{Key, Kind};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
+use tracing::Span;
+
+use super::traces::Traces;
 
 /// Under constant fresh work, bulk work still gets one turn in this many.
 const BULK_TURN: u32 = 16;
@@ -67,9 +70,21 @@ struct Schedule {
     failures: HashMap<Key, Failures>,
     stalled: HashSet<Key>,
     turn: u32,
+    traces: Option<Traces>,
 }
 
 impl Queue {
+    /// One whose every turn of a key is a trace, beneath the current span of the log.
+    pub fn traced(tenant: &str) -> Self {
+        let schedule = Schedule { traces: Some(Traces::new(tenant, Span::current())), ..Schedule::default() };
+        Self { schedule: Mutex::new(schedule), changed: Notify::new() }
+    }
+
+    /// The span for the turn that a key has just been given. Only the first call gets it.
+    pub fn take_span(&self, key: &Key) -> Span {
+        self.schedule.lock().traces.as_mut().and_then(|traces| traces.hand_over(key)).unwrap_or_else(Span::none)
+    }
+
     pub fn add(&self, key: &Key, lane: Lane) {
         self.schedule.lock().add(key, lane);
         self.changed.notify_one();
@@ -175,7 +190,8 @@ impl Queue {
 
     /// For a new caller, whose forerunner was dropped with keys in its hands.
     pub fn clear(&self) {
-        *self.schedule.lock() = Schedule::default();
+        let mut schedule = self.schedule.lock();
+        *schedule = Schedule { traces: schedule.traces.take().map(Traces::emptied), ..Schedule::default() };
     }
 }
 
@@ -200,7 +216,9 @@ impl Schedule {
         if self.wanted.get(key).is_some_and(|queued| *queued <= lane) {
             return;
         }
-        self.wanted.insert(key.clone(), lane);
+        if let (None, Some(traces)) = (self.wanted.insert(key.clone(), lane), &mut self.traces) {
+            traces.note_queued(key);
+        }
         if !self.running.contains_key(key) {
             self.push(key, lane);
         }
@@ -242,6 +260,7 @@ impl Schedule {
                     continue;
                 }
                 self.wanted.remove(&key);
+                self.traces.iter_mut().for_each(|traces| traces.note_taken(&key));
                 self.cancel_timer(&key);
                 *self.workers.entry(group.clone()).or_default() += 1;
                 self.running.insert(key.clone(), Some(group));

@@ -98,7 +98,7 @@ impl Syncer {
     ) -> Self {
         let writer = host.writer.shared_with(&identity.name, Some(pipeline.settings.rate_limit));
         let reader = Reader::new(identity, tenant.read_only(), writer.read_only(), facts, pipeline, kinds);
-        let queue = Arc::<Queue>::default();
+        let queue = Arc::new(Queue::traced(&reader.identity.name));
         let memo = Arc::<Memo>::default();
         let pods = Arc::new(PodHistory {
             departed: Mutex::default(),

@@ -123,6 +123,7 @@ impl Translator {
         let view = View { reader, memo: self.memo.clone(), id, is_exclusive };
         let computed = self.reader.env().compute(move || {
             let _held = (tenant_permit, process_permit);
+            let _span = tracing::trace_span!("chain").entered();
             let in_use = view.reader.snapshot();
             let pipeline = other.as_ref().unwrap_or(&in_use.pipeline);
             let mut context = context(view, pipeline);

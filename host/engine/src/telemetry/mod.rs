@@ -19,6 +19,11 @@ use prometheus_client::registry::{Registry, Unit};
 use self::readiness::Readiness;
 use self::series::Series;
 
+/// A tenant's text as the attribute of a span. Admission comes before validation, and spans wait in memory.
+pub(crate) fn attribute(text: &str) -> &str {
+    &text[..text.floor_char_boundary(512)]
+}
+
 pub struct Telemetry {
     readiness: Mutex<Readiness>,
     registry: Registry,

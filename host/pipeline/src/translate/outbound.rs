@@ -151,6 +151,7 @@ impl Outbound<'_> {
         withheld: Option<&[String]>,
         authored: &[guard::Authored],
     ) -> Vec<Violation> {
+        let _span = tracing::trace_span!("guard", kind = kind.name()).entered();
         let Pipeline { settings, names, .. } = self.pipeline;
         let context = self.context;
         let owned: BTreeSet<_> = self.owned.iter().map(|place| (place.kind().as_str(), place.name())).collect();

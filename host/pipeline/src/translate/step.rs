@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use podferry_model::{Key, Side, Without, kind};
 use serde::de::IgnoredAny;
 use serde_json::Value;
+use tracing::field::Empty;
+use tracing::trace_span;
 
 use super::recorder::Recorder;
 use super::{FieldChange, Halt, changed_paths, changes};
@@ -37,6 +39,8 @@ impl Step {
     pub(super) fn take(link: &Link, call: &Call, recorder: &Arc<Recorder>) -> Self {
         // What a shadow asks for goes to a record that is thrown away.
         let recorder = if link.mode == Mode::Shadow { Arc::new(recorder.blank()) } else { recorder.clone() };
+        let (policy, hook) = (&link.manifest.name, call.hook.name());
+        let span = trace_span!("policy", otel.name = format!("policy {policy}"), hook, verdict = Empty).entered();
         let start = Instant::now();
         let outcome = call_policy(
             link,
@@ -44,7 +48,7 @@ impl Step {
             &recorder,
         );
         let mut record = recorder.record.lock();
-        Self {
+        let step = Self {
             manifest: link.manifest.clone(),
             entry: link.entry,
             is_custom: link.is_custom,
@@ -55,7 +59,9 @@ impl Step {
             reads: std::mem::take(&mut record.reads),
             warnings: std::mem::take(&mut record.step_warnings),
             time: start.elapsed(),
-        }
+        };
+        span.record("verdict", (!span.is_disabled()).then(|| step.verdict()));
+        step
     }
 
     /// What the call came to, as a label of metrics.

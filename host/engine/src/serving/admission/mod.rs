@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tracing::Span;
 
 pub use self::registration::{WebhookEndpoint, key as registration_key};
 use podferry_model::{Size, Without, field_texts};
@@ -63,6 +64,13 @@ impl Admission {
 }
 
 /// A request that finds no room gets an error, and the API server stores its object as if podferry were down.
+#[tracing::instrument(
+    level = "trace",
+    name = "admission",
+    parent = None,
+    skip_all,
+    fields(otel.kind = "server", tenant = admission.syncer.identity.name, operation, kind, namespace, name, allowed)
+)]
 async fn answer(State(admission): State<Admission>, request: Request) -> Result<Json<Value>, (StatusCode, String)> {
     Connection::trust(request.extensions());
     let busy = || (StatusCode::TOO_MANY_REQUESTS, "too many large objects are under review".to_owned());
@@ -91,6 +99,7 @@ async fn answer(State(admission): State<Admission>, request: Request) -> Result<
         }
         (new, old) => review::respond_unread(&admission.syncer, &fields, new.filter(|_| old.is_none())),
     };
+    Span::current().record("allowed", response["allowed"].as_bool());
     Ok(Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})))
 }
 

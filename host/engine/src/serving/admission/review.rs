@@ -8,6 +8,7 @@ use podferry_model::{Json, Key, Kind, kind, light_fields, markers};
 use podferry_pipeline::translate::{Halt, Translation, fill_placeholders, workloads};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tracing::Span;
 
 use super::generate_name;
 use super::trial::Trial;
@@ -15,6 +16,7 @@ use crate::quota::{self, Ledger};
 use crate::services;
 use crate::serving::kubelet;
 use crate::sync::Syncer;
+use crate::telemetry::attribute;
 
 struct Review<'a> {
     syncer: &'a Syncer,
@@ -25,6 +27,9 @@ struct Review<'a> {
 
 pub async fn respond(syncer: &Syncer, ledger: &Ledger, mut request: Value) -> Value {
     let object = Arc::new(request.unset(&["object"]).unwrap_or_default());
+    for (field, source) in [("operation", &request), ("kind", &object), ("namespace", &request), ("name", &request)] {
+        Span::current().record(field, source[field].as_str().map(attribute));
+    }
     let mut review = Review { syncer, ledger, request: &request, warnings: Vec::new() };
     let outcome = review.judge(&object).await;
     review.warnings.dedup();
