@@ -1,7 +1,6 @@
 """Measures the chosen scenarios, and reports on all that the folder of results then holds."""
 
 import argparse
-import asyncio
 import gc
 import os
 import shlex
@@ -16,11 +15,12 @@ from .common import BenchError
 from .comparison import RECORDED_PEER, Comparison
 from .options import Options, Sizes
 from .run import read_records
-from .scenarios import chain, compare, idle, isolation, languages, scale, services, tenant
+from .scenarios import chain, compare, idle, isolation, languages, scale, services, tenant, trace
 
 SCENARIOS = {
     "compare": compare.runs,
     "peer": compare.peer_runs,
+    "trace": trace.runs,
     "chain": chain.runs,
     "scale": scale.runs,
     "services": services.runs,
@@ -83,11 +83,10 @@ def measure(options: Options, scenarios: list[str]) -> list[str]:
             # An older record would pass for this run's.
             (options.results / f"{run.name}.json").unlink(missing_ok=True)
             try:
-                asyncio.run(run.record(options.results, program))
+                run.record(options.results, program, options.sizes.runs)
             except* (BenchError, OSError, EOFError) as errors:
                 print(f"bench: {run.name}: {first_cause(errors)}", file=sys.stderr)
                 failed.append(run.name)
-            gc.collect()
     return failed
 
 

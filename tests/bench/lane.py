@@ -57,15 +57,17 @@ class Lane:
         await each(names, lambda name: self.user.call("DELETE", f"{self.user_pods}/{name}"))
         return await self.wait(names, "gone", "gone from host") - began
 
-    async def time_life(self) -> dict[str, float]:
-        """The seconds of each step of one pod."""
+    async def live(self) -> dict[str, tuple[float, float]]:
+        """When each step of one pod's life began and ended."""
         self.starts_pods = False
-        name, create = await self.time_create()
+        began = now()
+        [name] = await self.create(1)
+        create = began, await self.wait([name], "on host")
         await asyncio.sleep(GAP)
-        written = await self._start(name, self._copies[name], GAP)
-        status = await self.wait([name], "ready") - written
+        status = await self._start(name, self._copies[name], GAP), await self.wait([name], "ready")
         await asyncio.sleep(GAP)
-        delete = await self.time_delete([name])
+        began = now()
+        delete = began, began + await self.time_delete([name])
         await asyncio.sleep(GAP)
         self.starts_pods = True
         return {"create": create, "status": status, "delete": delete}

@@ -11,6 +11,7 @@ from .common import BenchError
 class Sizes:
     """The defaults are the sizes that the targets are set for."""
 
+    runs: int = 3
     samples: int = 200
     bursts: tuple[int, ...] = (500, 2000)
     probes: int = 100

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def program(options: Options) -> Path:
 def environment(options: Options) -> dict[str, str]:
     """Without the variables by which the user's shell could change the config."""
     flags = ("PODFERRY_CONFIG", "PODFERRY_TENANT_NAME", "PODFERRY_TENANT_KUBECONFIG")
-    kept = {key: value for key, value in os.environ.items() if key not in flags}
+    kept = {key: value for key, value in os.environ.items() if key not in flags and not key.startswith("OTEL_")}
     return kept | {"PODFERRY_CACHE_DIR": str(options.results / "compiled")}
 
 
@@ -45,7 +45,9 @@ def translate(options: Options, objects: list[Json]) -> None:
 
 
 @asynccontextmanager
-async def started(options: Options, planes: Planes, log: str) -> AsyncIterator[Process]:
+async def started(
+    options: Options, planes: Planes, log: str, variables: Mapping[str, str] = {}
+) -> AsyncIterator[Process]:
     """Yields once the process leads every tenant and says that it is ready."""
     # The image ships the compiled policies, so the compiler's memory is no part of a run.
     await asyncio.to_thread(translate, options, [workload.pod("compile")])
@@ -57,7 +59,8 @@ async def started(options: Options, planes: Planes, log: str) -> AsyncIterator[P
     command: list[str | Path] = [program(options), "run", "--config", config]
     command += ["--host-kubeconfig", planes.host.kubeconfig]
     command += ["--listen", "127.0.0.1:10250", "--metrics-listen", f"127.0.0.1:{METRICS_PORT}"]
-    async with process.running(command, planes.folder / f"{log}.log", environment(options), options.wrapper) as syncer:
+    env = {**environment(options), **variables}
+    async with process.running(command, planes.folder / f"{log}.log", env, options.wrapper) as syncer:
 
         async def is_ready() -> bool:
             syncer.require_running()
@@ -69,13 +72,13 @@ async def started(options: Options, planes: Planes, log: str) -> AsyncIterator[P
 
 
 @asynccontextmanager
-async def serving(options: Options, planes: Planes) -> AsyncIterator[Process]:
+async def serving(options: Options, planes: Planes, variables: Mapping[str, str] = {}) -> AsyncIterator[Process]:
     """Yields once admission is on in every tenant."""
 
     async def is_registered() -> bool:
         return all([await tenant.count(WEBHOOKS) for tenant in planes.tenants])
 
-    async with started(options, planes, "podferry") as syncer:
+    async with started(options, planes, "podferry", variables) as syncer:
         await until(f"podferry has registered its webhook; see {syncer.log}", is_registered)
         await syncer.settle()
         yield syncer

@@ -31,6 +31,10 @@ class Process:
         self.require_running()
         return int(Path(f"/proc/{self.pid}/status").read_text().split(key + ":")[1].split()[0]) / 1024
 
+    def pss_mib(self) -> float:
+        self.require_running()
+        return int(Path(f"/proc/{self.pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+
     async def settle(self) -> None:
         """Wait, a minute at most, until trailing work is done, so that it is counted."""
         for _ in range(40):

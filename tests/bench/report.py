@@ -16,6 +16,7 @@ TITLES = {
     "tenants": "Tenants",
     "idle_rss_mib": "Idle RSS, MiB",
     "idle_anonymous_rss_mib": "Its anonymous part, MiB",
+    "idle_pss_mib": "Idle PSS, MiB",
     **{f"{step}_p{p}_ms": f"{step.title()}, p{p}, ms" for step in ("create", "status", "delete") for p in (50, 99)},
     "submitted_s": "Posted, s",
     "on_host_s": "On the host, s",
@@ -60,7 +61,9 @@ TITLES = {
 
 def markdown(records: dict[str, Json], comparison: Comparison) -> str:
     parts = ["# Benchmark", "![podferry, vcluster and the floor](chart.svg)", "## Targets"]
-    parts.append(_table(["", "Figure", "At most", "Verdict"], list(map(_target_row, targets(records, comparison)))))
+    parts.append(
+        _table(["", "Figure", "Range", "At most", "Verdict"], list(map(_target_row, targets(records, comparison))))
+    )
     pairs = {"One pod at a time": comparison.single}
     pairs |= {f"A burst of {pods:,} pods": pair for pods, pair in comparison.bursts.items()}
     for title, pair in pairs.items():
@@ -73,7 +76,8 @@ def markdown(records: dict[str, Json], comparison: Comparison) -> str:
 
 def _target_row(target: Target) -> list[str]:
     limit = f"{target.limit} = {rounded(float(target.limit))}" if isinstance(target.limit, Fraction) else target.limit
-    return [target.title, _cell(target.figure), str(limit), target.verdict]
+    span = " to ".join(rounded(end(target.figures)) for end in (min, max)) if len(target.figures) > 1 else ""
+    return [target.title, _cell(target.figure), span, str(limit), target.verdict]
 
 
 def _compared(pair: Pair) -> Iterator[str]:
@@ -93,6 +97,10 @@ def _compared(pair: Pair) -> Iterator[str]:
 
 
 def _alone(records: dict[str, Json]) -> Iterator[str]:
+    for step, it in records.get("trace", {}).get("steps", {}).items():
+        rows = [["· " * row["depth"] + row["span"], _cell(row["at_ms"]), _cell(row["took_ms"])] for row in it["spans"]]
+        yield f"## The trace of a pod's {step}, which takes {rounded(it['took_ms'])} ms"
+        yield _table(["Span", "Begins, ms", "Takes, ms"], rows)
     if chain := records.get("chain"):
         yield from ("## The chain", _figures({"podferry": chain}), _counts("Policy", {"ms": chain["policy_ms"]}))
     if scale := records.get("scale"):

@@ -1,5 +1,7 @@
 """One measurement, and the file that keeps its figures."""
 
+import asyncio
+import gc
 import json
 import os
 import re
@@ -11,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .common import BenchError, Json, now
+from .stats import medians
 
 
 @dataclass(frozen=True)
@@ -21,15 +24,20 @@ class Run:
     # Given an empty folder for its planes and logs.
     measure: Callable[[Path], Coroutine[None, None, Json]]
     has_planes: bool = True
+    is_repeated: bool = True
 
-    async def record(self, results: Path, program: Path) -> None:
-        folder = results / "logs" / self.name
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
+    def record(self, results: Path, program: Path, repeats: int) -> None:
+        """The record has the median of each figure, and under `runs` what each run gave."""
+        logs = results / "logs" / self.name
+        shutil.rmtree(logs, ignore_errors=True)
         about = {"quick": self.is_quick, "program": _version(program), "machine": _machine(self.has_planes)}
-        began, load = now(), os.getloadavg()[0]
-        figures = await self.measure(folder)
+        began, load, runs = now(), os.getloadavg()[0], []
+        for number in range(repeats if self.is_repeated else 1):
+            gc.collect()
+            (folder := logs / str(number + 1)).mkdir(parents=True)
+            runs.append(asyncio.run(self.measure(folder)))
         about |= {"date": time.strftime("%F %H:%M UTC", time.gmtime()), "seconds": now() - began, "load_before": load}
+        figures = medians(runs) | {"runs": runs} if len(runs) > 1 else runs[0]
         (results / f"{self.name}.json").write_text(json.dumps({"about": about} | figures, indent=1) + "\n")
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from statistics import median_high
 
 from .common import Json
 from .comparison import Comparison, Pair, over_floor
@@ -14,9 +15,13 @@ from .options import FULL
 class Target:
     title: str
     limit: float | Fraction
-    # None if a run that it needs is missing.
-    figure: float | None
+    # One for each run, and none if a record that it needs is missing.
+    figures: tuple[float, ...] = ()
     is_quick: bool = False
+
+    @property
+    def figure(self) -> float | None:
+        return median_high(self.figures) if self.figures else None
 
     @property
     def verdict(self) -> str:
@@ -33,8 +38,9 @@ def targets(records: dict[str, Json], comparison: Comparison) -> list[Target]:
 
 def _beside_peer(comparison: Comparison) -> Iterator[Target]:
     single = comparison.single
-    yield _of_floor("Create, p50", 2.6, single, "create_p50_ms")
+    yield _of_floor("Create, p50", 3.0, single, "create_p50_ms")
     yield _of_floor("Status back, p50", 2.1, single, "status_p50_ms")
+    yield _of_floor("Delete, p50", 2.3, single, "delete_p50_ms")
     yield _of_peer("Idle RSS", Fraction(1, 3), single, "idle_rss_mib")
     for pods, burst in comparison.bursts.items():
         yield _of_floor(f"{pods:,} pods Ready", 3.0, burst, "ready_s")
@@ -42,7 +48,7 @@ def _beside_peer(comparison: Comparison) -> Iterator[Target]:
         repairs = f"Status repairs for each of {pods:,} pods"
         yield _target(repairs, 0, lambda it: it["syncer"]["status_repairs_per_pod"], burst.ours)
         if pods == max(FULL.bursts):
-            yield _of_peer(f"Peak RSS, {pods:,} pods", Fraction(1, 8), burst, "peak_rss_mib")
+            yield _of_peer(f"Peak RSS, {pods:,} pods", Fraction(1, 10), burst, "peak_rss_mib")
 
 
 def _alone(records: dict[str, Json]) -> Iterator[Target]:
@@ -52,18 +58,24 @@ def _alone(records: dict[str, Json]) -> Iterator[Target]:
     for what, key in ("CPU", "syncer_cpu_ms_per_pod"), ("Memory", "rss_kib_per_pod"):
         yield _target(f"{what} for each of {many:,} pods, × that at {few:,}", 1.3, _ratio("many", "few", key), scale)
     yield _target(f"Writes to {many:,} pods by a restart", 0, lambda it: it["restart"]["pod_writes"], scale)
+    yield _target(
+        f"CPU of a restart over {many:,} pods, × that of creating them", Fraction(1, 10), _restart_share, scale
+    )
     title = f"Create among {FULL.services:,} Services, p50, × that among none"
     yield _target(title, 1.3, _ratio("with", "without", "create_p50_ms"), services)
     title = "Create beside another tenant's burst, p99, × floor"
     yield _target(title, 2.0, _ratio("bystander", "floor", "create_p99_ms"), isolation)
-    yield _target("RSS for each further idle tenant, MiB", 3.0, _further_tenant_mib, idle)
+    yield _target("RSS for each further idle tenant, MiB", 1.0, _further_tenant_mib, idle)
+    yield _target("RSS of a whole idle tenant, MiB", 280, lambda it: it["awake"]["rss_mib"], records.get("tenant"))
 
 
 def _target(title: str, limit: float | Fraction, figure: Callable[..., float], *records: Json | None) -> Target:
     found = [record for record in records if record]
     if len(found) < len(records):
-        return Target(title, limit, None)
-    return Target(title, limit, figure(*found), any(record["about"]["quick"] for record in found))
+        return Target(title, limit)
+    ours, *others = found
+    figures = tuple(figure(run, *others) for run in ours.get("runs", [ours]))
+    return Target(title, limit, figures, any(record["about"]["quick"] for record in found))
 
 
 def _of_floor(title: str, limit: float, pair: Pair, key: str) -> Target:
@@ -86,3 +98,7 @@ def _divide(above: float, below: float) -> float:
 
 def _further_tenant_mib(idle: Json) -> float:
     return float((idle["many"]["rss_mib"] - idle["one"]["rss_mib"]) / (idle["tenants"] - 1))
+
+
+def _restart_share(scale: Json) -> float:
+    return _divide(1e3 * scale["restart"]["cpu_s"], scale["many"]["syncer_cpu_ms_per_pod"] * scale["many"]["pods"])

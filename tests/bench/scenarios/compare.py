@@ -40,10 +40,11 @@ def _runs(options: Options, syncer: Syncer) -> Iterator[Run]:
 async def _one_at_a_time(syncer: Syncer, pods: int, folder: Path) -> Json:
     async with planes.fresh(folder) as clusters, syncer.serving(clusters) as process:
         idle = {"idle_rss_mib": process.memory_mib(), "idle_anonymous_rss_mib": process.memory_mib("RssAnon")}
+        idle["idle_pss_mib"] = process.pss_mib()
         async with open_lane(clusters.host, clusters.tenants[0]) as synced, open_lane(clusters.host, None) as floor:
             before = await usage.read(synced, process)
             # In turns, so that both lanes meet the same background load.
-            lives = [(await synced.time_life(), await floor.time_life()) for _ in range(pods)]
+            lives = [(await synced.live(), await floor.live()) for _ in range(pods)]
             cost = (await usage.read(synced, process) - before).per_pod(pods)
     if syncer.check_cost:
         syncer.check_cost(cost)
@@ -53,10 +54,10 @@ async def _one_at_a_time(syncer: Syncer, pods: int, folder: Path) -> Json:
     return {"pods": pods, "syncer": idle | _latencies(through_syncer) | cost, "floor": _latencies(direct)}
 
 
-def _latencies(lives: tuple[dict[str, float], ...]) -> Json:
+def _latencies(lives: tuple[dict[str, tuple[float, float]], ...]) -> Json:
     figures: Json = {}
     for step in lives[0]:
-        figures |= stats.latencies(step, [life[step] for life in lives])
+        figures |= stats.latencies(step, [life[step][1] - life[step][0] for life in lives])
     return figures
 
 
@@ -82,5 +83,6 @@ async def _burst(lane: Lane, process: Process | None, pods: int) -> Json:
     times["on_host_s"] = await lane.wait(names, "on host") - began
     times["ready_s"] = await lane.wait(names, "ready") - began
     await usage.settle(process)
+    memory = {"rss_mib": process.memory_mib(), "pss_mib": process.pss_mib()} if process else {}
     times["deleted_s"] = await lane.time_delete(names)
-    return times | (await usage.read(lane, process) - before).per_pod(pods)
+    return times | memory | (await usage.read(lane, process) - before).per_pod(pods)

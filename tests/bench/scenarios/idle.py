@@ -28,6 +28,7 @@ async def _measure(options: Options, folder: Path) -> Json:
             await asyncio.sleep(WATCHED_SECONDS)
             record[size] = {
                 "rss_mib": process.memory_mib(),
+                "pss_mib": process.pss_mib(),
                 "anonymous_rss_mib": process.memory_mib("RssAnon"),
                 "cpu_millicores": 1e3 * (process.cpu_seconds() - before) / WATCHED_SECONDS,
             }

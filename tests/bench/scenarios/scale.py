@@ -44,6 +44,7 @@ async def _fill(lane: Lane, process: Process, pods: int) -> Json:
         "pods": pods,
         "ready_s": ready,
         "rss_mib": process.memory_mib(),
+        "pss_mib": process.pss_mib(),
         "peak_rss_mib": process.memory_mib("VmHWM"),
         "rss_kib_per_pod": 1024 * (process.memory_mib() - empty_mib) / pods,
     }

@@ -7,6 +7,7 @@ from .. import chart, report
 from ..common import Json
 from ..comparison import RECORDED_PEER, Comparison
 from ..run import read_records
+from ..stats import medians
 from ..targets import targets
 
 READY, CPU = "500 pods Ready, × floor", "CPU for each of 500 pods, × vcluster's"
@@ -46,15 +47,25 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(verdicts(ours | {"vcluster-burst-500": burst(cpu_ms=59)})[CPU], "missed")
 
     def test_the_first_tenant_is_not_a_further_one(self) -> None:
-        idle = record(tenants=20, one={"rss_mib": 30}, many={"rss_mib": 88})
+        idle = record(tenants=20, one={"rss_mib": 30}, many={"rss_mib": 49.5})
         self.assertEqual(verdicts({"idle": idle})["RSS for each further idle tenant, MiB"], "missed")
 
     def test_memory_that_shrank_among_few_pods_meets_nothing(self) -> None:
-        few, many = ({"syncer_cpu_ms_per_pod": 5, "rss_kib_per_pod": kib} for kib in (-1, 9))
-        found = verdicts({"scale": record(few=few, many=many, restart={"pod_writes": 1})})
+        few, many = ({"syncer_cpu_ms_per_pod": 5, "rss_kib_per_pod": kib, "pods": 10} for kib in (-1, 9))
+        found = verdicts({"scale": record(few=few, many=many, restart={"pod_writes": 1, "cpu_s": 0.006})})
         self.assertEqual(found["CPU for each of 10,000 pods, × that at 1,000"], "met")
         self.assertEqual(found["Memory for each of 10,000 pods, × that at 1,000"], "missed")
         self.assertEqual(found["Writes to 10,000 pods by a restart"], "missed")
+        self.assertEqual(found["CPU of a restart over 10,000 pods, × that of creating them"], "missed")
+
+    def test_the_median_run_decides_and_each_is_set_against_its_own_floor(self) -> None:
+        runs = [burst(ready_s=ready) | {"floor": {"ready_s": floor}} for ready, floor in [(8, 4), (9, 1), (5, 2)]]
+        records = {"podferry-burst-500": burst(ready_s=8) | {"runs": runs}}
+        self.assertIn(f"| {READY} | 2.5 | 2 to 9 | 3.0 | met |", report.markdown(records, compare(records)))
+
+    def test_a_record_has_the_median_of_each_figure_and_a_missing_count_is_zero(self) -> None:
+        runs: list[Json] = [{"s": 1, "counts": {"rare": 7}}, {"s": 9, "counts": {}}, {"s": 2, "counts": {}}]
+        self.assertEqual(medians(runs), {"s": 2, "counts": {"rare": 0}})
 
 
 class Output(unittest.TestCase):
