@@ -87,7 +87,12 @@ impl ClusterFlags {
         if !problems.is_empty() && !tenants.configs.keys().any(is_meant) && self.tenant.host_namespace.is_none() {
             return Ok(Chosen { configs: Vec::new(), problems });
         }
-        Ok(Chosen { configs: config.choose(tenants.configs.into_values().collect()).map_err(Exit::Usage)?, problems })
+        Ok(Chosen {
+            configs: config
+                .choose(tenants.configs.into_values().map(Arc::unwrap_or_clone).collect())
+                .map_err(Exit::Usage)?,
+            problems,
+        })
     }
 }
 

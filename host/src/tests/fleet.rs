@@ -144,8 +144,26 @@ async fn a_bad_edit_of_a_secret_ends_nothing_and_a_good_one_takes_effect() {
     let edit = |entry| drop(world.host.patch("secrets/red.kubeconfig", json!({"stringData": {"tenant.yaml": entry}})));
     world.logs_anew("last good content stays in use", || edit("[")).await;
     assert_ne!(leader(&world, RED), "");
-    world.logs_anew("leading", || edit("{name: red, serviceAccount: other}")).await;
+    world.logs_anew("reloaded", || edit("{name: red, serviceAccount: other}")).await;
     assert_eq!(copied(&world, RED, &red, pod("web", json!({}))).await["spec"]["serviceAccountName"], "other");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_of_a_secret_starts_its_tenant_again_only_if_it_must_and_no_other_ever() {
+    let (world, red, _podferry) = from_secrets().await;
+    pass(5).await;
+    let lists = || [&world.tenant, &red].map(|tenant| tenant.faults.count("list pods"));
+    let edit = |data: Value| drop(world.host.patch("secrets/red.kubeconfig", json!({"stringData": data})));
+    let [blue_lists, red_lists] = lists();
+
+    edit(json!({"tenant.yaml": "{name: red, serviceAccount: edited}"}));
+    pass(5).await;
+    assert_eq!(lists(), [blue_lists, red_lists]);
+    assert_eq!(copied(&world, RED, &red, pod("web", json!({}))).await["spec"]["serviceAccountName"], "edited");
+
+    edit(json!({"kubeconfig": kubeconfig(&world, RED) + "\n"}));
+    pass(5).await;
+    assert!(matches!(lists(), [blue, red] if blue == blue_lists && red > red_lists), "{:?}", lists());
 }
 
 #[tokio::test(start_paused = true)]

@@ -72,13 +72,6 @@ impl TenantSecret {
     }
 }
 
-/// Another way to write the same entry is no reason to start a tenant again.
-impl PartialEq for TenantSecret {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.kubeconfig, &self.entry) == (&other.name, &other.kubeconfig, &other.entry)
-    }
-}
-
 impl fmt::Debug for TenantSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("TenantSecret").field(&self.name).finish_non_exhaustive()
@@ -103,8 +96,8 @@ mod tests {
         for blank in [None, Some(""), Some("# guard: {}\n"), Some("guard:\n")] {
             let error = format!("{:#}", read(blank, Some(&strict)).unwrap_err());
             assert_eq!(error, "tenant.yaml: it sets nothing; write {} for the defaults");
-            assert_eq!(read(blank, None).unwrap(), plain);
-            assert_eq!(read(blank, Some(&plain)).unwrap(), plain);
+            assert_eq!(read(blank, None).unwrap().entry, plain.entry);
+            assert_eq!(read(blank, Some(&plain)).unwrap().entry, plain.entry);
         }
     }
 }

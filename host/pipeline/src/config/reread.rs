@@ -68,8 +68,9 @@ impl TenantConfig {
     }
 
     fn fixed_changes(&self, new: &Self) -> Vec<String> {
+        let [inline, new_inline] = [self, new].map(|config| config.secret.as_ref().map(|secret| &secret.kubeconfig));
         let own = [
-            ("kubeconfig", self.kubeconfig != new.kubeconfig || self.secret != new.secret),
+            ("kubeconfig", self.kubeconfig != new.kubeconfig || inline != new_inline),
             ("hostNamespace", self.host_namespace != new.host_namespace),
         ];
         let own = own.into_iter().filter_map(|(key, differs)| differs.then_some(key));

@@ -38,7 +38,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(config: TenantConfig, host: &Cluster) -> Result<Self> {
+    pub fn new(config: Arc<TenantConfig>, host: &Cluster) -> Result<Self> {
         let names = Names::new(&config.name, &host_namespace(&config, host)?);
         Ok(Self {
             leases: host.view(Some(&config.name)),
@@ -56,7 +56,7 @@ impl Member {
     }
 
     /// Takes a changed entry, and ends a term that could not follow it.
-    pub fn update(&mut self, config: &TenantConfig, host: &Cluster) {
+    pub fn update(&mut self, config: &Arc<TenantConfig>, host: &Cluster) {
         let earlier = self.entry.latest();
         if earlier.is_same_as(config) {
             return;

@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 pub struct Tenants {
-    pub configs: BTreeMap<String, TenantConfig>,
+    pub configs: BTreeMap<String, Arc<TenantConfig>>,
     /// What is wrong with each tenant's entry. One that has no good entry is here alone.
     pub problems: BTreeMap<String, Vec<Problem>>,
 }
@@ -27,6 +27,8 @@ pub struct Tenants {
 pub struct Roster {
     host: Cluster,
     config: Arc<Config>,
+    /// Those of the file. Like those of the Secrets they are kept, so that an edit of one reads no other again.
+    listed: Vec<Arc<TenantConfig>>,
     /// The file at the last poll, and when it was last judged.
     seen: Vec<u8>,
     judged: Vec<u8>,
@@ -45,7 +47,7 @@ struct SecretState {
     /// None for a Secret that is no part of the fleet.
     created: Option<String>,
     /// The last content that was good. A bad edit does not end a tenant.
-    good: Option<Arc<TenantSecret>>,
+    good: Option<Arc<TenantConfig>>,
     problem: Option<String>,
     /// The tenant that it seems to be meant for, even if it is faulty.
     tenant: String,
@@ -58,6 +60,7 @@ impl Roster {
         let (host, config, seen, judged) = (host.view(None), config.clone(), text.clone(), text);
         let mut roster = Self {
             host,
+            listed: listed(&config),
             config,
             seen,
             judged,
@@ -89,26 +92,24 @@ impl Roster {
 
     /// Of two that claim a name, the file's entry has it, or else the older Secret.
     pub fn tenants(&mut self) -> Tenants {
-        let listed = self.config.listed().unwrap_or_default();
         let mut tenants = Tenants::default();
-        tenants.configs.extend(listed.into_iter().map(|tenant| (tenant.name.clone(), tenant)));
+        tenants.configs.extend(self.listed.iter().map(|tenant| (tenant.name.clone(), tenant.clone())));
         let mut secrets: Vec<_> = self.secrets.iter().collect();
         secrets.sort_by_key(|(_, found)| &found.created);
         let mut faults = Vec::new();
         for (name, found) in secrets {
-            let fault = match found.good.as_ref().map(|secret| self.config.tenant_in(secret)) {
-                Some(Ok(tenant)) if tenants.configs.contains_key(&tenant.name) => {
-                    Some((format!("there is a tenant {} already", tenant.name), tenant.name))
+            let fault = match &found.good {
+                Some(tenant) if tenants.configs.contains_key(&tenant.name) => {
+                    Some((format!("there is a tenant {} already", tenant.name), tenant.name.clone()))
                 }
-                Some(Ok(tenant)) => {
+                Some(tenant) => {
                     let name = tenant.name.clone();
-                    tenants.configs.insert(name.clone(), tenant);
+                    tenants.configs.insert(name.clone(), tenant.clone());
                     found
                         .problem
                         .as_ref()
                         .map(|problem| (format!("{problem}; its last good content stays in use"), name))
                 }
-                Some(Err(error)) => Some((format!("{error:#}"), found.tenant.clone())),
                 None => found.problem.clone().map(|problem| (problem, found.tenant.clone())),
             };
             faults.extend(fault.map(|(fault, tenant)| (tenant, format!("Secret {name}: {fault}"))));
@@ -143,29 +144,27 @@ impl Roster {
             return false;
         }
         self.judged.clone_from(&self.seen);
-        match self.config.with_text(&self.seen).and_then(|config| self.check_against_secrets(config)) {
-            Ok(config) => {
-                if config.fleet != self.config.fleet {
-                    self.secrets.values_mut().for_each(|found| found.version = 0);
-                }
-                self.config = config;
-                self.rejection = None;
-            }
-            Err(error) => {
-                let why = format!("{error:#}");
-                tracing::error!("{REJECTED}: {why:?}");
-                self.rejection = Some(why);
-            }
-        }
+        let taken = self.config.with_text(&self.seen).and_then(|config| self.take(config));
+        self.rejection = taken.err().map(|error| format!("{error:#}"));
+        self.rejection.iter().for_each(|why| tracing::error!("{REJECTED}: {why:?}"));
         true
     }
 
-    /// A change of the shared keys must not cost a tenant its place.
-    fn check_against_secrets(&self, config: Arc<Config>) -> Result<Arc<Config>> {
-        for secret in self.secrets.values().filter_map(|found| found.good.as_ref()) {
-            config.tenant_in(secret).with_context(|| format!("Secret {}", secret.name))?;
+    /// Takes all of it or nothing: a change of the shared keys must not cost a tenant its place.
+    fn take(&mut self, config: Arc<Config>) -> Result<()> {
+        let derive = |found: &SecretState| {
+            let secret = found.good.as_ref()?.secret.as_ref()?;
+            Some(config.tenant_in(secret).map(Arc::new).with_context(|| format!("Secret {}", secret.name)))
+        };
+        let derived: Vec<_> = self.secrets.values().map(|found| derive(found).transpose()).collect::<Result<_>>()?;
+        for (found, good) in self.secrets.values_mut().zip(derived) {
+            found.good = good;
+            if config.fleet != self.config.fleet {
+                found.version = 0;
+            }
         }
-        Ok(config)
+        (self.listed, self.config) = (listed(&config), config);
+        Ok(())
     }
 
     /// Whether any has changed.
@@ -212,7 +211,7 @@ impl Roster {
         &self,
         entry: &Entry,
         settings: &FleetSettings,
-        earlier: Option<Arc<TenantSecret>>,
+        earlier: Option<Arc<TenantConfig>>,
     ) -> Result<SecretState> {
         let (mut found, outline) = (SecretState { version: entry.version, ..SecretState::default() }, entry.value());
         // A tenant must not add a tenant by way of a Secret that podferry copied for it.
@@ -223,15 +222,20 @@ impl Roster {
         found.created = Some(secret["metadata"]["creationTimestamp"].text().to_owned());
         found.tenant = TenantSecret::meant_for(&secret);
         let read = async {
-            let secret = Arc::new(TenantSecret::read(&secret, settings, earlier.as_deref())?);
-            self.config.tenant_in(&secret)?;
+            let in_use = earlier.as_ref().and_then(|tenant| tenant.secret.as_deref());
+            let secret = Arc::new(TenantSecret::read(&secret, settings, in_use)?);
+            let tenant = self.config.tenant_in(&secret)?;
             client::connect_inline(self.host.env(), Side::Tenant, &secret.kubeconfig).await?;
-            anyhow::Ok(secret)
+            anyhow::Ok(Arc::new(tenant))
         };
         (found.good, found.problem) = match read.await {
-            Ok(secret) => (Some(secret), None),
+            Ok(tenant) => (Some(tenant), None),
             Err(error) => (earlier, Some(format!("{error:#}"))),
         };
         Ok(found)
     }
+}
+
+fn listed(config: &Arc<Config>) -> Vec<Arc<TenantConfig>> {
+    config.listed().unwrap_or_default().into_iter().map(Arc::new).collect()
 }

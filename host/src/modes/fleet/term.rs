@@ -41,16 +41,16 @@ pub struct RosterEntry {
 }
 
 impl RosterEntry {
-    pub fn new(config: TenantConfig) -> Self {
-        Self { latest: Mutex::new(config.into()), revision: Mutex::default() }
+    pub fn new(config: Arc<TenantConfig>) -> Self {
+        Self { latest: Mutex::new(config), revision: Mutex::default() }
     }
 
     pub fn latest(&self) -> Arc<TenantConfig> {
         self.latest.lock().clone()
     }
 
-    pub fn replace(&self, config: TenantConfig) {
-        *self.latest.lock() = config.into();
+    pub fn replace(&self, config: Arc<TenantConfig>) {
+        *self.latest.lock() = config;
         *self.revision.lock() = None;
     }
 }
