@@ -4,6 +4,7 @@ mod admission;
 mod api_front;
 mod both_ways;
 mod claims;
+mod connections;
 mod custom_kinds;
 mod determinism;
 mod diff;

@@ -6,16 +6,21 @@ use tokio::time::Instant;
 #[derive(Clone, Copy)]
 pub struct Clock {
     start: Instant,
+    epoch: Timestamp,
 }
 
 impl Clock {
     const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
     pub fn start() -> Self {
-        Self { start: Instant::now() }
+        Self::at(Self::EPOCH)
+    }
+
+    pub fn at(epoch: Timestamp) -> Self {
+        Self { start: Instant::now(), epoch }
     }
 
     pub fn now(&self) -> Timestamp {
-        Self::EPOCH + self.start.elapsed()
+        self.epoch + self.start.elapsed()
     }
 }

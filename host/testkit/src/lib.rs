@@ -7,6 +7,7 @@ mod call;
 mod clock;
 mod faults;
 mod server;
+mod socket;
 mod status;
 
 use bytes::Bytes;
@@ -21,6 +22,7 @@ pub use call::Call;
 pub use clock::Clock;
 pub use faults::{Fault, Faults, Injected, Logged, Rule};
 pub use server::{Change, Rights, Server, Store, Writer};
+pub use socket::{Socket, Tls};
 pub use status::Status;
 
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;

@@ -23,6 +23,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::dial::multiplex;
 use super::transport::{MAX_OBJECT_BYTES, Transport};
 use super::{ApiError, Budget, Cache, Filter, Scope};
 use crate::panic;
@@ -128,21 +129,33 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
     cache.finish_list(entries, version);
     let mut silences = 0;
     loop {
-        match watch(transport, cache, &collection, &mut version).await? {
+        let stream = multiplex::Watch::default();
+        match watch(transport, cache, &collection, &mut version, stream.clone()).await? {
             End::OnTime => silences = 0,
             End::Silent if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
-            End::Early | End::Silent => return Ok(()),
+            End::Silent => {
+                stream.distrust_connection();
+                return Ok(());
+            }
+            End::Early => return Ok(()),
         }
     }
 }
 
 /// Follows one connection.
-async fn watch(transport: &Transport, cache: &Cache, collection: &Request, since: &mut u64) -> Result<End, ApiError> {
+async fn watch(
+    transport: &Transport,
+    cache: &Cache,
+    collection: &Request,
+    since: &mut u64,
+    stream: multiplex::Watch,
+) -> Result<End, ApiError> {
     let seconds = transport.env().random().u32(WATCH_SECONDS);
     // The server's clock is not quite this one.
     let due = Instant::now() + Duration::from_secs(seconds.into()) - Duration::from_secs(1);
     let request = collection.watch(&WatchParams::default().timeout(seconds), &since.to_string());
-    let request = request.map_err(|error| transport.unreachable(&error))?;
+    let mut request = request.map_err(|error| transport.unreachable(&error))?;
+    request.extensions_mut().insert(stream);
     let open = async { transport.successful(transport.send(request.map(Body::from)).await?).await };
     let Ok(body) = timeout(SILENCE, open).await else { return Ok(End::Silent) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));

@@ -1,6 +1,7 @@
 //! Reaches an API server as kubectl does, which kube's own client does not for proxies, token files and old certificates.
 
 mod credentials;
+pub(super) mod multiplex;
 pub(super) mod proxy;
 
 use std::sync::Arc;
@@ -8,16 +9,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::{Request, Uri};
+use http_body_util::BodyExt;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
+use rustls::pki_types::ServerName;
 use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 
 use self::credentials::{TokenFile, explain, take_certificate};
+use self::multiplex::Multiplexer;
 use self::proxy::Route;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// A start opens a connection for each list. The renewals of Leases keep one open beyond this.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// It has no retries, which belong to the queue, and no time limit, as streams may be silent for as long as they like.
 pub fn dial(mut config: kube::Config) -> Result<kube::Client> {
@@ -29,15 +35,34 @@ pub fn dial(mut config: kube::Config) -> Result<kube::Client> {
         tls.client_auth_cert_resolver = Arc::new(certificate);
     }
 
-    let mut secure = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    if let Some(name) = config.tls_server_name.clone() {
-        let name = name.try_into().context("its tls-server-name is neither a DNS name nor an address")?;
-        secure = secure.with_server_name_resolver(FixedServerNameResolver::new(name));
-    }
-    let secure = secure.enable_http1().wrap_connector(service_fn(move |server| route.clone().connect(server)));
+    let name = config.tls_server_name.clone().map(ServerName::try_from).transpose();
+    let name = name.context("its tls-server-name is neither a DNS name nor an address")?;
+    let secure = || {
+        let builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
+        match name.clone() {
+            Some(name) => builder.with_server_name_resolver(FixedServerNameResolver::new(name)),
+            None => builder,
+        }
+    };
+    let tcp = service_fn(move |server| route.clone().connect(server));
+    let watches = Arc::new(Multiplexer::new(secure().enable_all_versions().wrap_connector(tcp.clone())));
+    let http1 = secure().enable_http1().wrap_connector(tcp);
     let connector = service_fn(move |server: Uri| {
-        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, secure.clone().oneshot(server));
+        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, http1.clone().oneshot(server));
         Box::pin(async { connecting.await? })
+    });
+    let others = Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
+        .build::<_, Body>(connector);
+    let send = service_fn(move |request| {
+        let (watches, others) = (watches.clone(), others.clone());
+        async move {
+            match watches.send(request).await? {
+                Ok(answer) => Ok::<_, BoxError>(answer),
+                Err(request) => Ok(others.request(request).await?.map(BodyExt::boxed)),
+            }
+        }
     });
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
@@ -47,8 +72,7 @@ pub fn dial(mut config: kube::Config) -> Result<kube::Client> {
             request.headers_mut().extend(token_file.as_deref().map(TokenFile::header));
             request
         })
-        .map_err(BoxError::from)
-        .service(Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build::<_, Body>(connector));
+        .service(send);
     Ok(kube::Client::new(service, config.default_namespace))
 }
 

@@ -1,0 +1,118 @@
+//! A service on a port of loopback, with TLS and an API server's cap on the streams of an HTTP/2 connection.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Weak};
+
+use http::Request;
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use parking_lot::Mutex;
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tower::{BoxError, ServiceExt};
+
+use crate::{Call, Service};
+
+/// How servers are reached. They ask for no credentials.
+#[derive(Clone)]
+pub struct Tls {
+    /// Self-signed for 127.0.0.1, in PEM.
+    pub certificate: String,
+    config: Arc<ServerConfig>,
+    streams: u32,
+}
+
+impl Tls {
+    /// That of kube-apiserver.
+    pub const USUAL_STREAMS: u32 = 100;
+
+    /// Without a number of streams there is no HTTP/2.
+    pub fn new(streams: Option<u32>) -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).expect("a valid name");
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which no test needs")]
+        let crypto = rustls::crypto::ring::default_provider();
+        let mut config = ServerConfig::builder_with_provider(crypto.into())
+            .with_safe_default_protocol_versions()
+            .and_then(|config| config.with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key))
+            .expect("a key of ring's");
+        config.alpn_protocols = streams.map(|_| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
+        Self { certificate: made.cert.pem(), config: config.into(), streams: streams.unwrap_or_default() }
+    }
+}
+
+/// Dropping it closes the port and its connections.
+pub struct Socket {
+    pub address: SocketAddr,
+    /// A connection holds its own, and so does each watch on it.
+    connections: Arc<Mutex<Vec<Weak<()>>>>,
+    tasks: Arc<Mutex<JoinSet<()>>>,
+    _accepting: JoinSet<()>,
+}
+
+impl Socket {
+    pub fn serve(service: Service, tls: &Tls) -> std::io::Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let (listener, connections, tasks) = (socket.listen(4096)?, Arc::default(), Arc::default());
+        let (address, mut accepting) = (listener.local_addr()?, JoinSet::new());
+        accepting.spawn(accept(listener, service, tls.clone(), Arc::clone(&connections), Arc::clone(&tasks)));
+        Ok(Self { address, connections, tasks, _accepting: accepting })
+    }
+
+    /// For each connection that has watches, how many.
+    pub fn watches(&self) -> Vec<usize> {
+        self.connections.lock().iter().map(|it| it.strong_count().saturating_sub(1)).filter(|it| *it > 0).collect()
+    }
+
+    /// As a load balancer does when it restarts.
+    pub fn break_connections(&self) {
+        self.tasks.lock().abort_all();
+    }
+}
+
+async fn accept(
+    listener: TcpListener,
+    service: Service,
+    tls: Tls,
+    connections: Arc<Mutex<Vec<Weak<()>>>>,
+    tasks: Arc<Mutex<JoinSet<()>>>,
+) {
+    loop {
+        let (stream, _) = listener.accept().await.expect("room for another connection");
+        let (service, tls, connection) = (service.clone(), tls.clone(), Arc::new(()));
+        connections.lock().retain(|it| it.strong_count() > 0);
+        connections.lock().push(Arc::downgrade(&connection));
+        let mut tasks = tasks.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(async move {
+            let _ = stream.set_nodelay(true);
+            let Ok(stream) = TlsAcceptor::from(tls.config).accept(stream).await else { return };
+            let answer = service_fn(|request| answer(service.clone(), request, Arc::downgrade(&connection)));
+            let mut server = auto::Builder::new(TokioExecutor::new());
+            server.http2().max_concurrent_streams(tls.streams);
+            let _ = server.serve_connection(TokioIo::new(stream), answer).await;
+        });
+    }
+}
+
+async fn answer(
+    service: Service,
+    request: Request<Incoming>,
+    connection: Weak<()>,
+) -> Result<http::Response<crate::Body>, BoxError> {
+    let (head, body) = request.into_parts();
+    let counted = connection.upgrade().filter(|_| Call::of(&head.method, &head.uri).verb == "watch");
+    let answer = service.oneshot(Request::from_parts(head, body.collect().await?.to_bytes())).await?;
+    let hold = move |frame| {
+        let _held_by_the_body = &counted;
+        frame
+    };
+    Ok(answer.map(|body| if body.size_hint().exact().is_some() { body } else { body.map_frame(hold).boxed_unsync() }))
+}
