@@ -104,9 +104,12 @@ planted-bugs: wasm-target ## Plant bugs in a copy of the source, which the simul
 # The peer and the report need no podferry.
 BENCH_BUILDS = $(if $(PODFERRY),,$(if $(ONLY),$(filter-out peer report,$(subst $(COMMA), ,$(ONLY))),yes))
 
+BENCH_HAS_FLEET = $(if $(FLEET_PLANES),,$(if $(ONLY),$(filter fleet,$(subst $(COMMA), ,$(ONLY))),yes))
+
 bench: cluster-programs wasm-target ## Measure speed and cost. Slow. tests/bench/README.md has the options
 	@program=$(if $(BENCH_BUILDS),$$(cargo build --locked --release -p podferry --bin podferry $(EXECUTABLE)),"$(PODFERRY)"); \
-	tests/bench/run.sh --podferry="$$program" --only="$(ONLY)" --sizes="$(SIZES)" --wrap="$(WRAP)" \
+	planes=$(if $(BENCH_HAS_FLEET),$$(cargo build --locked --release -p podferry-testkit $(EXECUTABLE)),"$(FLEET_PLANES)"); \
+	tests/bench/run.sh --podferry="$$program" --fleet-planes="$$planes" --only="$(ONLY)" --sizes="$(SIZES)" --wrap="$(WRAP)" \
 		--vcluster="$(VCLUSTER)" --vcluster-values="$(VCLUSTER_VALUES)" --results="$(or $(RESULTS),$(TARGET)/bench)"
 
 test-install: cluster-programs wasm-target ## Run the binaries that make dist and cargo install give. Slow

@@ -15,7 +15,7 @@ from .common import BenchError
 from .comparison import RECORDED_PEER, Comparison
 from .options import Options, Sizes
 from .run import read_records
-from .scenarios import chain, compare, idle, isolation, languages, scale, services, tenant, trace
+from .scenarios import chain, compare, fleet, idle, isolation, languages, scale, services, tenant, trace
 
 SCENARIOS = {
     "compare": compare.runs,
@@ -26,6 +26,7 @@ SCENARIOS = {
     "services": services.runs,
     "isolation": isolation.runs,
     "idle": idle.runs,
+    "fleet": fleet.runs,
     "languages": languages.runs,
     "tenant": tenant.runs,
 }
@@ -35,12 +36,13 @@ ALONE = {"languages": "the network", "tenant": "the local cluster"}
 
 def parse_arguments() -> tuple[Options, list[str]]:
     parser = argparse.ArgumentParser("make bench", description="Each flag is a variable of make; see README.md.")
-    for flag in "podferry", "vcluster", "vcluster-values", "only", "sizes", "wrap":
+    for flag in "podferry", "fleet-planes", "vcluster", "vcluster-values", "only", "sizes", "wrap":
         parser.add_argument(f"--{flag}", default="")
     parser.add_argument("--results", type=Path, required=True)
     given = parser.parse_args()
     options = Options(
         podferry=existing("PODFERRY", given.podferry, os.X_OK),
+        fleet_planes=existing("FLEET_PLANES", given.fleet_planes, os.X_OK),
         vcluster=existing("VCLUSTER", given.vcluster, os.X_OK),
         vcluster_values=existing("VCLUSTER_VALUES", given.vcluster_values, os.R_OK),
         wrapper=shlex.split(given.wrap),

@@ -18,13 +18,9 @@ Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 CLIENTS = 16
 
 
-class Api:
-    def __init__(self, folder: Path) -> None:
-        """`folder` is one that planes.sh made."""
-        self.folder, self.name, self.kubeconfig = folder, folder.name, folder / "kubeconfig"
-        self.url = urlsplit(json.loads(self.kubeconfig.read_text())["clusters"][0]["cluster"]["server"])
-        self.tls = ssl.create_default_context(cafile=folder / "ca.crt")
-        self.tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
+class Client:
+    def __init__(self, name: str, url: str, tls: ssl.SSLContext) -> None:
+        self.name, self.url, self.tls = name, urlsplit(url), tls
         self.idle: list[Stream] = []
         # Keyed as in metrics.requests, from which they are taken away.
         self.own_pod_writes: Counter[str] = Counter()
@@ -109,6 +105,16 @@ class Api:
             await reader.readline()
 
         return int(head[9:12]), chunks()
+
+
+class Api(Client):
+    """The client of a plane that planes.sh made in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.kubeconfig = folder, folder / "kubeconfig"
+        tls = ssl.create_default_context(cafile=folder / "ca.crt")
+        tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
+        super().__init__(folder.name, json.loads(self.kubeconfig.read_text())["clusters"][0]["cluster"]["server"], tls)
 
 
 async def each(names: Iterable[str], request: Callable[[str], Awaitable[object]]) -> None:

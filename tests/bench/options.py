@@ -19,6 +19,7 @@ class Sizes:
     services: int = 1000
     flood: int = 2000
     tenants: int = 20
+    fleet: tuple[int, ...] = (100, 1000)
 
     @staticmethod
     def parse(text: str) -> "Sizes":
@@ -33,13 +34,14 @@ class Sizes:
             if not all(part.isdecimal() for part in parts) or (len(parts) > 1 and not is_list):
                 raise BenchError(f"SIZES: {name} takes {'numbers' if is_list else 'a number'}, not {value!r}")
             numbers = tuple(map(int, parts))
-            least = {"samples": 0, "bursts": 0, "tenants": 2}.get(name, 1)
+            least = {"samples": 0, "bursts": 0, "tenants": 2, "fleet": 6}.get(name, 1)
             if min(numbers) < least:
                 raise BenchError(f"SIZES: {name} must be {least} or more")
             change: dict[str, Any] = {name: tuple(filter(None, numbers)) if is_list else numbers[0]}
             sizes = replace(sizes, **change)
-        if len(sizes.scale) != 2 or sizes.scale[0] >= sizes.scale[1]:
-            raise BenchError("SIZES: scale takes two numbers, the smaller first")
+        for name, pair in ("scale", sizes.scale), ("fleet", sizes.fleet):
+            if len(pair) != 2 or pair[0] >= pair[1]:
+                raise BenchError(f"SIZES: {name} takes two numbers, the smaller first")
         return sizes
 
 
@@ -49,6 +51,7 @@ FULL = Sizes()
 @dataclass(frozen=True)
 class Options:
     podferry: Path | None
+    fleet_planes: Path | None
     vcluster: Path | None
     vcluster_values: Path | None
     wrapper: list[str]

@@ -84,8 +84,8 @@ async def serving(options: Options, planes: Planes, variables: Mapping[str, str]
         yield syncer
 
 
-async def scrape() -> str:
-    return await _get("/metrics")
+async def scrape(port: int = METRICS_PORT) -> str:
+    return await _get("/metrics", port)
 
 
 async def drain(syncer: Process) -> None:
@@ -113,10 +113,10 @@ def require_whole_path(cost: Json) -> None:
             raise BenchError(f"only {per_pod:.2%} of the pods went through {step}, so the run does not count")
 
 
-async def _get(path: str) -> str:
+async def _get(path: str, port: int = METRICS_PORT) -> str:
     """Nothing unless the answer is 200."""
     try:
-        reader, writer = await asyncio.open_connection("127.0.0.1", METRICS_PORT)
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
     except ConnectionRefusedError:
         return ""
     writer.write(f"GET {path} HTTP/1.0\r\n\r\n".encode())

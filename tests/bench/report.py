@@ -47,6 +47,10 @@ TITLES = {
     "syncer_cpu_ms_per_service": "Syncer's CPU per Service, ms",
     "flood_pods": "Pods of the burst",
     "flood_ready_s": "The burst Ready, s",
+    "host_watches": "Watches of the host",
+    "host_watch_connections": "Their connections",
+    "edit_cpu_ms": "CPU for an edit of one tenant, ms",
+    "served_again_s": "Served again after a kill, s",
     "create_s": "From `helm install` until DNS runs, s",
     "sleep_s": "`podferry sleep`, s",
     "wake_answer_s": "From asleep until `kubectl get` has answered, s",
@@ -114,6 +118,9 @@ def _alone(records: dict[str, Json]) -> Iterator[str]:
         yield from ("## Beside a tenant's burst", _figures(columns))
     if idle := records.get("idle"):
         yield from ("## Idle tenants", _figures({"One": idle["one"] | {"tenants": 1}, "Many": idle | idle["many"]}))
+    if fleet := records.get("fleet"):
+        titles = {"one": "One", "few": "Few", "many": "Many", "filled": "With pods", "failover": "One of six replicas"}
+        yield from ("## A fleet", _figures({title: fleet[part] for part, title in titles.items()}))
     if tenant := records.get("tenant"):
         states = {"Awake": tenant["awake"], "Asleep": tenant["asleep"]}
         yield from ("## A whole tenant", _figures(states), _figures({"Time": tenant}))

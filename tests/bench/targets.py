@@ -33,7 +33,7 @@ class Target:
 
 
 def targets(records: dict[str, Json], comparison: Comparison) -> list[Target]:
-    return [*_beside_peer(comparison), *_alone(records)]
+    return [*_beside_peer(comparison), *_alone(records), *_of_fleet(records.get("fleet"))]
 
 
 def _beside_peer(comparison: Comparison) -> Iterator[Target]:
@@ -67,6 +67,18 @@ def _alone(records: dict[str, Json]) -> Iterator[Target]:
     yield _target(title, 2.0, _ratio("bystander", "floor", "create_p99_ms"), isolation)
     yield _target("RSS for each further idle tenant, MiB", 1.0, _further_tenant_mib, idle)
     yield _target("RSS of a whole idle tenant, MiB", 280, lambda it: it["awake"]["rss_mib"], records.get("tenant"))
+
+
+def _of_fleet(fleet: Json | None) -> Iterator[Target]:
+    few, many = FULL.fleet
+    first, further = _further_mib("one", "few"), _further_mib("few", "many")
+    yield _target(f"RSS for each further idle tenant up to {many:,}, MiB", 1.0, further, fleet)
+    yield _target(f"The same, × that up to {few:,}", 1.0, lambda it: _divide(further(it), first(it)), fleet)
+    yield _target("A dead replica's tenants served again, s", 30, lambda it: it["failover"]["served_again_s"], fleet)
+
+
+def _further_mib(below: str, above: str) -> Callable[[Json], float]:
+    return lambda it: _divide(*(it[above][key] - it[below][key] for key in ("rss_mib", "tenants")))
 
 
 def _target(title: str, limit: float | Fraction, figure: Callable[..., float], *records: Json | None) -> Target:
