@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, SpanExporter};
+use opentelemetry_otlp::{
+    OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, SpanExporter,
+};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::resource::EnvResourceDetector;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -14,6 +16,8 @@ use tracing::Metadata;
 use tracing::subscriber::Interest;
 use tracing_subscriber::filter::DynFilterFn;
 use tracing_subscriber::{Layer, Registry};
+
+use super::say;
 
 /// The spans that begin a trace. Others count only beneath these, which leaves out Leases, watches and probes.
 const ROOTS: [&str; 2] = ["admission", "pass"];
@@ -33,6 +37,12 @@ impl Exporter {
         let is_off = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"))
             || variable("OTEL_TRACES_EXPORTER").is_some_and(|value| value.eq_ignore_ascii_case("none"));
         if is_off || variable(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT).or(variable(OTEL_EXPORTER_OTLP_ENDPOINT)).is_none() {
+            return Ok(None);
+        }
+        let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable(OTEL_EXPORTER_OTLP_PROTOCOL));
+        // No error, since a cluster may give these variables to every pod.
+        if protocol.is_some_and(|protocol| protocol.eq_ignore_ascii_case("grpc")) {
+            say("warning", "no traces are sent by gRPC; ask for http/protobuf, at the collector's port for that");
             return Ok(None);
         }
         let _ = Arc::unwrap_or_clone(podferry_engine::serving::crypto()).install_default();

@@ -119,3 +119,15 @@ async fn a_watch_that_went_silent_comes_back_on_another_connection() {
     watched.wait_for_connections(&[1, 2]).await;
     watched.wait_for_all_to_see("news").await;
 }
+
+#[tokio::test]
+async fn a_watch_that_finds_its_connection_draining_takes_a_new_one_without_another_list() {
+    let watched = Watched::new(Some(Tls::USUAL_STREAMS), 2).await;
+    watched.wait_for_connections(&[2]).await;
+    watched.socket.drain_connections();
+    time::sleep(Duration::from_millis(500)).await;
+    watched.client.cache(Scope::new(&kind::SECRET, "n0"));
+    watched.wait_for_connections(&[1, 2]).await;
+    watched.wait_for_all_to_see("news").await;
+    assert_eq!(["list secrets", "list configmaps"].map(|it| watched.faults.count(it)), [1, 2]);
+}

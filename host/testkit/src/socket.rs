@@ -1,6 +1,7 @@
 //! A service on a port of loopback, with TLS and an API server's cap on the streams of an HTTP/2 connection.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::{Arc, Weak};
 
 use http::Request;
@@ -13,6 +14,7 @@ use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tower::{BoxError, ServiceExt};
@@ -50,46 +52,52 @@ impl Tls {
 /// Dropping it closes the port and its connections.
 pub struct Socket {
     pub address: SocketAddr,
-    /// A connection holds its own, and so does each watch on it.
-    connections: Arc<Mutex<Vec<Weak<()>>>>,
-    tasks: Arc<Mutex<JoinSet<()>>>,
+    open: Arc<Open>,
     _accepting: JoinSet<()>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// A connection holds its own, and so does each watch on it.
+    connections: Mutex<Vec<Weak<()>>>,
+    tasks: Mutex<JoinSet<()>>,
+    draining: Arc<Notify>,
 }
 
 impl Socket {
     pub fn serve(service: Service, tls: &Tls) -> std::io::Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
-        let (listener, connections, tasks) = (socket.listen(4096)?, Arc::default(), Arc::default());
+        let (listener, open) = (socket.listen(4096)?, Arc::default());
         let (address, mut accepting) = (listener.local_addr()?, JoinSet::new());
-        accepting.spawn(accept(listener, service, tls.clone(), Arc::clone(&connections), Arc::clone(&tasks)));
-        Ok(Self { address, connections, tasks, _accepting: accepting })
+        accepting.spawn(accept(listener, service, tls.clone(), Arc::clone(&open)));
+        Ok(Self { address, open, _accepting: accepting })
     }
 
     /// For each connection that has watches, how many.
     pub fn watches(&self) -> Vec<usize> {
-        self.connections.lock().iter().map(|it| it.strong_count().saturating_sub(1)).filter(|it| *it > 0).collect()
+        self.open.connections.lock().iter().map(|it| it.strong_count().saturating_sub(1)).filter(|it| *it > 0).collect()
     }
 
     /// As a load balancer does when it restarts.
     pub fn break_connections(&self) {
-        self.tasks.lock().abort_all();
+        self.open.tasks.lock().abort_all();
+    }
+
+    /// Sends GOAWAY: open watches go on, and their connections take no further request.
+    pub fn drain_connections(&self) {
+        self.open.draining.notify_waiters();
     }
 }
 
-async fn accept(
-    listener: TcpListener,
-    service: Service,
-    tls: Tls,
-    connections: Arc<Mutex<Vec<Weak<()>>>>,
-    tasks: Arc<Mutex<JoinSet<()>>>,
-) {
+async fn accept(listener: TcpListener, service: Service, tls: Tls, open: Arc<Open>) {
+    let Open { connections, tasks, draining } = &*open;
     loop {
         let (stream, _) = listener.accept().await.expect("room for another connection");
         let (service, tls, connection) = (service.clone(), tls.clone(), Arc::new(()));
         connections.lock().retain(|it| it.strong_count() > 0);
         connections.lock().push(Arc::downgrade(&connection));
-        let mut tasks = tasks.lock();
+        let (mut tasks, drained) = (tasks.lock(), draining.clone().notified_owned());
         while tasks.try_join_next().is_some() {}
         tasks.spawn(async move {
             let _ = stream.set_nodelay(true);
@@ -97,7 +105,12 @@ async fn accept(
             let answer = service_fn(|request| answer(service.clone(), request, Arc::downgrade(&connection)));
             let mut server = auto::Builder::new(TokioExecutor::new());
             server.http2().max_concurrent_streams(tls.streams);
-            let _ = server.serve_connection(TokioIo::new(stream), answer).await;
+            let mut serving = pin!(server.serve_connection(TokioIo::new(stream), answer));
+            tokio::select! {
+                _ = &mut serving => return,
+                () = drained => serving.as_mut().graceful_shutdown(),
+            }
+            let _ = serving.await;
         });
     }
 }

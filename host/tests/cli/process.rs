@@ -136,3 +136,24 @@ fn a_collectors_address_that_is_no_url_stops_run_and_no_other_command() {
     assert!(said.starts_with("error: cannot export traces") && said.contains("OTEL_EXPORTER_OTLP_ENDPOINT"), "{said}");
     assert_eq!((refused.status.code(), outcome("schema").status.code()), (Some(2), Some(0)));
 }
+
+#[test]
+fn a_protocol_or_a_level_that_podferry_lacks_is_named_and_the_log_goes_on() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = folder().with("kubeconfig", kubeconfig(&server));
+    let line = "run --config config.yaml --host-namespace ns --listen 127.0.0.1:0 \
+        --tenant-kubeconfig kubeconfig --host-kubeconfig kubeconfig";
+    let variables = [
+        ("PODFERRY_LOG", "verbose"),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:1"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+    ];
+    let mut run = folder.command(line).envs(variables).stderr(Stdio::piped()).spawn().unwrap();
+    // The second request follows the line about the first.
+    server.incoming().take(2).for_each(|request| drop(request.unwrap().read(&mut [0])));
+    run.kill().unwrap();
+    let said = String::from_utf8(run.wait_with_output().unwrap().stderr).unwrap();
+    for part in ["no traces are sent by gRPC", "PODFERRY_LOG: ignoring podferry=verbose", "waiting for the"] {
+        assert!(said.contains(part), "{said}");
+    }
+}

@@ -43,9 +43,9 @@ async def _measure(options: Options, folder: Path) -> Json:
             for size, joined, tenants in ("one", 0, 1), ("few", 1, few), ("many", few, many):
                 await _join(planes, replica, planes.tenants[joined:tenants])
                 record[size] = {"tenants": tenants} | await _at_rest(planes, replica)
-                if size != "one":
-                    record[size]["edit_cpu_ms"] = await _edit(planes, replica, record[size]["cpu_millicores"])
-            record["filled"] = {"tenants": many} | await _fill(planes, replica) | await _at_rest(planes, replica)
+            filling = await _fill(planes, replica, record["many"]["cpu_millicores"])
+            record["filled"] = filled = {"tenants": many} | filling | await _at_rest(planes, replica)
+            filled["edit_cpu_ms"] = await _edit(planes, replica, filled["cpu_millicores"])
         record["failover"] = await _fail_over(options, folder, planes)
     return record
 
@@ -119,7 +119,7 @@ async def _are_ready(tenant: Client, count: int) -> bool:
     return sum("status" in pod and workload.is_ready(pod) for pod in (await tenant.get(PODS))["items"]) == count
 
 
-async def _fill(planes: MemoryPlanes, replica: Process) -> Json:
+async def _fill(planes: MemoryPlanes, replica: Process, resting_millicores: float) -> Json:
     """A few tenants at a time, so that the machine is never too busy to renew their Leases."""
     before, began, pods = replica.cpu_seconds(), now(), PODS_EACH * len(planes.tenants)
     turns = asyncio.Semaphore(4)
@@ -131,7 +131,7 @@ async def _fill(planes: MemoryPlanes, replica: Process) -> Json:
             await until(f"the pods of {tenant.name} are Ready", partial(_are_ready, tenant, PODS_EACH))
 
     await asyncio.gather(*map(fill, planes.tenants))
-    cpu_ms = 1e3 * (replica.cpu_seconds() - before)
+    cpu_ms = 1e3 * (replica.cpu_seconds() - before) - resting_millicores * (now() - began)
     return {"pods": pods, "ready_s": now() - began, "syncer_cpu_ms_per_pod": cpu_ms / pods}
 
 

@@ -133,11 +133,11 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
         match watch(transport, cache, &collection, &mut version, stream.clone()).await? {
             End::OnTime => silences = 0,
             End::Silent if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
-            End::Silent => {
+            End::Silent if *kind != kind::EVENT => {
                 stream.distrust_connection();
                 return Ok(());
             }
-            End::Early => return Ok(()),
+            End::Early | End::Silent => return Ok(()),
         }
     }
 }

@@ -3,13 +3,15 @@
 use std::future::{Future, poll_fn};
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use http_body_util::combinators::BoxBody;
+use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::client::legacy::connect::Connection;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -28,24 +30,25 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 /// What a server may send ahead of what has been read.
 const WINDOW_BYTES: u32 = 1 << 20;
 
-pub(super) type Answer = Response<BoxBody<bytes::Bytes, hyper::Error>>;
+type Answer = Response<BoxBody<Bytes, hyper::Error>>;
 
 /// The extension that a watch's request has.
 #[derive(Clone, Default)]
-pub struct Watch(Arc<OnceLock<Weak<Link>>>);
+pub struct Watch(Arc<Mutex<Weak<Link>>>);
 
 impl Watch {
     /// Gives its connection no further watch. A server that hangs may still answer pings, while another is well.
     pub fn distrust_connection(&self) {
-        self.0.get().and_then(Weak::upgrade).inspect(|link| link.is_distrusted.store(true, Ordering::Relaxed));
+        self.0.lock().upgrade().inspect(|link| link.is_distrusted.store(true, Ordering::Relaxed));
     }
 }
 
 pub(super) struct Multiplexer<C> {
     /// It must offer HTTP/2.
     connector: C,
-    /// Locked while one is opened, so that watches which start together open no more than they need.
-    links: tokio::sync::Mutex<Vec<Weak<Link>>>,
+    links: Mutex<Vec<Weak<Link>>>,
+    /// So that watches which start together open no more connections than they need.
+    opening: tokio::sync::Mutex<()>,
     has_declined: AtomicBool,
 }
 
@@ -63,37 +66,56 @@ where
     C::Response: hyper::rt::Read + hyper::rt::Write + Connection + Unpin + Send + 'static,
 {
     pub fn new(connector: C) -> Self {
-        Self { connector, links: tokio::sync::Mutex::default(), has_declined: AtomicBool::new(false) }
+        Self {
+            connector,
+            links: Mutex::default(),
+            opening: tokio::sync::Mutex::default(),
+            has_declined: AtomicBool::new(false),
+        }
     }
 
     /// Gives back a request that is no watch, or whose server has no HTTP/2.
     pub async fn send(&self, request: Request<Body>) -> Result<Result<Answer, Request<Body>>, BoxError> {
         let is_secure = request.uri().scheme_str() == Some("https");
         let Some(watch) = request.extensions().get::<Watch>().filter(|_| is_secure) else { return Ok(Err(request)) };
-        let Some(link) = self.link_with_room(request.uri()).await? else { return Ok(Err(request)) };
-        watch.0.get_or_init(|| Arc::downgrade(&link));
-        let answer = link.sender.clone().send_request(request).await?;
-        let hold = move |frame| {
-            let _held_by_the_body = &link;
-            frame
-        };
-        Ok(Ok(answer.map(|body| body.map_frame(hold).boxed())))
+        let (watch, (head, body)) = (watch.clone(), request.into_parts());
+        let mut is_last_try = false;
+        loop {
+            let Some(link) = self.link(&head.uri).await? else { return Ok(Err(Request::from_parts(head, body))) };
+            *watch.0.lock() = Arc::downgrade(&link);
+            match link.sender.clone().send_request(Request::from_parts(head.clone(), Body::empty())).await {
+                Ok(answer) => return Ok(Ok(answer.map(|body| holding(link, body)))),
+                Err(error) if is_last_try => return Err(error.into()),
+                // Only a request shows that the server has asked for the connection to be drained.
+                Err(_) => watch.distrust_connection(),
+            }
+            is_last_try = true;
+        }
     }
 
-    async fn link_with_room(&self, server: &Uri) -> Result<Option<Arc<Link>>, BoxError> {
-        let mut links = self.links.lock().await;
-        let is_sound = |link: Arc<Link>| !link.sender.is_closed() && !link.is_distrusted.load(Ordering::Relaxed);
-        links.retain(|link| link.upgrade().is_some_and(is_sound));
-        // A stream beyond the server's cap would wait in silence until another watch ends.
-        let has_room = |link: &Arc<Link>| Arc::strong_count(link) <= (link.cap)().min(WATCHES_PER_CONNECTION);
-        let found = links.iter().filter_map(Weak::upgrade).find(has_room);
+    async fn link(&self, server: &Uri) -> Result<Option<Arc<Link>>, BoxError> {
+        // A connection that is slow to open holds up no watch for which another has room.
+        if let Some(link) = self.link_with_room() {
+            return Ok(Some(link));
+        }
+        let _turn = self.opening.lock().await;
+        let found = self.link_with_room();
         if found.is_some() || self.has_declined.load(Ordering::Relaxed) {
             return Ok(found);
         }
         let opened = timeout(CONNECT_TIMEOUT, Box::pin(self.open(server))).await??;
         self.has_declined.store(opened.is_none(), Ordering::Relaxed);
-        links.extend(opened.iter().map(Arc::downgrade));
+        self.links.lock().extend(opened.iter().map(Arc::downgrade));
         Ok(opened)
+    }
+
+    fn link_with_room(&self) -> Option<Arc<Link>> {
+        let mut links = self.links.lock();
+        let is_sound = |link: Arc<Link>| !link.sender.is_closed() && !link.is_distrusted.load(Ordering::Relaxed);
+        links.retain(|link| link.upgrade().is_some_and(is_sound));
+        // A stream beyond the server's cap would wait in silence until another watch ends.
+        let has_room = |link: &Arc<Link>| Arc::strong_count(link) <= (link.cap)().min(WATCHES_PER_CONNECTION);
+        links.iter().filter_map(Weak::upgrade).find(has_room)
     }
 
     async fn open(&self, server: &Uri) -> Result<Option<Arc<Link>>, BoxError> {
@@ -124,4 +146,12 @@ where
         }
         Ok(Some(Arc::new(Link { sender, cap: Box::new(cap), is_distrusted: AtomicBool::new(false) })))
     }
+}
+
+fn holding(link: Arc<Link>, body: Incoming) -> BoxBody<Bytes, hyper::Error> {
+    let hold = move |frame| {
+        let _held_by_the_body = &link;
+        frame
+    };
+    body.map_frame(hold).boxed()
 }
