@@ -9,8 +9,15 @@ use super::{Plugin, Store, text};
 use crate::{Call, Status};
 
 /// What a client cannot change in an object's metadata.
-const SERVERS_OWN: [&str; 6] =
-    ["uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"];
+const SERVERS_OWN: [&str; 7] = [
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "deletionGracePeriodSeconds",
+];
 
 pub struct Write<'a> {
     pub store: &'a mut Store,
