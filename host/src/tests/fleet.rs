@@ -167,6 +167,18 @@ async fn an_edit_of_a_secret_starts_its_tenant_again_only_if_it_must_and_no_othe
 }
 
 #[tokio::test(start_paused = true)]
+async fn while_the_host_is_slow_tenants_are_taken_slowly_and_then_all_are_served() {
+    let (world, podferry) = World::with(listing(&[TENANT])).await;
+    let names = [TENANT, "a", "b", "c", "d", "e"];
+    names[1..].iter().for_each(|name| drop(world.add_tenant(name)));
+    let slow = world.host.inject(Fault::Delay(std::time::Duration::from_millis(300)).on("create leases"));
+    podferry.reconfigure(listing(&names));
+    pass(4).await;
+    assert_eq!(slow.hits(), 2);
+    until("every tenant's turn", || names.map(|name| podferry.leads(name)), |leads| *leads == [true; 6]).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn deleting_a_secret_ends_its_tenant_with_its_lease_and_metrics_and_leaves_its_pods() {
     let (world, red, podferry) = from_secrets().await;
     let copy = copied(&world, RED, &red, pod("web", json!({}))).await;

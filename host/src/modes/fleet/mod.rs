@@ -5,6 +5,7 @@
 
 mod balance;
 mod member;
+mod pace;
 mod roster;
 mod term;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use podferry_engine::client::{CacheState, OverBudget, Writer};
 use podferry_engine::health::{Problem, Subject};
 use podferry_engine::panic;
@@ -34,13 +36,14 @@ use tracing::Instrument;
 
 use self::balance::Move;
 use self::member::Member;
+use self::pace::Pace;
 use self::term::{Term, TermEnd};
 use super::span;
 use crate::sources::{self, Source};
 
 pub use self::roster::{Roster, Tenants};
 
-/// A replica makes one move at each tick, so a start asks little of the host at once.
+/// A replica makes at most one move at each tick, so a start asks little of the host at once.
 const TICK: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After this long, a tenant that cannot be served no longer holds up a rollout.
@@ -61,6 +64,7 @@ struct Shared {
     host: Host,
     ports: Arc<Ports>,
     candidate: Candidate,
+    pace: Mutex<Pace>,
 }
 
 struct Replica {
@@ -98,7 +102,13 @@ impl Fleet {
         tracing::info!(replica = candidate.identity, "joined the fleet");
         let host = Host::new(self.host.clone());
         let mut replica = Replica {
-            shared: Arc::new(Shared { runtime: self.runtime.clone(), host, ports: Arc::new(ports), candidate }),
+            shared: Arc::new(Shared {
+                runtime: self.runtime.clone(),
+                host,
+                ports: Arc::new(ports),
+                candidate,
+                pace: Mutex::default(),
+            }),
             telemetry: self.host.env().telemetry.clone(),
             members: BTreeMap::new(),
             faulty: BTreeSet::new(),
@@ -218,6 +228,7 @@ impl Replica {
         let assignments: Vec<_> = self.members.values().map(Member::assignment).collect();
         let Some(step) = balance::next_move(me, &assignments) else { return };
         let (name, act): (_, fn(&mut Self, &str)) = match step {
+            Move::Take(_) | Move::Ask(_) if !self.shared.pace.lock().is_due(Instant::now()) => return,
             Move::Take(name) => (name.to_owned(), Self::take),
             Move::Ask(name) => (name.to_owned(), Self::ask),
             Move::Yield(name) => (name.to_owned(), Self::hand_over),
@@ -229,8 +240,11 @@ impl Replica {
         let Some(member) = self.members.get_mut(name) else { return };
         let (lease, mut term) = (member.lease(), member.begin_term(&self.shared, self.stop.child_token()));
         self.telemetry.starting(name);
+        let began = Instant::now();
+        self.shared.pace.lock().begin(began);
         let run = async move {
-            let outcome = panic::catch(Box::pin(term.run(lease))).await.unwrap_or_else(|panic| Err(panic.into()));
+            let outcome =
+                panic::catch(Box::pin(term.run(lease, began))).await.unwrap_or_else(|panic| Err(panic.into()));
             (term, outcome)
         };
         self.terms.spawn(run.in_current_span());

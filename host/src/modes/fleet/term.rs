@@ -11,6 +11,7 @@ use podferry_engine::supervisor::{self, Ended, LeaderDoesAll, Leadership, Mode, 
 use podferry_model::Names;
 use podferry_pipeline::config::TenantConfig;
 use serde_json::Value;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
@@ -68,12 +69,14 @@ impl ConfigSource for RosterEntry {
 
 impl Term {
     /// Takes this very version of the Lease, and serves.
-    pub async fn run(&mut self, lease: Value) -> Result<TermEnd> {
+    pub async fn run(&mut self, lease: Value, began: Instant) -> Result<TermEnd> {
         let (name, key) = (&self.names.tenant, lease::key(&self.names));
         let cluster_uid = Arc::<OnceLock<String>>::default();
         let leases = self.shared.host.writer.shared_with(name, None);
         let mut election = Election::new(leases, key.clone(), name, self.shared.candidate.clone(), cluster_uid.clone());
-        if !election.take(lease).await.with_context(|| format!("cannot take {key}"))? {
+        let taken = election.take(lease).await;
+        self.shared.pace.lock().end(began, Instant::now());
+        if !taken.with_context(|| format!("cannot take {key}"))? {
             return Ok(TermEnd::Outbid);
         }
         let outcome = tokio::select! {
