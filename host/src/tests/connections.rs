@@ -82,6 +82,7 @@ async fn watches_share_connections_within_what_the_server_allows() {
 async fn watches_come_back_together_after_their_connection_broke() {
     let watched = Watched::new(Some(Tls::USUAL_STREAMS), 5).await;
     watched.wait_for_connections(&[5]).await;
+    assert_eq!(watched.socket.accepted(), 1, "their lists share it too");
     watched.socket.break_connections();
     watched.wait_for_all_to_see("during").await;
     watched.wait_for_connections(&[5]).await;

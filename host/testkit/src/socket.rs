@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use http::Request;
@@ -62,6 +63,7 @@ struct Open {
     connections: Mutex<Vec<Weak<()>>>,
     tasks: Mutex<JoinSet<()>>,
     draining: Arc<Notify>,
+    accepted: AtomicUsize,
 }
 
 impl Socket {
@@ -79,6 +81,11 @@ impl Socket {
         self.open.connections.lock().iter().map(|it| it.strong_count().saturating_sub(1)).filter(|it| *it > 0).collect()
     }
 
+    /// How many connections it has ever had.
+    pub fn accepted(&self) -> usize {
+        self.open.accepted.load(Ordering::Relaxed)
+    }
+
     /// As a load balancer does when it restarts.
     pub fn break_connections(&self) {
         self.open.tasks.lock().abort_all();
@@ -91,10 +98,11 @@ impl Socket {
 }
 
 async fn accept(listener: TcpListener, service: Service, tls: Tls, open: Arc<Open>) {
-    let Open { connections, tasks, draining } = &*open;
+    let Open { connections, tasks, draining, accepted } = &*open;
     loop {
         let (stream, _) = listener.accept().await.expect("room for another connection");
         let (service, tls, connection) = (service.clone(), tls.clone(), Arc::new(()));
+        accepted.fetch_add(1, Ordering::Relaxed);
         connections.lock().retain(|it| it.strong_count() > 0);
         connections.lock().push(Arc::downgrade(&connection));
         let (mut tasks, drained) = (tasks.lock(), draining.clone().notified_owned());

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{Decoder, FramedRead};
 use tokio_util::io::StreamReader;
 
+use super::dial::multiplex::Seat;
 use super::transport::{MAX_OBJECT_BYTES, REQUEST_TIMEOUT, Transport};
 use super::{ApiError, Cluster};
 
@@ -52,7 +53,7 @@ impl Cluster {
         filter: Filter<'_>,
         each: impl FnMut(Received),
     ) -> Result<(), ApiError> {
-        self.transport.list(kind, namespace, filter, each).await.map(drop)
+        self.transport.list(kind, namespace, filter, None, each).await.map(drop)
     }
 }
 
@@ -63,6 +64,7 @@ impl Transport {
         kind: &Kind,
         namespace: &str,
         filter: Filter<'_>,
+        seat: Option<&Seat>,
         mut each: impl FnMut(Received),
     ) -> Result<u64, ApiError> {
         let collection = kube::core::Request::new(self.collection_path(kind, namespace).await?);
@@ -73,7 +75,10 @@ impl Transport {
             ..ListParams::default()
         };
         loop {
-            let request = collection.list(&params).map_err(|error| self.unreachable(&error))?;
+            let mut request = collection.list(&params).map_err(|error| self.unreachable(&error))?;
+            if let Some(seat) = seat {
+                request.extensions_mut().insert(seat.clone());
+            }
             let open = async { self.successful(self.send(request.map(Body::from)).await?).await };
             let page = self.read_page(self.within(REQUEST_TIMEOUT, open).await?, &mut each).await?;
             if page.r#continue.is_empty() {

@@ -15,7 +15,7 @@ use kube::client::Body;
 use kube::core::Request;
 use kube::core::params::WatchParams;
 use parking_lot::Mutex;
-use podferry_model::{Json, kind};
+use podferry_model::{Json, Received, kind};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
@@ -23,7 +23,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::dial::multiplex;
+use super::dial::multiplex::Seat;
 use super::transport::{MAX_OBJECT_BYTES, Transport};
 use super::{ApiError, Budget, Cache, Filter, Scope};
 use crate::panic;
@@ -124,17 +124,21 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
     let collection = Request::new(transport.collection_path(kind, namespace).await?);
     let mut entries = Vec::new();
     cache.begin_list();
-    let mut version =
-        transport.list(kind, namespace, Filter::default(), |object| entries.extend(cache.entry(object))).await?;
+    let seat = Seat::default();
+    let each = |object: Received| entries.extend(cache.entry(object));
+    let listed = transport.list(kind, namespace, Filter::default(), Some(&seat), each).await;
+    if listed.as_ref().is_err_and(|error| error.code().is_none()) {
+        seat.distrust_connection();
+    }
+    let mut version = listed?;
     cache.finish_list(entries, version);
     let mut silences = 0;
     loop {
-        let stream = multiplex::Watch::default();
-        match watch(transport, cache, &collection, &mut version, stream.clone()).await? {
+        match watch(transport, cache, &collection, &mut version, &seat).await? {
             End::OnTime => silences = 0,
             End::Silent if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
             End::Silent if *kind != kind::EVENT => {
-                stream.distrust_connection();
+                seat.distrust_connection();
                 return Ok(());
             }
             End::Early | End::Silent => return Ok(()),
@@ -148,14 +152,14 @@ async fn watch(
     cache: &Cache,
     collection: &Request,
     since: &mut u64,
-    stream: multiplex::Watch,
+    seat: &Seat,
 ) -> Result<End, ApiError> {
     let seconds = transport.env().random().u32(WATCH_SECONDS);
     // The server's clock is not quite this one.
     let due = Instant::now() + Duration::from_secs(seconds.into()) - Duration::from_secs(1);
     let request = collection.watch(&WatchParams::default().timeout(seconds), &since.to_string());
     let mut request = request.map_err(|error| transport.unreachable(&error))?;
-    request.extensions_mut().insert(stream);
+    request.extensions_mut().insert(seat.clone());
     let open = async { transport.successful(transport.send(request.map(Body::from)).await?).await };
     let Ok(body) = timeout(SILENCE, open).await else { return Ok(End::Silent) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));

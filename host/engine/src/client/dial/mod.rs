@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::{Request, Uri};
-use http_body_util::BodyExt;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -22,7 +21,7 @@ use self::multiplex::Multiplexer;
 use self::proxy::Route;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A start opens a connection for each list. The renewals of Leases keep one open beyond this.
+/// A start or a burst opens many connections. The renewals of Leases keep one open beyond this.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// It has no retries, which belong to the queue, and no time limit, as streams may be silent for as long as they like.
@@ -60,7 +59,7 @@ pub fn dial(mut config: kube::Config) -> Result<kube::Client> {
         async move {
             match watches.send(request).await? {
                 Ok(answer) => Ok::<_, BoxError>(answer),
-                Err(request) => Ok(others.request(request).await?.map(BodyExt::boxed)),
+                Err(request) => Ok(others.request(request).await?),
             }
         }
     });

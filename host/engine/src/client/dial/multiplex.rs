@@ -1,4 +1,4 @@
-//! Watches share HTTP/2 connections. Other requests stay on HTTP/1, where one that is stuck holds up no other.
+//! Watches and their lists share HTTP/2 connections. Other requests stay on HTTP/1, where one that is stuck holds up no other.
 
 use std::future::{Future, poll_fn};
 use std::pin::Pin;
@@ -7,10 +7,7 @@ use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::{Request, Response, Uri};
-use http_body_util::BodyExt;
-use http_body_util::combinators::BoxBody;
 use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::client::legacy::connect::Connection;
@@ -23,23 +20,21 @@ use tower::{BoxError, Service, ServiceExt};
 use super::CONNECT_TIMEOUT;
 
 /// An API server allows 100, and counts a stream for a moment after its watch has been dropped.
-const WATCHES_PER_CONNECTION: usize = 80;
+const SEATS_PER_CONNECTION: usize = 80;
 /// As client-go has them.
 const PING_AFTER: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
-/// What a server may send ahead of what has been read.
+/// What a server may send on one stream ahead of what has been read. A connection has room for a second.
 const WINDOW_BYTES: u32 = 1 << 20;
 
-type Answer = Response<BoxBody<Bytes, hyper::Error>>;
-
-/// The extension that a watch's request has.
+/// The room for one stream on a shared connection. A cache's requests carry it as an extension, one at a time.
 #[derive(Clone, Default)]
-pub struct Watch(Arc<Mutex<Weak<Link>>>);
+pub struct Seat(Arc<Mutex<Option<Arc<Link>>>>);
 
-impl Watch {
-    /// Gives its connection no further watch. A server that hangs may still answer pings, while another is well.
+impl Seat {
+    /// Gives its connection no further request. A server that hangs may still answer pings, while another is well.
     pub fn distrust_connection(&self) {
-        self.0.lock().upgrade().inspect(|link| link.is_distrusted.store(true, Ordering::Relaxed));
+        self.0.lock().take().inspect(|link| link.is_distrusted.store(true, Ordering::Relaxed));
     }
 }
 
@@ -52,12 +47,18 @@ pub(super) struct Multiplexer<C> {
     has_declined: AtomicBool,
 }
 
-/// One connection. Each of its watches holds it, and it closes with the last.
+/// One connection. Each of its seats holds it, and it closes with the last.
 struct Link {
     sender: http2::SendRequest<Body>,
     /// How many streams the server allows. It is 0 until the server has said so.
     cap: Box<dyn Fn() -> usize + Send + Sync>,
     is_distrusted: AtomicBool,
+}
+
+impl Link {
+    fn is_sound(&self) -> bool {
+        !self.sender.is_closed() && !self.is_distrusted.load(Ordering::Relaxed)
+    }
 }
 
 impl<C> Multiplexer<C>
@@ -74,23 +75,35 @@ where
         }
     }
 
-    /// Gives back a request that is no watch, or whose server has no HTTP/2.
-    pub async fn send(&self, request: Request<Body>) -> Result<Result<Answer, Request<Body>>, BoxError> {
+    /// Gives back a request that has no [`Seat`], or whose server has no HTTP/2.
+    pub async fn send(&self, request: Request<Body>) -> Result<Result<Response<Incoming>, Request<Body>>, BoxError> {
         let is_secure = request.uri().scheme_str() == Some("https");
-        let Some(watch) = request.extensions().get::<Watch>().filter(|_| is_secure) else { return Ok(Err(request)) };
-        let (watch, (head, body)) = (watch.clone(), request.into_parts());
+        let Some(seat) = request.extensions().get::<Seat>().filter(|_| is_secure) else { return Ok(Err(request)) };
+        let (seat, (mut head, body)) = (seat.clone(), request.into_parts());
+        // A connection must not hold its own seats.
+        head.extensions.remove::<Seat>();
         let mut is_last_try = false;
         loop {
-            let Some(link) = self.link(&head.uri).await? else { return Ok(Err(Request::from_parts(head, body))) };
-            *watch.0.lock() = Arc::downgrade(&link);
-            match link.sender.clone().send_request(Request::from_parts(head.clone(), Body::empty())).await {
-                Ok(answer) => return Ok(Ok(answer.map(|body| holding(link, body)))),
-                Err(error) if is_last_try => return Err(error.into()),
+            let Some(mut sender) = self.take(&seat, &head.uri).await? else {
+                return Ok(Err(Request::from_parts(head, body)));
+            };
+            match sender.send_request(Request::from_parts(head.clone(), Body::empty())).await {
                 // Only a request shows that the server has asked for the connection to be drained.
-                Err(_) => watch.distrust_connection(),
+                Err(_) if !is_last_try => seat.distrust_connection(),
+                answer => return Ok(Ok(answer?)),
             }
             is_last_try = true;
         }
+    }
+
+    /// A seat stays where it is, unless that connection is unsound, or was opened with earlier credentials.
+    async fn take(&self, seat: &Seat, server: &Uri) -> Result<Option<http2::SendRequest<Body>>, BoxError> {
+        let is_ours = |link: &Arc<Link>| self.links.lock().iter().any(|ours| ours.as_ptr() == Arc::as_ptr(link));
+        let kept = seat.0.lock().take().filter(|link| link.is_sound() && is_ours(link));
+        let link = if kept.is_some() { kept } else { self.link(server).await? };
+        let sender = link.as_ref().map(|link| link.sender.clone());
+        *seat.0.lock() = link;
+        Ok(sender)
     }
 
     async fn link(&self, server: &Uri) -> Result<Option<Arc<Link>>, BoxError> {
@@ -111,10 +124,9 @@ where
 
     fn link_with_room(&self) -> Option<Arc<Link>> {
         let mut links = self.links.lock();
-        let is_sound = |link: Arc<Link>| !link.sender.is_closed() && !link.is_distrusted.load(Ordering::Relaxed);
-        links.retain(|link| link.upgrade().is_some_and(is_sound));
+        links.retain(|link| link.upgrade().is_some_and(|link| link.is_sound()));
         // A stream beyond the server's cap would wait in silence until another watch ends.
-        let has_room = |link: &Arc<Link>| Arc::strong_count(link) <= (link.cap)().min(WATCHES_PER_CONNECTION);
+        let has_room = |link: &Arc<Link>| Arc::strong_count(link) <= (link.cap)().min(SEATS_PER_CONNECTION);
         links.iter().filter_map(Weak::upgrade).find(has_room)
     }
 
@@ -128,7 +140,7 @@ where
             .keep_alive_interval(PING_AFTER)
             .keep_alive_timeout(PING_TIMEOUT)
             .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(2 * WINDOW_BYTES)
             .initial_max_send_streams(0)
             .handshake(stream)
             .await?;
@@ -146,12 +158,4 @@ where
         }
         Ok(Some(Arc::new(Link { sender, cap: Box::new(cap), is_distrusted: AtomicBool::new(false) })))
     }
-}
-
-fn holding(link: Arc<Link>, body: Incoming) -> BoxBody<Bytes, hyper::Error> {
-    let hold = move |frame| {
-        let _held_by_the_body = &link;
-        frame
-    };
-    body.map_frame(hold).boxed()
 }
