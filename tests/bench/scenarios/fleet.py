@@ -44,8 +44,8 @@ async def _measure(options: Options, folder: Path) -> Json:
                 await _join(planes, replica, planes.tenants[joined:tenants])
                 record[size] = {"tenants": tenants} | await _at_rest(planes, replica)
             filling = await _fill(planes, replica, record["many"]["cpu_millicores"])
-            record["filled"] = filled = {"tenants": many} | filling | await _at_rest(planes, replica)
-            filled["edit_cpu_ms"] = await _edit(planes, replica, filled["cpu_millicores"])
+            record["filled"] = {"tenants": many} | filling | await _at_rest(planes, replica)
+            record["filled"]["edit_cpu_ms"] = await _edit(planes, replica, record["filled"]["cpu_millicores"])
         record["failover"] = await _fail_over(options, folder, planes)
     return record
 
