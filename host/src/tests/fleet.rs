@@ -179,6 +179,20 @@ async fn while_the_host_is_slow_tenants_are_taken_slowly_and_then_all_are_served
 }
 
 #[tokio::test(start_paused = true)]
+async fn tenants_whose_leases_hang_keep_no_other_from_being_taken() {
+    let (world, podferry) = World::with(listing(&[TENANT])).await;
+    let stuck = ["s", "t", "u", "v", "w", "x", "y", "z"];
+    world.add_tenant("a");
+    for name in stuck {
+        world.host.create(object("Lease", &format!("podferry-{name}"), json!({})));
+    }
+    let hang = world.host.inject(Fault::Silence.when(|call| call.resource == "leases" && &*call.name >= "podferry-s"));
+    podferry.reconfigure(listing(&[&[TENANT, "a"], &stuck[..]].concat()));
+    until("the sound tenant's turn", || podferry.leads("a"), |leads| *leads).await;
+    assert!(hang.hits() >= 8);
+}
+
+#[tokio::test(start_paused = true)]
 async fn deleting_a_secret_ends_its_tenant_with_its_lease_and_metrics_and_leaves_its_pods() {
     let (world, red, podferry) = from_secrets().await;
     let copy = copied(&world, RED, &red, pod("web", json!({}))).await;

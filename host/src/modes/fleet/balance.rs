@@ -1,7 +1,10 @@
 //! How replicas share the tenants out. They know of each other only by the tenants' Leases.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 /// How long a replica leaves a free Lease to one that has fewer tenants.
 const COURTESY: Duration = Duration::from_secs(1);
@@ -16,6 +19,8 @@ pub struct Assignment<'a> {
     pub heir: Option<&'a str>,
     pub free_for: Duration,
     pub local: LocalState,
+    /// When this replica last tried to take it.
+    pub tried: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +57,9 @@ pub fn next_move<'a>(me: &str, assignments: &[Assignment<'a>]) -> Option<Move<'a
 
     let is_open = |it: &&Assignment| is_mine(it) || (it.holder.is_none() && (has_fewest || it.free_for >= COURTESY));
     let is_idle = |it: &&Assignment| matches!(it.local, LocalState::Idle | LocalState::Doubtful);
-    if let Some(open) = assignments.iter().filter(is_idle).filter(is_open).max_by_key(is_mine) {
+    // In turns, or a few that keep failing would use up all the moves.
+    let urgency = |it: &&Assignment| (is_mine(it), Reverse(it.tried));
+    if let Some(open) = assignments.iter().filter(is_idle).filter(is_open).max_by_key(urgency) {
         return Some(Move::Take(open.tenant));
     }
 
@@ -84,7 +91,7 @@ mod tests {
     use super::*;
 
     fn assignment<'a>(tenant: &'a str, holder: &'a str, local: LocalState) -> Assignment<'a> {
-        Assignment { tenant, holder: named(holder), heir: None, free_for: Duration::ZERO, local }
+        Assignment { tenant, holder: named(holder), heir: None, free_for: Duration::ZERO, local, tried: None }
     }
 
     fn named(replica: &str) -> Option<&str> {

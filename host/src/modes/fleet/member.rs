@@ -30,6 +30,7 @@ pub struct Member {
     pub failures: u32,
     names: Names,
     paused_until: Instant,
+    tried: Option<Instant>,
     /// Keeps the watch of its Lease alive.
     leases: Cluster,
     key: Key,
@@ -48,6 +49,7 @@ impl Member {
             is_leaving: false,
             failures: 0,
             paused_until: Instant::now(),
+            tried: None,
             key: lease::key(&names),
             names,
             sighting: Sighting::default(),
@@ -99,6 +101,7 @@ impl Member {
             heir: lease::heir(lease),
             free_for: free_for.unwrap_or_default(),
             local,
+            tried: self.tried,
         }
     }
 
@@ -108,7 +111,7 @@ impl Member {
     }
 
     pub fn begin_term(&mut self, shared: &Arc<Shared>, stop: CancellationToken) -> Term {
-        self.term = Some(stop.clone());
+        (self.term, self.tried) = (Some(stop.clone()), Some(Instant::now()));
         Term {
             shared: shared.clone(),
             entry: self.entry.clone(),

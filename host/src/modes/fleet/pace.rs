@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 /// The pause is this many times what a request took longer than the fastest. A host that is merely far away earns none.
 const FACTOR: u32 = 10;
-/// So a namespace whose Lease hangs holds up the other tenants only briefly.
+/// This is all that a Lease which hangs costs the other tenants each time that it has its turn.
 const LONGEST: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -29,9 +29,13 @@ impl Pace {
         self.latest = Some((now, LONGEST));
     }
 
-    pub fn end(&mut self, began: Instant, now: Instant) {
+    /// A failure can come sooner than any answer of the host's store, and so sets no standard.
+    pub fn end(&mut self, began: Instant, now: Instant, has_succeeded: bool) {
         let took = now - began;
-        let fastest = *self.fastest.insert(self.fastest.map_or(took, |fastest| fastest.min(took)));
+        let fastest = self.fastest.map_or(took, |fastest| fastest.min(took));
+        if has_succeeded {
+            self.fastest = Some(fastest);
+        }
         if let Some((_, pause)) = self.latest.as_mut().filter(|(latest, _)| *latest == began) {
             *pause = LONGEST.min((took - fastest) * FACTOR);
         }
@@ -47,7 +51,7 @@ mod tests {
         let (mut pace, began) = (Pace::default(), Instant::now());
         for took in requests {
             pace.begin(began);
-            pace.end(began, began + Duration::from_millis(*took));
+            pace.end(began, began + Duration::from_millis(*took), true);
         }
         (0..=5000).find(|ms| pace.is_due(began + Duration::from_millis(*ms)))
     }
@@ -60,13 +64,23 @@ mod tests {
     }
 
     #[test]
+    fn a_quick_failure_does_not_make_a_distant_host_look_busy() {
+        let (mut pace, began) = (Pace::default(), Instant::now());
+        for (took, has_succeeded) in [(100, true), (1, false), (100, true)] {
+            pace.begin(began);
+            pace.end(began, began + Duration::from_millis(took), has_succeeded);
+        }
+        assert!(pace.is_due(began));
+    }
+
+    #[test]
     fn a_request_that_hangs_is_waited_for_briefly_and_its_late_end_changes_nothing() {
         let (mut pace, first) = (Pace::default(), Instant::now());
         pace.begin(first);
         let second = first + LONGEST;
         assert!(!pace.is_due(second - Duration::from_millis(1)) && pace.is_due(second));
         pace.begin(second);
-        pace.end(first, second);
+        pace.end(first, second, true);
         assert!(!pace.is_due(second));
     }
 }

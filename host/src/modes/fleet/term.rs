@@ -75,7 +75,7 @@ impl Term {
         let leases = self.shared.host.writer.shared_with(name, None);
         let mut election = Election::new(leases, key.clone(), name, self.shared.candidate.clone(), cluster_uid.clone());
         let taken = election.take(lease).await;
-        self.shared.pace.lock().end(began, Instant::now());
+        self.shared.pace.lock().end(began, Instant::now(), matches!(taken, Ok(true)));
         if !taken.with_context(|| format!("cannot take {key}"))? {
             return Ok(TermEnd::Outbid);
         }
