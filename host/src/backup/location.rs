@@ -143,7 +143,7 @@ impl fmt::Display for Location {
 
 /// The endpoint, the region and the credentials come from the usual `AWS_` variables.
 fn store(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
-    let _ = Arc::unwrap_or_clone(podferry_engine::serving::crypto()).install_default();
+    podferry_engine::serving::install_crypto();
     let retry = RetryConfig { max_retries: 4, ..RetryConfig::default() };
     // An endpoint is plain HTTP only where the admin has written it so.
     Ok(Arc::new(AmazonS3Builder::from_env().with_bucket_name(bucket).with_allow_http(true).with_retry(retry).build()?))

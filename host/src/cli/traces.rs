@@ -1,6 +1,5 @@
 //! Exports spans by OTLP, as OpenTelemetry's own environment variables ask.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -45,7 +44,7 @@ impl Exporter {
             say("warning", "no traces are sent by gRPC; ask for http/protobuf, at the collector's port for that");
             return Ok(None);
         }
-        let _ = Arc::unwrap_or_clone(podferry_engine::serving::crypto()).install_default();
+        podferry_engine::serving::install_crypto();
         let exporter = SpanExporter::builder().with_http().build().context("cannot export traces")?;
         let resource = Resource::builder()
             .with_service_name("podferry")

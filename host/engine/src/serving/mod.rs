@@ -15,4 +15,4 @@ pub use certificate::SelfSigned;
 pub use connections::Connection;
 pub use ports::{Advertise, Endpoint, Ports};
 pub use tcp::Tcp;
-pub use tls::{ClientChain, config as tls_config, crypto};
+pub use tls::{ClientChain, config as tls_config, crypto, install_crypto};

@@ -20,6 +20,11 @@ pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
+/// For reqwest, which takes the process's default. A second call changes nothing.
+pub fn install_crypto() {
+    let _ = Arc::unwrap_or_clone(crypto()).install_default();
+}
+
 pub fn config(certificate: Arc<dyn ResolvesServerCert>) -> Result<Arc<ServerConfig>> {
     let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
     let clients = Arc::new(ProofOfKey(crypto().signature_verification_algorithms));
