@@ -46,14 +46,15 @@ def translate(options: Options, objects: list[Json]) -> None:
 
 @asynccontextmanager
 async def started(
-    options: Options, planes: Planes, log: str, variables: Mapping[str, str] = {}
+    options: Options, planes: Planes, log: str, variables: Mapping[str, str] = {}, settings: Mapping[str, Json] = {}
 ) -> AsyncIterator[Process]:
-    """Yields once the process leads every tenant and says that it is ready."""
+    """Yields once the process leads every tenant and says that it is ready. `settings` are by tenant."""
     # The image ships the compiled policies, so the compiler's memory is no part of a run.
     await asyncio.to_thread(translate, options, [workload.pod("compile")])
     config = planes.folder / f"{log}.json"
     entries = [
-        {"name": api.name, "kubeconfig": str(api.kubeconfig), "hostNamespace": api.name} for api in planes.tenants
+        {"name": api.name, "kubeconfig": str(api.kubeconfig), "hostNamespace": api.name} | settings.get(api.name, {})
+        for api in planes.tenants
     ]
     config.write_text(json.dumps({"tenants": entries}))
     command: list[str | Path] = [program(options), "run", "--config", config]
@@ -72,13 +73,15 @@ async def started(
 
 
 @asynccontextmanager
-async def serving(options: Options, planes: Planes, variables: Mapping[str, str] = {}) -> AsyncIterator[Process]:
+async def serving(
+    options: Options, planes: Planes, variables: Mapping[str, str] = {}, settings: Mapping[str, Json] = {}
+) -> AsyncIterator[Process]:
     """Yields once admission is on in every tenant."""
 
     async def is_registered() -> bool:
         return all([await tenant.count(WEBHOOKS) for tenant in planes.tenants])
 
-    async with started(options, planes, "podferry", variables) as syncer:
+    async with started(options, planes, "podferry", variables, settings) as syncer:
         await until(f"podferry has registered its webhook; see {syncer.log}", is_registered)
         await syncer.settle()
         yield syncer

@@ -33,7 +33,7 @@ class Process:
 
     def pss_mib(self) -> float:
         self.require_running()
-        return int(Path(f"/proc/{self.pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+        return mapped_mib(self.pid, "Pss")
 
     async def settle(self) -> None:
         """Wait, a minute at most, until trailing work is done, so that it is counted."""
@@ -86,6 +86,11 @@ def _stop(process: Process) -> None:
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                 os.kill(process.pid, how)
                 process.child.wait(60)
+
+
+def mapped_mib(pid: int, key: str) -> float:
+    """`key` is `Rss` or `Pss`."""
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split(f"\n{key}:")[1].split()[0]) / 1024
 
 
 def machine_cpu_seconds() -> float:

@@ -45,8 +45,8 @@ TITLES = {
     "passes_per_pod": "Passes per pod",
     "translate_cpu_ms": "CPU per pod of `podferry translate`, ms",
     "syncer_cpu_ms_per_service": "Syncer's CPU per Service, ms",
-    "flood_pods": "Pods of the burst",
-    "flood_ready_s": "The burst Ready, s",
+    "queued": "Objects in the flooding tenant's queue",
+    "machine_busy": "The share of the machine's CPU in use",
     "host_watches": "Watches of the host",
     "host_watch_connections": "Their connections",
     "edit_cpu_ms": "CPU for an edit of one tenant, ms",
@@ -114,10 +114,11 @@ def _alone(records: dict[str, Json]) -> Iterator[str]:
         without = services["without"] | {"pods": services["pods"], "services": 0}
         yield from ("## Services", _figures({"Without": without, "With": services | services["with"]}))
     if isolation := records.get("isolation"):
-        columns = {"The other tenant": isolation | isolation["bystander"], "Floor": isolation | isolation["floor"]}
-        yield from ("## Beside a tenant's burst", _figures(columns))
+        columns = {"Quiet": isolation["quiet"], "Beside the flood": isolation["flooded"]}
+        yield from ("## Beside a tenant's flood", _figures(columns))
     if idle := records.get("idle"):
-        yield from ("## Idle tenants", _figures({"One": idle["one"] | {"tenants": 1}, "Many": idle | idle["many"]}))
+        columns = {"One, at a first start": idle["first"], "One": idle["one"], "Many": idle["many"]}
+        yield from ("## Idle tenants", _figures(columns))
     if fleet := records.get("fleet"):
         titles = {"one": "One", "few": "Few", "many": "Many", "filled": "With pods", "failover": "One of six replicas"}
         yield from ("## A fleet", _figures({title: fleet[part] for part, title in titles.items()}))

@@ -63,9 +63,9 @@ def _alone(records: dict[str, Json]) -> Iterator[Target]:
     )
     title = f"Create among {FULL.services:,} Services, p50, × that among none"
     yield _target(title, 1.3, _ratio("with", "without", "create_p50_ms"), services)
-    title = "Create beside another tenant's burst, p99, × floor"
-    yield _target(title, 2.0, _ratio("bystander", "floor", "create_p99_ms"), isolation)
-    yield _target("RSS for each further idle tenant, MiB", 1.0, _further_tenant_mib, idle)
+    title = "Create beside another tenant's flood, p99, × that when it is quiet"
+    yield _target(title, 2.0, _ratio("flooded", "quiet", "create_p99_ms"), isolation)
+    yield _target("RSS for each further idle tenant, MiB", 1.0, _further_mib("one", "many"), idle)
     yield _target("RSS of a whole idle tenant, MiB", 280, lambda it: it["awake"]["rss_mib"], records.get("tenant"))
 
 
@@ -106,10 +106,6 @@ def _ratio(above: str, below: str, key: str) -> Callable[[Json], float]:
 def _divide(above: float, below: float) -> float:
     """In a small run memory may shrink or CPU stay under one tick, which must not read as a target met."""
     return above / below if below > 0 else math.inf
-
-
-def _further_tenant_mib(idle: Json) -> float:
-    return float((idle["many"]["rss_mib"] - idle["one"]["rss_mib"]) / (idle["tenants"] - 1))
 
 
 def _restart_share(scale: Json) -> float:

@@ -1,4 +1,4 @@
-"""What each further idle tenant costs."""
+"""What an idle tenant costs: after a first start, which compiles the policies, after a later one, and among many."""
 
 import asyncio
 from collections.abc import Iterator
@@ -20,13 +20,18 @@ def runs(options: Options) -> Iterator[Run]:
 
 
 async def _measure(options: Options, folder: Path) -> Json:
-    record: Json = {"tenants": options.sizes.tenants}
-    for size, tenants in ("one", 1), ("many", options.sizes.tenants):
-        async with planes.fresh(folder / size, tenants) as clusters, podferry.serving(options, clusters) as process:
+    record: Json = {}
+    uncached = {"PODFERRY_CACHE_DIR": str(folder / "compiled")}
+    for size, tenants, variables in ("first", 1, uncached), ("one", 1, {}), ("many", options.sizes.tenants, {}):
+        async with (
+            planes.fresh(folder / size, tenants) as clusters,
+            podferry.serving(options, clusters, variables) as process,
+        ):
             await until("every tenant has its node", partial(_have_nodes, clusters))
             before = process.cpu_seconds()
             await asyncio.sleep(WATCHED_SECONDS)
             record[size] = {
+                "tenants": tenants,
                 "rss_mib": process.memory_mib(),
                 "pss_mib": process.pss_mib(),
                 "anonymous_rss_mib": process.memory_mib("RssAnon"),

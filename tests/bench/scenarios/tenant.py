@@ -14,6 +14,7 @@ from pathlib import Path
 from .. import podferry
 from ..common import BenchError, Json, now, until
 from ..options import Options
+from ..process import mapped_mib
 from ..run import Run
 
 ROOT = Path(__file__).parents[3]
@@ -111,9 +112,8 @@ def _memory(host: Command) -> Json:
             groups = (process / "cgroup").read_text()
             for container in (it for it in containers if it in groups):
                 part = parts.setdefault(containers[container], {"rss_mib": 0, "pss_mib": 0})
-                rollup = (process / "smaps_rollup").read_text()
-                for key, line in ("rss_mib", "\nRss:"), ("pss_mib", "\nPss:"):
-                    part[key] += int(rollup.split(line)[1].split()[0]) / 1024
+                for key, line in ("rss_mib", "Rss"), ("pss_mib", "Pss"):
+                    part[key] += mapped_mib(int(process.name), line)
                 unseen.discard(container)
     if unseen:
         raise BenchError(f"found no process of {', '.join(containers[it] for it in unseen)}, so the run does not count")

@@ -47,7 +47,7 @@ class Verdicts(unittest.TestCase):
         self.assertEqual(verdicts(ours | {"vcluster-burst-500": burst(cpu_ms=59)})[CPU], "missed")
 
     def test_the_first_tenant_is_not_a_further_one(self) -> None:
-        idle = record(tenants=20, one={"rss_mib": 30}, many={"rss_mib": 49.5})
+        idle = record(one={"tenants": 1, "rss_mib": 30}, many={"tenants": 20, "rss_mib": 49.5})
         self.assertEqual(verdicts({"idle": idle})["RSS for each further idle tenant, MiB"], "missed")
 
     def test_memory_that_shrank_among_few_pods_meets_nothing(self) -> None:
