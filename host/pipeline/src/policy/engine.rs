@@ -125,6 +125,8 @@ pub(super) fn config(layout: Layout) -> Config {
     // Naming the target leaves out this processor's own features, so an image's precompiled code runs on any.
     let _ = config.target(env!("PODFERRY_TARGET"));
     config.consume_fuel(true).wasm_backtrace_details(WasmBacktraceDetails::Disable).wasm_backtrace_max_frames(None);
+    // They serve only backtraces and profilers, and are a seventh of a compiled policy.
+    config.generate_address_map(false).native_unwind_info(false);
     if let Layout::Checked = layout {
         config.memory_reservation(MEMORY_BYTES as u64).memory_reservation_for_growth(0).memory_guard_size(64 << 10);
     }
