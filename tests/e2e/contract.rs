@@ -201,6 +201,19 @@ impl Script {
             let (code, answer) =
                 send(&self.reader, "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await;
             self.note(verb, json!([code, answer["status"]["allowed"]]));
+
+            let review = json!({"spec": {"namespace": "default"}});
+            let (code, answer) =
+                send(&self.reader, "POST", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", &review).await;
+            let has = |rule: &Value, list: &str, wanted| rule[list].as_array().unwrap().iter().any(|it| it == wanted);
+            let mut rules = answer["status"]["resourceRules"].as_array().unwrap().iter();
+            let is_listed = rules.any(|rule| has(rule, "resources", "configmaps") && has(rule, "verbs", verb));
+            self.note(verb, json!([code, answer["status"]["incomplete"], is_listed]));
+        }
+        let everything = json!({"spec": {"resourceAttributes": {"verb": "*", "group": "*", "resource": "*"}}});
+        for client in [self.reader.clone(), self.admin.clone()] {
+            let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+            self.note("everything", &send(&client, "POST", path, &everything).await.1["status"]["allowed"]);
         }
     }
 

@@ -203,3 +203,12 @@ async fn deleting_a_secret_ends_its_tenant_with_its_lease_and_metrics_and_leaves
     assert!(!podferry.page("/metrics").await.1.contains(r#""red""#));
     assert_eq!((world.copy("pods/web"), podferry.page("/readyz").await), (copy, (200, "ok\n".to_owned())));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tenant_that_has_its_rights_starts_with_a_few_reviews() {
+    let (world, _podferry) = World::with(listing(&[TENANT])).await;
+    let reviews = |pattern| world.host.faults.count(pattern) + world.tenant.faults.count(pattern);
+    let reviews = ["create selfsubjectaccessreviews", "create selfsubjectrulesreviews"].map(reviews);
+    // One in the tenant, one for the kubelets of the host, and six for PriorityClasses, which no Role can grant.
+    assert_eq!(reviews, [8, 1]);
+}

@@ -12,6 +12,7 @@ mod kubeconfig;
 mod list;
 mod queries;
 mod ranges;
+mod rules;
 mod throttle;
 mod transport;
 mod watch;
@@ -36,6 +37,7 @@ pub use error::ApiError;
 pub use kubeconfig::{brief, from_file as config_at, from_text as config_in, resolve as config_of};
 pub use list::Filter;
 pub use queries::{DryRun, Review};
+pub use rules::Rules;
 pub use writer::{Deletion, Patch, Writer};
 
 use self::transport::Transport;

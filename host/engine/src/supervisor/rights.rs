@@ -11,7 +11,7 @@ use podferry_pipeline::translate::Pipeline;
 use tokio::time::{Instant, sleep};
 
 use super::{Mode, start};
-use crate::client::{ApiError, Cluster, Writer};
+use crate::client::{ApiError, Cluster, Rules, Writer};
 use crate::health::{Problem, Subject};
 use crate::sync::Syncer;
 
@@ -68,7 +68,8 @@ impl MissingRight {
 
 /// Fails for a right that podferry cannot do without, and returns the others that it lacks.
 pub async fn check(pipeline: &Pipeline, tenant: &Cluster, host: &Cluster) -> Result<Vec<MissingRight>> {
-    if let Some(why) = missing_in_tenant(tenant).await? {
+    let is_admin = tenant.forbidden_verbs("*", "*", "", &["*"]).await?.is_empty();
+    if !is_admin && let Some(why) = missing_in_tenant(tenant).await? {
         bail!(why);
     }
     let namespace = &pipeline.names.host_namespace;
@@ -83,9 +84,9 @@ pub async fn check(pipeline: &Pipeline, tenant: &Cluster, host: &Cluster) -> Res
             "the host's namespace {namespace} is being deleted"
         );
     }
-    let mut missing = Vec::new();
+    let (rules, mut missing) = (host.rules_in(namespace).await, Vec::new());
     for kind in pipeline.kinds() {
-        if let Some(right) = missing_for(host, &kind, namespace).await? {
+        if let Some(right) = missing_for(host, &kind, namespace, &rules).await? {
             ensure!(!kind.row().is_essential, "{right}");
             missing.push(right);
         }
@@ -123,12 +124,21 @@ pub(super) async fn watch_tenants(tenant: &Writer, name: &str) {
     }
 }
 
-async fn missing_for(host: &Cluster, kind: &Kind, namespace: &str) -> Result<Option<MissingRight>, ApiError> {
+/// Asks for each verb that `rules` do not allow.
+async fn missing_for(
+    host: &Cluster,
+    kind: &Kind,
+    namespace: &str,
+    rules: &Rules,
+) -> Result<Option<MissingRight>, ApiError> {
     // A kind that is not served yet is checked by its watch instead.
     let Ok(resource) = host.within(DISCOVERY_TIMEOUT, host.resource(kind)).await else { return Ok(None) };
     let namespace = resource.namespaced.then(|| namespace.to_owned());
-    let verbs =
-        host.forbidden_verbs(kind.group(), &resource.plural, namespace.as_deref().unwrap_or_default(), WRITE).await?;
+    let is_allowed = |verb: &&str| resource.namespaced && rules.allow(kind.group(), &resource.plural, verb);
+    let doubtful: Vec<_> = WRITE.iter().copied().filter(|verb| !is_allowed(verb)).collect();
+    let verbs = host
+        .forbidden_verbs(kind.group(), &resource.plural, namespace.as_deref().unwrap_or_default(), &doubtful)
+        .await?;
     Ok((!verbs.is_empty()).then(|| MissingRight {
         kind: kind.clone(),
         resource: resource.plural.into(),
@@ -195,7 +205,7 @@ async fn ask_again(
 ) -> Result<Option<MissingRight>, ApiError> {
     match known {
         Some(right) if right.is_still_missing(&syncer.host).await? => Ok(Some(right.clone())),
-        _ => missing_for(&syncer.host, kind, syncer.identity.host_namespace()).await,
+        _ => missing_for(&syncer.host, kind, syncer.identity.host_namespace(), &Rules::default()).await,
     }
 }
 

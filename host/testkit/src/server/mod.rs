@@ -112,6 +112,10 @@ impl Server {
             body["status"] = json!({"allowed": rights.review(&body["spec"]["resourceAttributes"])});
             return Ok(crate::response(201, &body));
         }
+        if call.is("create selfsubjectrulesreviews") {
+            body["status"] = rights.rules(&self.store.lock().resources);
+            return Ok(crate::response(201, &body));
+        }
         rights.check(&call)?;
         if call.verb == "watch" {
             return read::watch(self.store.clone(), &call);

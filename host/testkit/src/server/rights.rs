@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::resources::Resource;
 use super::text;
 use crate::{Call, Status};
+
+const VERBS: [&str; 7] = ["get", "list", "watch", "create", "update", "patch", "delete"];
 
 /// Everything, but for what has been forbidden.
 #[derive(Clone, Default)]
@@ -32,9 +35,22 @@ impl Rights {
     }
 
     pub(super) fn review(&self, attributes: &Value) -> bool {
-        let verbs = ["get", "list", "watch", "create", "update", "patch", "delete"];
-        let verb = verbs.into_iter().find(|verb| attributes["verb"] == *verb).unwrap_or_default();
+        if attributes["resource"] == "*" {
+            return self.forbidden.lock().is_empty();
+        }
+        let verb = VERBS.into_iter().find(|verb| attributes["verb"] == *verb).unwrap_or_default();
         let [resource, subresource] = ["resource", "subresource"].map(|field| text(&attributes[field]).to_owned());
         self.check(&Call { verb, resource, subresource, ..Call::default() }).is_ok()
+    }
+
+    /// The status of a SelfSubjectRulesReview.
+    pub(super) fn rules(&self, resources: &[Resource]) -> Value {
+        let rule = |resource: &Resource| {
+            let allows = |verb: &&str| self.review(&json!({"verb": verb, "resource": resource.plural}));
+            let group = resource.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+            let verbs: Vec<_> = VERBS.into_iter().filter(allows).collect();
+            json!({"apiGroups": [group], "resources": [resource.plural], "verbs": verbs})
+        };
+        json!({"resourceRules": resources.iter().map(rule).collect::<Value>(), "incomplete": false})
     }
 }
