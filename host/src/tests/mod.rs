@@ -44,3 +44,4 @@ mod stalls;
 mod status;
 mod tokens;
 mod waits;
+mod watches;

@@ -95,6 +95,9 @@ struct Content {
     watched: u64,
     /// Entries that came from podferry's own requests since the latest list began.
     ahead: HashSet<Key>,
+    /// The highest resource version among them, also of those that the watch has confirmed.
+    answered: u64,
+    changes: u64,
 }
 
 impl Cache {
@@ -182,6 +185,11 @@ impl Cache {
         self.listen(move |_| changed.notify_one())
     }
 
+    /// Grows whenever an entry comes or goes.
+    pub fn changes(&self) -> u64 {
+        self.content.read().changes
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<Entry>> {
         self.content.read().entries.get(key).cloned()
     }
@@ -208,7 +216,9 @@ impl Cache {
     pub(super) fn put_ahead(&self, object: Received) {
         let Some(entry) = self.entry(object) else { return };
         self.change(|content| {
-            let change = if entry.version > content.watched { content.put(entry)? } else { return None };
+            let version = entry.version;
+            let change = if version > content.watched { content.put(entry)? } else { return None };
+            content.answered = content.answered.max(version);
             content.ahead.extend(change.1.iter().map(|entry| entry.key.clone()));
             Some(change)
         });
@@ -239,7 +249,15 @@ impl Cache {
     }
 
     pub(super) fn begin_list(&self) {
-        self.content.write().ahead.clear();
+        let mut content = self.content.write();
+        content.ahead.clear();
+        content.answered = 0;
+    }
+
+    /// Whether it holds the answer to a request that the watch has not reached.
+    pub(super) fn is_ahead(&self) -> bool {
+        let content = self.content.read();
+        content.answered > content.watched
     }
 
     /// None for an object whose spec cannot be parsed.
@@ -345,11 +363,13 @@ impl Content {
             self.index.insert((*tag, Arc::as_ptr(entry).addr()), entry.clone());
         }
         self.entries.insert(entry.key.clone(), entry.clone());
+        self.changes += 1;
     }
 
     fn remove(&mut self, key: &Key) -> Option<Arc<Entry>> {
         let entry = self.entries.remove(key)?;
         self.ahead.remove(key);
+        self.changes += 1;
         for tag in &entry.tags {
             self.index.remove(&(*tag, Arc::as_ptr(&entry).addr()));
         }

@@ -4,6 +4,7 @@
 //! needs to order a list against podferry's own writes.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -34,6 +35,8 @@ const SILENCE: Duration = Duration::from_secs(90);
 const EVENT_SILENCES: u32 = 6;
 /// kube takes no longer ones.
 const WATCH_SECONDS: Range<u32> = 240..295;
+/// A server repeats an event at once, if it has it.
+const REPLAY: Duration = Duration::from_secs(2);
 const MIN_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
@@ -63,6 +66,23 @@ enum End {
     OnTime,
     Early,
     Silent,
+    /// The server has not shown that its history is the cache's.
+    Unproven,
+}
+
+/// How far a watch has come.
+struct Position {
+    version: u64,
+    last_event: Option<Landmark>,
+    /// What the next connection must begin with.
+    awaited: Option<Landmark>,
+}
+
+/// An event, by which a server's history can be recognised.
+#[derive(Clone, Copy, PartialEq)]
+struct Landmark {
+    version: u64,
+    hash: u64,
 }
 
 impl Watches {
@@ -117,8 +137,11 @@ fn log(cache: &Cache, error: &ApiError, pause: Duration) {
     }
 }
 
-/// Returns when the cache must be listed again: after anything but a watch that ran its course. The cluster may have
-/// been restored meanwhile, and a server does not refuse a watch from a revision that it has yet to reach.
+/// Returns when the cache must be listed again.
+///
+/// While a watch was broken the cluster may have been restored, and a server does not refuse a watch from a revision
+/// that it has yet to reach, or has reached by other writes. So a broken watch goes on only if the server repeats its
+/// last event.
 async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiError> {
     let Scope { kind, namespace, .. } = &cache.scope;
     let collection = Request::new(transport.collection_path(kind, namespace).await?);
@@ -126,22 +149,31 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
     cache.begin_list();
     let seat = Seat::default();
     let each = |object: Received| entries.extend(cache.entry(object));
-    let listed = transport.list(kind, namespace, Filter::default(), Some(&seat), each).await;
+    let listed = Box::pin(transport.list(kind, namespace, Filter::default(), Some(&seat), each)).await;
     if listed.as_ref().is_err_and(|error| error.code().is_none()) {
         seat.distrust_connection();
     }
-    let mut version = listed?;
-    cache.finish_list(entries, version);
+    let mut position = Position { version: listed?, last_event: None, awaited: None };
+    cache.finish_list(entries, position.version);
     let mut silences = 0;
     loop {
-        match watch(transport, cache, &collection, &mut version, &seat).await? {
-            End::OnTime => silences = 0,
-            End::Silent if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
-            End::Silent if *kind != kind::EVENT => {
+        let (began, awaited) = (Instant::now(), position.awaited);
+        match watch(transport, cache, &collection, &mut position, &seat).await {
+            Ok(End::OnTime) => silences = 0,
+            Ok(End::Silent) if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
+            Ok(End::Silent) if *kind != kind::EVENT => {
                 seat.distrust_connection();
                 return Ok(());
             }
-            End::Early | End::Silent => return Ok(()),
+            Ok(End::Silent | End::Unproven) => return Ok(()),
+            Err(error) if error.code().is_some() => return Err(error),
+            broken => {
+                // Or a server that breaks off at the same place would be asked without a pause, for ever.
+                let has_served = position.last_event != awaited || began.elapsed() > MAX_PAUSE;
+                let last = position.last_event.filter(|_| has_served && position.awaited.is_none());
+                let Some(last) = last else { return broken.map(drop) };
+                (position.version, position.awaited) = (last.version.saturating_sub(1), Some(last));
+            }
         }
     }
 }
@@ -151,25 +183,27 @@ async fn watch(
     transport: &Transport,
     cache: &Cache,
     collection: &Request,
-    since: &mut u64,
+    position: &mut Position,
     seat: &Seat,
 ) -> Result<End, ApiError> {
     let seconds = transport.env().random().u32(WATCH_SECONDS);
     // The server's clock is not quite this one.
     let due = Instant::now() + Duration::from_secs(seconds.into()) - Duration::from_secs(1);
-    let request = collection.watch(&WatchParams::default().timeout(seconds), &since.to_string());
+    let request = collection.watch(&WatchParams::default().timeout(seconds), &position.version.to_string());
     let mut request = request.map_err(|error| transport.unreachable(&error))?;
     request.extensions_mut().insert(seat.clone());
     let open = async { transport.successful(transport.send(request.map(Body::from)).await?).await };
-    let Ok(body) = timeout(SILENCE, open).await else { return Ok(End::Silent) };
+    let Ok(body) = timeout(SILENCE, Box::pin(open)).await else { return Ok(End::Silent) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));
     let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES), 1024);
     loop {
-        let line = match timeout(SILENCE, lines.next()).await {
+        let (patience, silence) =
+            if position.awaited.is_some() { (REPLAY, End::Unproven) } else { (SILENCE, End::Silent) };
+        let line = match timeout(patience, lines.next()).await {
             Ok(Some(line)) => line.map_err(|error| transport.unreachable(&error))?,
             Ok(None) if Instant::now() >= due => return Ok(End::OnTime),
             Ok(None) => return Ok(End::Early),
-            Err(_) => return Ok(End::Silent),
+            Err(_) => return Ok(silence),
         };
         let Event { verb, object } = transport.decode(line.as_bytes())?;
         let object = transport.receive(object.get().as_bytes())?;
@@ -177,11 +211,15 @@ async fn watch(
             let code = object.fields["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
             return Err(transport.refused(code, object.fields, None));
         }
-        *since = object.fields.version().unwrap_or_default();
-        match verb {
-            "ADDED" | "MODIFIED" => cache.put_watched(object),
-            "DELETED" => cache.remove_watched(object),
-            _ => {}
+        position.version = object.fields.version().unwrap_or_default();
+        let event = Landmark { version: position.version, hash: cache.hasher.hash_one(&line) };
+        match (position.awaited.take(), verb) {
+            // A write of podferry's own after that event may be what a restore has undone.
+            (Some(awaited), _) if event != awaited || cache.is_ahead() => return Ok(End::Unproven),
+            (None, "ADDED" | "MODIFIED") => cache.put_watched(object),
+            (None, "DELETED") => cache.remove_watched(object),
+            _ => continue,
         }
+        position.last_event = Some(event);
     }
 }
