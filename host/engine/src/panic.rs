@@ -18,8 +18,9 @@ impl From<Box<dyn Any + Send>> for Panic {
     }
 }
 
-pub async fn catch<T>(work: impl Future<Output = T>) -> Result<T, Panic> {
-    Ok(AssertUnwindSafe(work).catch_unwind().await?)
+/// Not `async`, which would hold `work` twice.
+pub fn catch<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T, Panic>> {
+    AssertUnwindSafe(work).catch_unwind().map(|outcome| Ok(outcome?))
 }
 
 pub fn catch_now<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {

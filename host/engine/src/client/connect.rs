@@ -46,7 +46,7 @@ impl Current {
 impl Connection {
     pub async fn client(&self) -> kube::Client {
         if let Some((path, digest)) = self.changed() {
-            match from_file(path).await.and_then(|config| Current::new(&self.env, config, digest)) {
+            match Box::pin(from_file(path)).await.and_then(|config| Current::new(&self.env, config, digest)) {
                 Ok(current) => *self.current.lock() = current,
                 Err(error) => tracing::warn!("the earlier credentials stay in use: {}: {error:#}", path.display()),
             }

@@ -78,7 +78,9 @@ impl Transport {
             http.response.status_code = Empty,
             url.path = attribute(request.uri().path()),
         );
-        let answer = async { self.connection.client().await.send(request).await }.instrument(span.clone()).await;
+        let answer = async { self.connection.client().await.send(request).await };
+        // On the heap, or each watch and controller of each tenant would keep room for a request while it idles.
+        let answer = Box::pin(answer.instrument(span.clone())).await;
         let code = answer.as_ref().map_or(0, |answer| answer.status().as_u16());
         span.record("http.response.status_code", answer.is_ok().then_some(i64::from(code)));
         span.record("otel.status_code", matches!(code, 0 | 400..).then_some("error"));
@@ -104,7 +106,7 @@ impl Transport {
         body: Option<&Value>,
     ) -> Result<Bytes, ApiError> {
         let exchange = async { self.collect(self.open(method, path, content_type, body).await?).await };
-        self.within(REQUEST_TIMEOUT, exchange).await
+        self.within(REQUEST_TIMEOUT, Box::pin(exchange)).await
     }
 
     /// Gives up on requests to this server that take longer, as on a server that cannot be reached.

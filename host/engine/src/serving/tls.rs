@@ -8,7 +8,7 @@ use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_sig
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{NoServerSessionStorage, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
@@ -28,7 +28,10 @@ pub fn install_crypto() {
 pub fn config(certificate: Arc<dyn ResolvesServerCert>) -> Result<Arc<ServerConfig>> {
     let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
     let clients = Arc::new(ProofOfKey(crypto().signature_verification_algorithms));
-    Ok(Arc::new(builder.with_client_cert_verifier(clients).with_cert_resolver(certificate)))
+    let mut config = builder.with_client_cert_verifier(clients).with_cert_resolver(certificate);
+    // An API server resumes no session, and a store for them takes 60 KiB for each port.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    Ok(Arc::new(config))
 }
 
 /// The certificates that a caller showed. It holds the key of the first; nothing else has been checked.
