@@ -217,3 +217,21 @@ async fn a_mirrored_node_that_leaves_the_selection_is_cordoned_until_its_pods_ha
     world.end("pods/web").await;
     world.tenant.wait("nodes/node-1", Value::is_null).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_hosts_nodes_are_counted_again_for_a_change_and_not_for_a_heartbeat() {
+    let (world, _podferry) = with_nodes(json!({})).await;
+    let reader = world.observe(json!({})).await.reader;
+    let census = reader.host_nodes();
+    let conditions = json!([{"type": "Ready", "status": "True", "lastHeartbeatTime": "2030-01-01T00:00:00Z"}]);
+    world.host.set_status("nodes/node-1", json!({"conditions": conditions}));
+    pass(1).await;
+    assert!(std::sync::Arc::ptr_eq(&census, &reader.host_nodes()));
+
+    world.host.patch("nodes/node-3", labels(json!({"pool": "a", "new": "yes"})));
+    world.tenant.wait("nodes/podferry", |node| node["status"]["allocatable"]["cpu"] == "6").await;
+    assert!(reader.host_nodes().label_keys().contains("new"));
+    world.host.delete("nodes/node-3");
+    world.tenant.wait("nodes/podferry", |node| node["status"]["allocatable"]["cpu"] == "4").await;
+    assert!(!reader.host_nodes().label_keys().contains("new"));
+}

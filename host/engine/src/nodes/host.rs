@@ -31,33 +31,9 @@ pub struct Tally {
     taken: Derived<Amounts>,
     /// Those that a made-up node has borrowed from a host node. They stay for as long as they work.
     addresses: Value,
-    pool: Derived<Option<Arc<Pool>>>,
 }
 
-/// The selected host nodes, of which there is at least one.
-struct Pool {
-    size: Size,
-    first: Value,
-    /// Those that all of them declare, if they declare any.
-    features: Option<Vec<Value>>,
-    /// The addresses of each that is ready and not cordoned.
-    addresses: Vec<Value>,
-}
-
-impl Pool {
-    fn of(nodes: &[Value]) -> Option<Self> {
-        let first = nodes.first()?.clone();
-        let is_common =
-            |feature: &&Value| nodes.iter().all(|node| node["status"]["declaredFeatures"].items().contains(feature));
-        let features =
-            first["status"]["declaredFeatures"].as_array().map(|all| all.iter().filter(is_common).cloned().collect());
-        let serving = nodes.iter().filter(|node| is_ready(node) && node["spec"]["unschedulable"] != true);
-        let addresses = serving.map(|node| node["status"]["addresses"].clone()).filter(Value::is_array).collect();
-        Some(Self { size: Size::of(nodes), first, features, addresses })
-    }
-}
-
-fn is_ready(object: &Value) -> bool {
+pub(super) fn is_ready(object: &Value) -> bool {
     object["status"]["conditions"].find("type", "Ready").is_some_and(|ready| ready["status"] == "True")
 }
 
@@ -135,23 +111,15 @@ impl HostView {
                 return Ok(shape);
             }
             (NodeMode::OnDemand, Some(node)) => return shaped(node.clone()).await,
-            (NodeMode::Single, _) => tally.pool.of(&self.nodes.list(""), |mut nodes| {
-                nodes.retain(|node| settings.selector.matches(&node["metadata"]["labels"]));
-                Pool::of(&nodes).map(Arc::new)
-            }),
+            (NodeMode::Single, _) => self.reader.host_nodes().pool(&settings.selector),
             (_, None) => None,
         };
         let quotas: Vec<_> = self.quotas.list("").iter().map(|quota| quota.value()).collect();
         let size = Size::offered(pool.as_ref().map(|pool| pool.size.clone()), &Amounts::allowed_by(&quotas));
-        let like = pool.as_ref().map_or(&Value::Null, |pool| &pool.first);
-        let mut node = shape::made_up(name, &self.reader.host_facts().version, like, &size);
+        let architecture = pool.as_ref().and_then(|pool| pool.architecture.as_deref());
+        let mut node = shape::made_up(name, &self.reader.host_facts().version, architecture, &size);
         let borrowed = match &pool {
-            Some(pool) => pool
-                .addresses
-                .iter()
-                .find(|own| own.items().contains(&tally.addresses[0]))
-                .or(pool.addresses.first())
-                .cloned(),
+            Some(pool) => pool.addresses(&tally.addresses[0]).cloned(),
             None => self.addresses_from_pods(name, &tally.addresses),
         };
         borrowed.into_iter().for_each(|addresses| tally.addresses = addresses);

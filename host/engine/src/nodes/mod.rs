@@ -2,6 +2,7 @@
 
 pub mod amounts;
 mod candidate;
+mod census;
 pub mod changes;
 mod compatibility;
 mod controller;
@@ -26,6 +27,7 @@ use tokio::time::Instant;
 
 use crate::client::Writer;
 
+pub use census::{Census, HostNodes};
 pub use placement::{Placement, Rejection};
 pub use preflight::preflight;
 

@@ -29,16 +29,16 @@ pub struct Shape {
     pub details: Value,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Size {
     pub capacity: Amounts,
     pub allocatable: Amounts,
 }
 
 impl Size {
-    pub fn of(nodes: &[Value]) -> Self {
-        let sum = |list: &str| nodes.iter().map(|node| Amounts::read(&node["status"][list])).sum();
-        Self { capacity: sum("capacity"), allocatable: sum("allocatable") }
+    pub fn of(node: &Value) -> Self {
+        let read = |list: &str| Amounts::read(&node["status"][list]);
+        Self { capacity: read("capacity"), allocatable: read("allocatable") }
     }
 
     /// What the host's nodes have, within the quota. Where they are unknown, only the quota holds anything back.
@@ -52,10 +52,10 @@ impl Size {
     }
 }
 
-/// `like` is a host node to take the platform from, or null.
-pub fn made_up(name: &str, version: &str, like: &Value, size: &Size) -> Value {
+/// Without an `architecture`, it has this program's.
+pub fn made_up(name: &str, version: &str, architecture: Option<&str>, size: &Size) -> Value {
     let own = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-    let architecture = like["status"]["nodeInfo"]["architecture"].as_str().unwrap_or(own);
+    let architecture = architecture.unwrap_or(own);
     let labels = [("hostname", name), ("os", "linux"), ("arch", architecture)];
     // A node's name may be longer than a label's value.
     let labels = labels.into_iter().filter(|(_, value)| value.len() <= 63);
@@ -87,7 +87,7 @@ impl Shape {
                 .collect(),
             taints: node["spec"]["taints"].items().to_vec(),
             cordoned: node["spec"]["unschedulable"] == true,
-            size: Size::of(std::slice::from_ref(node)),
+            size: Size::of(node),
             conditions: node["status"]["conditions"].items().iter().map(timeless).collect(),
             features: compatibility::features(node),
             details: json!({"nodeInfo": node["status"]["nodeInfo"], "addresses": node["status"]["addresses"]}),
@@ -136,10 +136,10 @@ mod tests {
 
     #[test]
     fn the_single_node_has_the_hosts_resources_within_the_quota() {
-        let has = json!({"cpu": "4", "pods": "110", "nvidia.com/gpu": "1"});
+        let has = json!({"cpu": "8", "pods": "220", "nvidia.com/gpu": "2"});
         let node = json!({"status": {"capacity": has, "allocatable": has}});
         let quota = Amounts::read(&json!({"cpu": "6", "pods": "500", "x.io/fpga": "1"}));
-        let known = Size::offered(Some(Size::of(&[node.clone(), node])), &quota);
+        let known = Size::offered(Some(Size::of(&node)), &quota);
         assert_eq!(known.allocatable.to_json(), json!({"cpu": "6", "pods": "220", "nvidia.com/gpu": "2"}));
         let unknown = Size::offered(None, &quota).capacity.to_json();
         assert_eq!([&unknown["cpu"], &unknown["memory"], &unknown["x.io/fpga"]], ["6", "4Ti", "1"]);

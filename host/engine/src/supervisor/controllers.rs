@@ -9,13 +9,12 @@ use super::{Controller, Frontend, Mode, host_facts, namesake};
 use crate::from_host::{definitions, events, shown};
 use crate::health::{self, Subject};
 use crate::serving::admission::Admission;
-use crate::sync::{Host, Reader, Syncer};
+use crate::sync::{Reader, Syncer};
 use crate::{audit, claims, fence, pods, quota};
 
 const ASSESS_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) struct Parts<'a> {
-    pub host: &'a Host,
     pub mode: &'a Mode<'a>,
     pub syncer: &'a Syncer,
     pub frontend: &'a dyn Frontend,
@@ -26,12 +25,12 @@ pub(super) struct Parts<'a> {
 }
 
 pub(super) fn all(parts: Parts<'_>) -> Vec<Controller<'_>> {
-    let Parts { host, mode, syncer, frontend, admission, workers, missing_rights } = parts;
+    let Parts { mode, syncer, frontend, admission, workers, missing_rights } = parts;
     let Syncer { reader, translator, tenant, .. } = syncer;
     let mut all = vec![
         Controller::new("rights and reloads", Always, || rights::keep(syncer, mode, missing_rights)),
         Controller::new("rights in the tenant", Always, || rights::watch_tenants(tenant, &syncer.identity.name)),
-        Controller::new("host facts", Always, || host_facts::keep(syncer, &host.node_ranges)),
+        Controller::new("host facts", Always, || host_facts::keep(syncer)),
         Controller::new("health", Always, || assess(reader)),
         Controller::new("the leader's passes", Leader, || workers.lead()),
         Controller::new("admission", Leader, || admission.register(|| frontend.webhook_endpoint())),

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use crate::client::{ApiError, Cluster};
 use crate::health::{Problem, Subject};
 use crate::services::address_problem;
-use crate::sync::{HostFacts, NodeRanges, Syncer, admitted_users};
+use crate::sync::{HostFacts, Syncer, admitted_users};
 
 const RETRY: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_secs(60);
@@ -17,7 +17,7 @@ const ASK_EVERY: Duration = Duration::from_secs(10 * 60);
 /// Only hand-written endpoints wait for the ranges, so a start does not for long.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) async fn keep(syncer: &Syncer, node_ranges: &NodeRanges) {
+pub(super) async fn keep(syncer: &Syncer) {
     let reader = &syncer.reader;
     let mut asked = Instant::now();
     let mut has_asked = true;
@@ -43,12 +43,12 @@ pub(super) async fn keep(syncer: &Syncer, node_ranges: &NodeRanges) {
         if has_asked {
             asked = Instant::now();
         }
-        refresh(syncer, node_ranges, has_asked).await;
+        refresh(syncer, has_asked).await;
     }
 }
 
 /// What the host does not tell now stays as it was.
-pub(super) async fn refresh(syncer: &Syncer, node_ranges: &NodeRanges, asks: bool) {
+pub(super) async fn refresh(syncer: &Syncer, asks: bool) {
     let reader = &syncer.reader;
     let nodes = reader.cache(Side::Host, &kind::NODE);
     let mut facts = reader.host_facts();
@@ -59,7 +59,8 @@ pub(super) async fn refresh(syncer: &Syncer, node_ranges: &NodeRanges, asks: boo
         tracing::debug!("cannot ask the host for its version, ranges and users: {error}");
     }
     nodes.first_attempt().await;
-    syncer.replace_host_facts(HostFacts { node_ranges: node_ranges.of(&nodes), ..facts });
+    let node_ranges = (!nodes.state().is_pending()).then(|| reader.host_nodes().ranges());
+    syncer.replace_host_facts(HostFacts { node_ranges, ..facts });
 }
 
 async fn ask(host: &Cluster, namespace: &str, facts: &mut HostFacts) -> Result<(), ApiError> {

@@ -103,7 +103,6 @@ async fn open_and_serve(host: &Host, mode: &Mode<'_>, tenant: Writer, stop: &Can
     let server = listener.serve(Some(tls_config(frontend.certificate())?), admission.router().merge(frontend.router()));
     let workers = Workers::new(syncer.clone(), mode.share.clone(), frontend.placer());
     let parts = Parts {
-        host,
         mode,
         syncer: &syncer,
         frontend: &*frontend,

@@ -110,10 +110,7 @@ async fn open(
 
     let facts = HostFacts { version, user: None, service_ranges: None, node_ranges: None };
     let syncer = Syncer::new(identity, tenant, host, facts, pipeline.clone(), kinds.clone());
-    futures::join!(
-        await_first_lists(&syncer.reader, &pipeline, &kinds),
-        host_facts::refresh(&syncer, &host.node_ranges, true)
-    );
+    futures::join!(await_first_lists(&syncer.reader, &pipeline, &kinds), host_facts::refresh(&syncer, true));
     Ok((syncer, missing_rights))
 }
 

@@ -39,7 +39,7 @@ pub use derived::Derived;
 pub use events::{Events, event_on};
 pub use failure::{Failure, PROVIDER_FAILED};
 pub use finalizer::Finalizer;
-pub use host_facts::{HostFacts, NodeRanges, admitted_users};
+pub use host_facts::{HostFacts, admitted_users};
 pub use host_writer::{HostWriter, pending_update};
 pub use identity::Identity;
 pub use in_flight::InFlight;

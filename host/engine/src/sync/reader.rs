@@ -4,16 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use podferry_model::{HostKey, Json, Key, Kind, Side, kind, markers};
+use podferry_model::{HostKey, Key, Kind, Side, kind, markers};
 use podferry_pipeline::translate::{Given, Pipeline};
-use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::routing::Router;
 use super::{Derived, HostFacts, Identity};
 use crate::client::{Cache, CacheState, Cluster, Entry, Listener, Scope, Tag};
 use crate::environment::Environment;
-use crate::nodes;
+use crate::nodes::{self, Census, HostNodes};
 
 /// What a reload or a new right replaces.
 pub struct Snapshot {
@@ -42,8 +41,7 @@ struct Shared {
     caches: RwLock<BTreeMap<(Side, Scope), Followed>>,
     router: OnceLock<Weak<Router>>,
     given: Mutex<Derived<Arc<Given>>>,
-    /// The keys on the host's nodes.
-    host_labels: Mutex<Derived<Arc<BTreeSet<String>>>>,
+    host_nodes: Arc<HostNodes>,
 }
 
 struct Followed {
@@ -62,6 +60,7 @@ impl Reader {
         identity: Identity,
         tenant: Cluster,
         host: Cluster,
+        host_nodes: Arc<HostNodes>,
         facts: HostFacts,
         pipeline: Arc<Pipeline>,
         kinds: BTreeSet<Kind>,
@@ -74,7 +73,7 @@ impl Reader {
             caches: RwLock::default(),
             router: OnceLock::new(),
             given: Mutex::default(),
-            host_labels: Mutex::default(),
+            host_nodes,
         });
         Self { identity: identity.into(), tenant, host, shared, pinned: None }
     }
@@ -111,16 +110,13 @@ impl Reader {
 
     /// What the tenant has added to its Nodes, and the host's do not have.
     pub fn given(&self) -> Arc<Given> {
-        let [own, hosts] = [Side::Tenant, Side::Host].map(|side| self.cache(side, &kind::NODE));
+        let own = self.cache(Side::Tenant, &kind::NODE);
         let given = self.shared.given.lock().of(&own.list(""), |nodes| nodes::changes::given(&nodes).into());
         if given.labels.iter().all(|key| markers::is_reserved(key)) {
             return given;
         }
-        let keys = |nodes: Vec<Value>| {
-            let labels = nodes.iter().flat_map(|node| node["metadata"]["labels"].fields());
-            Arc::new(labels.map(|(key, _)| key.clone()).collect())
-        };
-        let known = self.shared.host_labels.lock().of(&hosts.list(""), keys);
+        let census = self.host_nodes();
+        let known = census.label_keys();
         // Where the host's nodes cannot be read, it is likely to have Kubernetes' own.
         let is_likely =
             |key: &str| ["kubernetes.io/", "node.kubernetes.io/", "topology."].iter().any(|it| key.starts_with(it));
@@ -129,6 +125,11 @@ impl Reader {
             .labels
             .retain(|key| markers::is_reserved(key) || !(known.contains(key) || known.is_empty() && is_likely(key)));
         given.into()
+    }
+
+    /// Empty where they may not be read.
+    pub fn host_nodes(&self) -> Arc<Census> {
+        self.shared.host_nodes.census(&self.cache(Side::Host, &kind::NODE))
     }
 
     pub fn env(&self) -> &Arc<Environment> {

@@ -17,19 +17,19 @@ use super::memo::Memo;
 use super::reader::ALWAYS_VISITED;
 use super::routing::Router;
 use super::{
-    Events, Failure, HostFacts, HostWriter, Identity, InFlight, NodeRanges, Queue, Reader, References, TranslationId,
-    Translator,
+    Events, Failure, HostFacts, HostWriter, Identity, InFlight, Queue, Reader, References, TranslationId, Translator,
 };
 use crate::client::{Entry, Tag, Writer};
+use crate::nodes::HostNodes;
 use crate::pods::NamespaceUid;
 
 /// The host, and what all tenants of a process share beside it.
 #[derive(Clone)]
 pub struct Host {
     pub writer: Writer,
-    pub node_ranges: Arc<NodeRanges>,
     /// The StatefulSet of a control plane that can sleep.
     pub control_plane: Option<Key>,
+    nodes: Arc<HostNodes>,
     policy_permits: Arc<Semaphore>,
     in_flight: Arc<InFlight>,
 }
@@ -37,7 +37,7 @@ pub struct Host {
 impl Host {
     pub fn new(writer: Writer) -> Self {
         let policy_permits = Arc::new(Semaphore::new(writer.env().cores()));
-        Self { writer, control_plane: None, policy_permits, node_ranges: Arc::default(), in_flight: Arc::default() }
+        Self { writer, control_plane: None, policy_permits, nodes: Arc::default(), in_flight: Arc::default() }
     }
 }
 
@@ -97,7 +97,8 @@ impl Syncer {
         kinds: BTreeSet<Kind>,
     ) -> Self {
         let writer = host.writer.shared_with(&identity.name, Some(pipeline.settings.rate_limit));
-        let reader = Reader::new(identity, tenant.read_only(), writer.read_only(), facts, pipeline, kinds);
+        let reader =
+            Reader::new(identity, tenant.read_only(), writer.read_only(), host.nodes.clone(), facts, pipeline, kinds);
         let queue = Arc::new(Queue::traced(&reader.identity.name));
         let memo = Arc::<Memo>::default();
         let pods = Arc::new(PodHistory {

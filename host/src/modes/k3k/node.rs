@@ -120,7 +120,9 @@ async fn describe(agent: &Agent, reader: &Reader, translator: &Translator) -> Re
         mirrored(Shape::of(&shape::shaped(translator, node.clone()).await?), &node)
     } else {
         let version = &launch.version.clone().unwrap_or_else(|| reader.host_facts().version);
-        let mut node = shape::made_up(name, version, &on_host.unwrap_or_default(), &size(reader, name).await);
+        let on_host = on_host.unwrap_or_default();
+        let architecture = on_host["status"]["nodeInfo"]["architecture"].as_str();
+        let mut node = shape::made_up(name, version, architecture, &size(reader, name).await);
         LABELS.iter().for_each(|(key, value)| node.set(&["metadata", "labels", key], *value));
         let mut shape = Shape::of(&shape::shaped(translator, node).await?);
         let address = agent.service_ip(&launch.service_name).await?;
