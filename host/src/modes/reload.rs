@@ -127,7 +127,7 @@ impl Reloader {
             let revisions = source.read(self.config()).await;
             let Some((best, fallbacks)) = revisions.split_first() else { continue };
             let stamp = self.stamp(best).await;
-            match self.take(source, best, &mut rejections).await {
+            match self.take(source, best, stamp.clone(), &mut rejections).await {
                 Outcome::Unsettled => {}
                 Outcome::InUse => {
                     source.accept();
@@ -140,15 +140,20 @@ impl Reloader {
                         logged = Some(stamp);
                     }
                     for fallback in fallbacks {
-                        self.take(source, fallback, &mut rejections).await;
+                        self.take(source, fallback, self.stamp(fallback).await, &mut rejections).await;
                     }
                 }
             }
         }
     }
 
-    async fn take(&self, source: &dyn ConfigSource, revision: &Revision, rejections: &mut Vec<Rejection>) -> Outcome {
-        let stamp = self.stamp(revision).await;
+    async fn take(
+        &self,
+        source: &dyn ConfigSource,
+        revision: &Revision,
+        stamp: Stamp,
+        rejections: &mut Vec<Rejection>,
+    ) -> Outcome {
         if stamp == self.in_use.lock().1 {
             return Outcome::InUse;
         }
@@ -159,7 +164,7 @@ impl Reloader {
         if !self.is_still(source, revision, &stamp).await {
             return Outcome::Unsettled;
         }
-        let loaded = self.compile(revision).await;
+        let loaded = Box::pin(self.compile(revision)).await;
         // Else some files may be from before a change, and some from after it.
         if !self.is_still(source, revision, &stamp).await {
             return Outcome::Unsettled;

@@ -50,6 +50,19 @@ struct TenantEntry {
     settings: Value,
 }
 
+impl TenantConfig {
+    /// Each tenant of a fleet would otherwise keep the whole list alive, as it was when that tenant joined. Only one
+    /// that is served alone reads its file again.
+    pub fn detached(mut self) -> Arc<Self> {
+        if self.whole.is_fleet() {
+            let Config { fleet, overrides, base_dir, .. } = &*self.whole;
+            let (fleet, overrides, base_dir) = (fleet.clone(), overrides.clone(), base_dir.clone());
+            self.whole = Arc::new(Config { origin: None, fleet, overrides, base_dir, shared: json!({}), listed: None });
+        }
+        Arc::new(self)
+    }
+}
+
 impl Config {
     pub fn load(file: Option<&Path>, overrides: &Overrides) -> Result<Arc<Self>> {
         let Some(file) = file else { return Self::of(json!({}), Path::new(""), overrides, None) };

@@ -147,6 +147,16 @@ mod tests {
     }
 
     #[test]
+    fn a_fleets_tenant_lets_go_of_the_list_and_one_that_is_served_alone_does_not() {
+        for (tenant_name, is_kept) in [(None, false), (Some("red".to_owned()), true)] {
+            let tenant = tenants(TWO, &Overrides { tenant_name, ..<_>::default() }).unwrap().swap_remove(0);
+            let list = Arc::downgrade(&tenant.whole);
+            let _tenant = tenant.detached();
+            assert_eq!(list.upgrade().is_some(), is_kept);
+        }
+    }
+
+    #[test]
     fn flags_pick_a_tenant_and_win_over_the_file() {
         let flags = Overrides { tenant_name: Some("red".into()), host_namespace: Some("c".into()), ..<_>::default() };
         let [red] = &tenants(TWO, &flags).unwrap()[..] else { panic!("one tenant") };

@@ -60,7 +60,7 @@ impl Member {
     /// Takes a changed entry, and ends a term that could not follow it.
     pub fn update(&mut self, config: &Arc<TenantConfig>, host: &Cluster) {
         let earlier = self.entry.latest();
-        if earlier.is_same_as(config) {
+        if Arc::ptr_eq(&earlier, config) || earlier.is_same_as(config) {
             return;
         }
         self.is_leaving |= host_namespace(config, host).ok().as_ref() != Some(&self.names.host_namespace);

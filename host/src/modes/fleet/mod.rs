@@ -27,7 +27,7 @@ use podferry_model::Names;
 use podferry_pipeline::config::Config;
 use podferry_pipeline::policy::Runtime;
 use podferry_pipeline::translate::Pipeline;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
@@ -49,6 +49,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// After this long, a tenant that cannot be served no longer holds up a rollout.
 const READY_WITHIN: Duration = Duration::from_secs(30);
 const AFTER_LOST_LEASE: Duration = Duration::from_secs(1);
+/// A replica that stops would otherwise open a connection for each Lease, and run out of time for many.
+const RESIGNING_AT_ONCE: usize = 32;
 
 /// A fleet whose config has been checked.
 pub struct Fleet {
@@ -65,6 +67,7 @@ struct Shared {
     ports: Arc<Ports>,
     candidate: Candidate,
     pace: Mutex<Pace>,
+    resigning: Semaphore,
 }
 
 struct Replica {
@@ -108,6 +111,7 @@ impl Fleet {
                 ports: Arc::new(ports),
                 candidate,
                 pace: Mutex::default(),
+                resigning: Semaphore::new(RESIGNING_AT_ONCE),
             }),
             telemetry: self.host.env().telemetry.clone(),
             members: BTreeMap::new(),

@@ -154,7 +154,9 @@ impl Roster {
     fn take(&mut self, config: Arc<Config>) -> Result<()> {
         let derive = |found: &SecretState| {
             let secret = found.good.as_ref()?.secret.as_ref()?;
-            Some(config.tenant_in(secret).map(Arc::new).with_context(|| format!("Secret {}", secret.name)))
+            Some(
+                config.tenant_in(secret).map(TenantConfig::detached).with_context(|| format!("Secret {}", secret.name)),
+            )
         };
         let derived: Vec<_> = self.secrets.values().map(|found| derive(found).transpose()).collect::<Result<_>>()?;
         for (found, good) in self.secrets.values_mut().zip(derived) {
@@ -226,7 +228,7 @@ impl Roster {
             let secret = Arc::new(TenantSecret::read(&secret, settings, in_use)?);
             let tenant = self.config.tenant_in(&secret)?;
             client::connect_inline(self.host.env(), Side::Tenant, &secret.kubeconfig).await?;
-            anyhow::Ok(Arc::new(tenant))
+            anyhow::Ok(tenant.detached())
         };
         (found.good, found.problem) = match read.await {
             Ok(tenant) => (Some(tenant), None),
@@ -237,5 +239,5 @@ impl Roster {
 }
 
 fn listed(config: &Arc<Config>) -> Vec<Arc<TenantConfig>> {
-    config.listed().unwrap_or_default().into_iter().map(Arc::new).collect()
+    config.listed().unwrap_or_default().into_iter().map(TenantConfig::detached).collect()
 }

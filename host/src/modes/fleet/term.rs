@@ -1,6 +1,7 @@
 //! One spell of a replica serving one tenant of a fleet: from taking its Lease to giving that up.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
@@ -11,12 +12,15 @@ use podferry_engine::supervisor::{self, Ended, LeaderDoesAll, Leadership, Mode, 
 use podferry_model::Names;
 use podferry_pipeline::config::TenantConfig;
 use serde_json::Value;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use crate::modes::connect;
 use crate::modes::reload::{ConfigSource, Reloader, Revision};
+
+/// So that a host which does not answer delays a stop by no more than this.
+const AWAIT_TURN: Duration = Duration::from_secs(8);
 
 pub struct Term {
     pub shared: Arc<Shared>,
@@ -84,6 +88,7 @@ impl Term {
             () = election.hold() => Ok(TermEnd::LeaseLost),
             outcome = Box::pin(self.serve(cluster_uid)) => outcome.map(TermEnd::Served),
         };
+        let _turn = timeout(AWAIT_TURN, self.shared.resigning.acquire()).await;
         election.resign(outcome.as_ref().err().map(Problem::failure)).await;
         outcome
     }
