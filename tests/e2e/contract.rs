@@ -237,6 +237,7 @@ impl Script {
             let watch = self.watch(&format!("{listed}{selector}"), version(&page)).await;
             self.note_events("watch", &events(watch).await);
         }
+        self.repeats(&listed, version(&page)).await;
         let (bookmark, unseen) = self.bookmark(&listed, version(&page)).await;
         let [marked, written] = [&bookmark, &unseen].map(|object| version(object).parse::<u64>().unwrap());
         self.note("a bookmark passes what the watch does not show", marked >= written);
@@ -244,6 +245,21 @@ impl Script {
         compact().await;
         let watch = self.watch(&format!("{WIDGETS}?labelSelector=a"), "1").await;
         self.note_events("watch from too long ago", &events(watch).await);
+    }
+
+    /// A broken watch goes on only where this holds.
+    async fn repeats(&self, listed: &str, since: &str) {
+        let lines = async |since: &str| {
+            let text = self.watch(listed, since).await.collect().await.unwrap().to_bytes();
+            str::from_utf8(&text).unwrap().lines().filter(|it| !it.contains("BOOKMARK")).map(str::to_owned).collect()
+        };
+        let repeat = async |line: &String| {
+            let event: Value = serde_json::from_str(line).unwrap();
+            let again: Vec<_> = lines(&(version(&event["object"]).parse::<u64>().unwrap() - 1).to_string()).await;
+            json!([event["type"], again.first() == Some(line)])
+        };
+        let repeats = futures::future::join_all(lines(since).await.iter().map(repeat)).await;
+        assert_eq!(json!(repeats), json!([["ADDED", true], ["MODIFIED", true], ["DELETED", true]]));
     }
 
     async fn watch(&self, listed: &str, since: &str) -> Body {

@@ -210,5 +210,20 @@ async fn a_tenant_that_has_its_rights_starts_with_a_few_reviews() {
     let reviews = |pattern| world.host.faults.count(pattern) + world.tenant.faults.count(pattern);
     let reviews = ["create selfsubjectaccessreviews", "create selfsubjectrulesreviews"].map(reviews);
     // One in the tenant, one for the kubelets of the host, and six for PriorityClasses, which no Role can grant.
-    assert_eq!(reviews, [8, 1]);
+    assert_eq!(reviews, [8, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_stops_gives_up_every_lease_and_only_some_at_a_time() {
+    let (world, names) = (World::new(), Vec::from_iter((0..20).map(|number| format!("t{number}"))));
+    let _tenants: Vec<_> = names.iter().map(|name| world.add_tenant(name)).collect();
+    let podferry = world.spawn(listing(&names.iter().map(String::as_str).collect::<Vec<_>>()), 0);
+    until("every tenant's turn", || names.iter().all(|name| podferry.leads(name)), |leads| *leads).await;
+
+    let slow = world.host.inject(Fault::Delay(std::time::Duration::from_secs(2)).on("get leases"));
+    podferry.terminate();
+    pass(1).await;
+    assert_eq!(slow.hits(), 16);
+    podferry.stop().await;
+    assert!(names.iter().all(|name| leader(&world, name).is_empty()));
 }

@@ -19,6 +19,8 @@ use crate::{Body, Call, Service, Status};
 pub enum Fault {
     /// The connection breaks before the server has the request. Open watches break too.
     Drop,
+    /// An open watch ends early and in good order, as when a server shuts down.
+    Close,
     /// The server carries the request out, and then the connection breaks.
     DropAnswer,
     /// The request reaches the server so much later.
@@ -142,8 +144,8 @@ impl Faults {
     async fn pass(self, server: Service, request: Request<Bytes>) -> Result<Response<Body>, BoxError> {
         let call = Call::of(request.method(), request.uri());
         let index = self.note(&call);
-        let response = match self.fault_for(&call, |fault| !matches!(fault, Fault::Lag(_))) {
-            None | Some(Fault::Lag(_)) => server.oneshot(request).await?,
+        let response = match self.fault_for(&call, |fault| !matches!(fault, Fault::Lag(_) | Fault::Close)) {
+            None | Some(Fault::Lag(_) | Fault::Close) => server.oneshot(request).await?,
             Some(Fault::Drop) => return Err(broken()),
             Some(Fault::DropAnswer) => return server.oneshot(request).await.and(Err(broken())),
             Some(Fault::Delay(delay)) => {
@@ -178,7 +180,8 @@ impl Faults {
         let frames = stream::unfold((self, call, body), async |(faults, call, mut body)| {
             let frame = loop {
                 let injected = faults.injected.notified();
-                match faults.fault_for(&call, |fault| matches!(fault, Fault::Drop | Fault::Silence)) {
+                match faults.fault_for(&call, |fault| matches!(fault, Fault::Drop | Fault::Close | Fault::Silence)) {
+                    Some(Fault::Close) => return None,
                     Some(Fault::Drop) => break Err(broken()),
                     Some(_) => std::future::pending().await,
                     None => {}

@@ -288,7 +288,7 @@ impl Cache {
             changes.push((old, new));
         }
         drop(content);
-        *self.outage.lock() = None;
+        self.end_outage();
 
         if self.settle(CacheState::Ready) == CacheState::Ready {
             changes
@@ -297,6 +297,10 @@ impl Cache {
         } else {
             self.announce(&Change::Listed);
         }
+    }
+
+    pub(super) fn end_outage(&self) {
+        *self.outage.lock() = None;
     }
 
     /// A cache that has listed keeps its content: losing a right does not mean that the objects are gone.

@@ -36,7 +36,7 @@ const EVENT_SILENCES: u32 = 6;
 /// kube takes no longer ones.
 const WATCH_SECONDS: Range<u32> = 240..295;
 /// A server repeats an event at once, if it has it.
-const REPLAY: Duration = Duration::from_secs(2);
+const REPLAY: Duration = Duration::from_secs(3);
 const MIN_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
@@ -83,6 +83,13 @@ struct Position {
 struct Landmark {
     version: u64,
     hash: u64,
+}
+
+impl Position {
+    /// How long to wait for the server, and what it means if nothing comes.
+    fn patience(&self) -> (Duration, End) {
+        if self.awaited.is_some() { (REPLAY, End::Unproven) } else { (SILENCE, End::Silent) }
+    }
 }
 
 impl Watches {
@@ -166,12 +173,15 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
                 return Ok(());
             }
             Ok(End::Silent | End::Unproven) => return Ok(()),
+            // Such as the 410 of a server that has started since. The list tells whether more is wrong.
+            Err(error) if error.code().is_some() && position.awaited.is_some() => return Ok(()),
             Err(error) if error.code().is_some() => return Err(error),
             broken => {
                 // Or a server that breaks off at the same place would be asked without a pause, for ever.
                 let has_served = position.last_event != awaited || began.elapsed() > MAX_PAUSE;
                 let last = position.last_event.filter(|_| has_served && position.awaited.is_none());
                 let Some(last) = last else { return broken.map(drop) };
+                broken.err().into_iter().for_each(|error| cache.note_error(error));
                 (position.version, position.awaited) = (last.version.saturating_sub(1), Some(last));
             }
         }
@@ -193,12 +203,12 @@ async fn watch(
     let mut request = request.map_err(|error| transport.unreachable(&error))?;
     request.extensions_mut().insert(seat.clone());
     let open = async { transport.successful(transport.send(request.map(Body::from)).await?).await };
-    let Ok(body) = timeout(SILENCE, Box::pin(open)).await else { return Ok(End::Silent) };
+    let (patience, silence) = position.patience();
+    let Ok(body) = timeout(patience, Box::pin(open)).await else { return Ok(silence) };
     let bytes = StreamReader::new(body?.into_data_stream().map_err(io::Error::other));
     let mut lines = FramedRead::with_capacity(bytes, LinesCodec::new_with_max_length(MAX_OBJECT_BYTES), 1024);
     loop {
-        let (patience, silence) =
-            if position.awaited.is_some() { (REPLAY, End::Unproven) } else { (SILENCE, End::Silent) };
+        let (patience, silence) = position.patience();
         let line = match timeout(patience, lines.next()).await {
             Ok(Some(line)) => line.map_err(|error| transport.unreachable(&error))?,
             Ok(None) if Instant::now() >= due => return Ok(End::OnTime),
@@ -216,6 +226,7 @@ async fn watch(
         match (position.awaited.take(), verb) {
             // A write of podferry's own after that event may be what a restore has undone.
             (Some(awaited), _) if event != awaited || cache.is_ahead() => return Ok(End::Unproven),
+            (Some(_), _) => cache.end_outage(),
             (None, "ADDED" | "MODIFIED") => cache.put_watched(object),
             (None, "DELETED") => cache.remove_watched(object),
             _ => continue,

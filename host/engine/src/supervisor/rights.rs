@@ -68,7 +68,9 @@ impl MissingRight {
 
 /// Fails for a right that podferry cannot do without, and returns the others that it lacks.
 pub async fn check(pipeline: &Pipeline, tenant: &Cluster, host: &Cluster) -> Result<Vec<MissingRight>> {
-    let is_admin = tenant.forbidden_verbs("*", "*", "", &["*"]).await?.is_empty();
+    // The rules show that no other authorizer has a say, and the review that they hold in every namespace.
+    let is_admin = tenant.rules_in("default").await.allow("*", "*", "*")
+        && tenant.forbidden_verbs("*", "*", "", &["*"]).await?.is_empty();
     if !is_admin && let Some(why) = missing_in_tenant(tenant).await? {
         bail!(why);
     }

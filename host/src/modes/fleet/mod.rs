@@ -50,7 +50,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const READY_WITHIN: Duration = Duration::from_secs(30);
 const AFTER_LOST_LEASE: Duration = Duration::from_secs(1);
 /// A replica that stops would otherwise open a connection for each Lease, and run out of time for many.
-const RESIGNING_AT_ONCE: usize = 32;
+const RESIGNING_AT_ONCE: usize = 16;
 
 /// A fleet whose config has been checked.
 pub struct Fleet {

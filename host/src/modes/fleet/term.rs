@@ -19,7 +19,7 @@ use super::Shared;
 use crate::modes::connect;
 use crate::modes::reload::{ConfigSource, Reloader, Revision};
 
-/// So that a host which does not answer delays a stop by no more than this.
+/// After this a Lease has nearly expired anyway.
 const AWAIT_TURN: Duration = Duration::from_secs(8);
 
 pub struct Term {
@@ -85,11 +85,13 @@ impl Term {
         }
         let outcome = tokio::select! {
             biased;
-            () = election.hold() => Ok(TermEnd::LeaseLost),
+            () = election.hold() => return Ok(TermEnd::LeaseLost),
             outcome = Box::pin(self.serve(cluster_uid)) => outcome.map(TermEnd::Served),
         };
-        let _turn = timeout(AWAIT_TURN, self.shared.resigning.acquire()).await;
-        election.resign(outcome.as_ref().err().map(Problem::failure)).await;
+        match timeout(AWAIT_TURN, self.shared.resigning.acquire()).await {
+            Ok(_turn) => election.resign(outcome.as_ref().err().map(Problem::failure)).await,
+            Err(_) => tracing::warn!("had no turn to give up the Lease; it will expire"),
+        }
         outcome
     }
 

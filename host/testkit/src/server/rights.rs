@@ -51,6 +51,11 @@ impl Rights {
             let verbs: Vec<_> = VERBS.into_iter().filter(allows).collect();
             json!({"apiGroups": [group], "resources": [resource.plural], "verbs": verbs})
         };
-        json!({"resourceRules": resources.iter().map(rule).collect::<Value>(), "incomplete": false})
+        let is_admin = self.forbidden.lock().is_empty();
+        let rules = match is_admin {
+            true => json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            false => resources.iter().map(rule).collect(),
+        };
+        json!({"resourceRules": rules, "incomplete": false})
     }
 }
