@@ -45,6 +45,8 @@ TITLES = {
     "passes_per_pod": "Passes per pod",
     "translate_cpu_ms": "CPU per pod of `podferry translate`, ms",
     "syncer_cpu_ms_per_service": "Syncer's CPU per Service, ms",
+    "flood_posted": "Pods that the flooding tenant posted meanwhile",
+    "flood_synced": "Pods of it that reached the host",
     "queued": "Objects in the flooding tenant's queue",
     "machine_busy": "The share of the machine's CPU in use",
     "host_watches": "Watches of the host",

@@ -14,14 +14,16 @@ from ..api import Api
 from ..common import BenchError, Json, now, until
 from ..lane import Lane, open_lane
 from ..options import FULL, Options
+from ..planes import Planes
 from ..process import machine_cpu_seconds
 from ..run import Run
 
 # Pods are posted by the clock, so a stall shows in as many samples as it lasts.
 INTERVAL = 0.2
-# Two writes for each interval, which is one pod. Without a limit the API servers would saturate a small machine.
+# Without a limit on its writes, the flood would have the host's API server saturate a small machine.
 FLOODER = {"rateLimit": {"perSecond": 10, "burst": 10}}
 MOST_BUSY = 0.8
+WARM_UP = 10
 
 
 def runs(options: Options) -> Iterator[Run]:
@@ -39,6 +41,7 @@ async def _measure(options: Options, folder: Path) -> Json:
     ):
         bystander.starts_pods = False
         await bystander.user.open_connections()
+        await _probe(bystander, WARM_UP)
         record = {"quiet": await _probe(bystander, options.sizes.samples)}
         # In this process, the flood's events would delay the probes.
         context, flooder = multiprocessing.get_context("spawn"), clusters.tenants[0]
@@ -55,18 +58,28 @@ async def _measure(options: Options, folder: Path) -> Json:
         flood.start()
         try:
             await until("the flood is posted", has_posted, 900)
+            before = await _progress(clusters)
             record["flooded"] = await _probe(bystander, options.sizes.samples)
             await has_posted()
+            record["flooded"] |= {key: count - before[key] for key, count in (await _progress(clusters)).items()}
             depths = metrics.series(await podferry.scrape(), "podferry_queue_depth")
             record["flooded"]["queued"] = sum(depth for labels, depth in depths if labels["tenant"] == flooder.name)
         finally:
             flood.kill()
             flood.join()
-    if not record["flooded"]["queued"]:
-        raise BenchError("the flood was over before the last pod was posted beside it; raise SIZES=flood")
-    if record["flooded"]["machine_busy"] > MOST_BUSY:
-        raise BenchError(f"the machine was {record['flooded']['machine_busy']:.0%} busy, so the run does not count")
+    if not all(record["flooded"][key] for key in ("queued", "flood_posted", "flood_synced")):
+        raise BenchError("the flood was over, or stood still, while pods were posted beside it")
+    if (busy := max(it["machine_busy"] for it in record.values())) > MOST_BUSY:
+        raise BenchError(f"the machine was {busy:.0%} busy, so the run does not count")
     return record
+
+
+async def _progress(clusters: Planes) -> dict[str, int]:
+    flooder = clusters.tenants[0]
+    return {
+        "flood_posted": await flooder.count("/api/v1/pods"),
+        "flood_synced": await clusters.host.count(f"/api/v1/namespaces/{flooder.name}/pods"),
+    }
 
 
 async def _probe(lane: Lane, pods: int) -> Json:
@@ -80,14 +93,14 @@ async def _probe(lane: Lane, pods: int) -> Json:
 
 
 def _flood(host: Path, tenant: Path, pods: int, is_posted: Event) -> None:
-    """Posts them at once, and then more as fast as they leave the queue, until it is killed."""
+    """Posts them at once, and then one after another without a pause, until it is killed."""
 
     async def post() -> None:
         async with open_lane(Api(host), Api(tenant)) as lane:
             await lane.create(pods)
             is_posted.set()
             while True:
-                await asyncio.gather(lane.create(1), asyncio.sleep(INTERVAL))
+                await lane.create(1)
 
     gc.disable()
     asyncio.run(post())
