@@ -1,4 +1,4 @@
-"""Runs podferry with its default config."""
+"""Runs podferry, with its default config unless a scenario says otherwise."""
 
 import asyncio
 import json

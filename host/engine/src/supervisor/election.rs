@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use podferry_model::{Json, Key, Side, kind, markers};
+use podferry_model::{Json, Key, Side, kind, markers, to_text};
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
@@ -57,31 +57,56 @@ pub async fn ask_for(host: &Writer, mut lease: Value, identity: &str) {
 pub struct Sighting {
     entry: Option<Arc<Entry>>,
     /// A Lease that was deleted under its holder counts as held until that holder must have stopped.
-    last: Value,
+    last: Tenure,
     unchanged_since: Instant,
+}
+
+/// What a Lease says, parsed once: a fleet looks at all of them ten times a second.
+struct Tenure {
+    spec: String,
+    holder: Option<String>,
+    heir: Option<String>,
+    held_for: Duration,
+}
+
+impl Tenure {
+    fn of(lease: &Value) -> Self {
+        // Another program's Lease may last longer than podferry's.
+        let stated = lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default().min(u32::MAX.into());
+        Self {
+            spec: to_text(&lease["spec"]),
+            holder: holder(lease).map(str::to_owned),
+            heir: heir(lease).map(str::to_owned),
+            held_for: holder(lease).map_or(Duration::ZERO, |_| DURATION.max(Duration::from_secs(stated))),
+        }
+    }
 }
 
 impl Default for Sighting {
     fn default() -> Self {
-        Self { entry: None, last: Value::Null, unchanged_since: Instant::now() }
+        Self { entry: None, last: Tenure::of(&Value::Null), unchanged_since: Instant::now() }
     }
 }
 
 impl Sighting {
     pub fn note(&mut self, entry: Option<Arc<Entry>>) {
         let is_new = |new: &&Arc<Entry>| !self.entry.as_ref().is_some_and(|old| Arc::ptr_eq(old, new));
-        if let Some(lease) = entry.as_ref().filter(is_new).map(|entry| entry.value()) {
+        if let Some(tenure) = entry.as_ref().filter(is_new).map(|entry| Tenure::of(&entry.value())) {
             // Being asked for is no sign of life.
-            if lease["spec"] != self.last["spec"] {
+            if tenure.spec != self.last.spec {
                 self.unchanged_since = Instant::now();
             }
-            self.last = lease;
+            self.last = tenure;
         }
         self.entry = entry;
     }
 
-    pub fn lease(&self) -> &Value {
-        &self.last
+    pub fn holder(&self) -> Option<&str> {
+        self.last.holder.as_deref()
+    }
+
+    pub fn heir(&self) -> Option<&str> {
+        self.last.heir.as_deref()
     }
 
     /// What a write must replace: null if there is no Lease.
@@ -91,13 +116,7 @@ impl Sighting {
 
     /// None while somebody holds it.
     pub fn free_for(&self) -> Option<Duration> {
-        self.unchanged_since.elapsed().checked_sub(self.held_for())
-    }
-
-    /// Another program's Lease may last longer than podferry's.
-    fn held_for(&self) -> Duration {
-        let stated = self.last["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default().min(u32::MAX.into());
-        if holder(&self.last).is_none() { Duration::ZERO } else { DURATION.max(Duration::from_secs(stated)) }
+        self.unchanged_since.elapsed().checked_sub(self.last.held_for)
     }
 }
 
@@ -149,9 +168,10 @@ impl Election {
         let mut sighting = Sighting::default();
         let mut next_contest = Instant::now();
         loop {
-            let earlier = holder(sighting.lease()).map(str::to_owned);
+            let earlier = sighting.holder().map(str::to_owned);
             sighting.note(leases.get(&self.key));
-            let rival = holder(sighting.lease())
+            let rival = sighting
+                .holder()
                 .filter(|holder| *holder != self.candidate.identity && !self.candidate.succeeds(holder));
             let look_again = match rival.filter(|_| sighting.free_for().is_none()) {
                 Some(leader) => {
@@ -162,7 +182,7 @@ impl Election {
                     if Instant::now() >= next_contest && self.contest(sighting.current()).await {
                         next_contest = Instant::now() + RENEWAL;
                     }
-                    sighting.unchanged_since + sighting.held_for()
+                    sighting.unchanged_since + sighting.last.held_for
                 }
                 None => match self.take(sighting.current()).await {
                     Ok(true) => break,

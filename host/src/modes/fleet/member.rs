@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use podferry_engine::client::{CacheState, Cluster, Scope};
+use podferry_engine::client::{Cache, CacheState, Cluster, Scope};
 use podferry_engine::supervisor::election::Sighting;
 use podferry_engine::supervisor::lease;
 use podferry_model::{Key, Names, kind};
@@ -32,7 +32,8 @@ pub struct Member {
     paused_until: Instant,
     tried: Option<Instant>,
     /// Keeps the watch of its Lease alive.
-    leases: Cluster,
+    _view: Cluster,
+    leases: Arc<Cache>,
     key: Key,
     sighting: Sighting,
     lease_cache: CacheState,
@@ -41,8 +42,10 @@ pub struct Member {
 impl Member {
     pub fn new(config: Arc<TenantConfig>, host: &Cluster) -> Result<Self> {
         let names = Names::new(&config.name, &host_namespace(&config, host)?);
+        let (view, key) = (host.view(Some(&config.name)), lease::key(&names));
         Ok(Self {
-            leases: host.view(Some(&config.name)),
+            leases: view.cache(Scope::new(&kind::LEASE, &key.namespace)),
+            _view: view,
             entry: RosterEntry::new(config).into(),
             reloader: None,
             term: None,
@@ -50,7 +53,7 @@ impl Member {
             failures: 0,
             paused_until: Instant::now(),
             tried: None,
-            key: lease::key(&names),
+            key,
             names,
             sighting: Sighting::default(),
             lease_cache: CacheState::Loading,
@@ -78,9 +81,8 @@ impl Member {
 
     /// Looks at the Lease. Returns the state of its cache, if that has changed.
     pub fn look(&mut self) -> Option<&CacheState> {
-        let cache = self.leases.cache(Scope::new(&kind::LEASE, &self.key.namespace));
-        let earlier = std::mem::replace(&mut self.lease_cache, cache.state());
-        self.sighting.note(cache.get(&self.key));
+        let earlier = std::mem::replace(&mut self.lease_cache, self.leases.state());
+        self.sighting.note(self.leases.get(&self.key));
         (self.lease_cache != earlier).then_some(&self.lease_cache)
     }
 
@@ -94,11 +96,11 @@ impl Member {
             None if self.failures > 0 => LocalState::Doubtful,
             None => LocalState::Idle,
         };
-        let (lease, free_for) = (self.sighting.lease(), self.sighting.free_for());
+        let free_for = self.sighting.free_for();
         Assignment {
             tenant: &self.names.tenant,
-            holder: lease::holder(lease).filter(|_| free_for.is_none()),
-            heir: lease::heir(lease),
+            holder: self.sighting.holder().filter(|_| free_for.is_none()),
+            heir: self.sighting.heir(),
             free_for: free_for.unwrap_or_default(),
             local,
             tried: self.tried,
