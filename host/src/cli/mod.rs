@@ -144,10 +144,20 @@ impl TenantFlags {
 
 fn block_on(command: impl Future<Output = Result<(), Exit>>) -> Result<(), Exit> {
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Exit::Failed(error.into()))?;
+    runtime.spawn(release_memory());
     let outcome = runtime.block_on(command);
     // A name that is still being looked up must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+/// The allocator gives freed memory back only while it is busy, so an idle process would keep what the compiler or a
+/// burst has left.
+async fn release_memory() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(10)).await;
+        mimalloc::collect(true);
+    }
 }
 
 /// An error with its exit code.
