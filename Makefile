@@ -61,7 +61,7 @@ e2e: cluster-programs test-programs wasm-target ## Run the end-to-end tests. TES
 	for policy in $(BUILT_IN); do "$$program" policy inspect "builtin:$$policy" >/dev/null; done; \
 	if [[ $$("$$tests" --list $(TEST)) == *released_* ]]; then tests/released/build.sh "$(TARGET)"; fi; \
 	$(CLUSTER) with env -C host "$$tests" --test-threads=1000 $(TEST) | tee "$(TARGET)/e2e.log" || \
-		{ echo "In short:"; grep -A3 ' panicked at ' "$(TARGET)/e2e.log" | cut -c1-500; exit 1; }
+		{ echo "In short:"; awk -f tests/e2e/panics.awk "$(TARGET)/e2e.log"; exit 1; }
 
 fidelity: cluster-programs wasm-target ## Compare tenants with a plain cluster. MODES=single and ONLY=REGEX pick some
 	@program=$$($(TESTED_PROGRAM)); \

@@ -11,6 +11,18 @@ fn lingering(name: &str) -> Value {
     pod(name, json!({"containers": [main], "terminationGracePeriodSeconds": 600}))
 }
 
+/// Ends the container of a [`lingering`] pod that is being deleted, and waits until the host has dropped that.
+#[track_caller]
+fn stop_lingering(tenant: &Tenant, pod: &str) {
+    let copy = tenant.on_host(pod);
+    eventually(&format!("{pod} to leave the host"), || {
+        // Its outcome proves nothing: the shell may be killed with the container that it ends, or may never run.
+        let shell = tenant.host.try_kubectl(&["exec", &copy, "-c", "main", "--", "touch", "/tmp/done"]);
+        let left = tenant.host.get(&copy);
+        if exists(&left) { Err(format!("{shell:?} {}", left["status"])) } else { Ok(()) }
+    });
+}
+
 fn grace(pod: &Value) -> &Value {
     &pod["metadata"]["deletionGracePeriodSeconds"]
 }
@@ -34,8 +46,7 @@ fn a_deleted_pod_stays_while_its_container_runs_and_gets_its_last_status_and_oth
     tenant.kubectl(&["delete", "pod/slow", "--grace-period=500", "--wait=false"]);
     tenant.wait_for_copy("pod/slow", |copy| grace(copy) == 500);
     assert_eq!(tenant.get("pod/slow")["status"]["phase"], "Running");
-    // The shell may be killed with the container that it ends.
-    let _ = tenant.shell("pod/slow", "touch /tmp/done");
+    stop_lingering(&tenant, "pod/slow");
     let ended = tenant.wait("pod/slow", |pod| grace(pod) == 0);
     assert_eq!(ended["status"]["phase"], "Succeeded");
     assert!(!exists(&tenant.copy("pod/slow")));
@@ -62,7 +73,7 @@ fn an_eviction_on_the_host_deletes_the_tenants_pod_which_says_why() {
     let eviction = object("policy/v1", "Eviction", &name, json!({}));
     assert!(tenant.host.output(&["create", "--raw", &path, "-f-"], &eviction.to_string()).status.success());
     tenant.wait("pod/evicted", |pod| grace(pod) == 600 && condition(pod, "DisruptionTarget")["status"] == "True");
-    let _ = tenant.shell("pod/evicted", "touch /tmp/done");
+    stop_lingering(&tenant, "pod/evicted");
     tenant.wait("pod/evicted", Value::is_null);
 }
 

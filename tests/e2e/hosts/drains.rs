@@ -10,7 +10,7 @@ fn a_drain_takes_a_pod_without_force_as_long_as_it_has_a_controller() {
     let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": pod("web", json!({}))["spec"]});
     let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template});
     tenant.create(&object("apps/v1", "ReplicaSet", "web", json!({"spec": spec})));
-    let own = until("the pod", || tenant.get("pods")["items"][0].take(), is_ready);
+    let own = until("the pod", || tenant.get("pods")["items"][0].clone(), is_ready);
     let name = format!("pod/{}", text(&own["metadata"]["name"]));
     let copy = tenant.copy(&name);
     assert_eq!(copy["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"], "true");
