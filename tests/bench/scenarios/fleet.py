@@ -22,7 +22,10 @@ SECRETS = "/api/v1/namespaces/default/secrets"
 # Until the connections that a tenant's start has left idle are closed.
 SETTLING_SECONDS = 20
 WATCHED_SECONDS = 20
-EDITS = 10
+# While a replica waits to look at its Secrets, the CPU at rest varies by more than one edit costs.
+EDITS_AT_ONCE = 20
+# For the pods that the last edits have had translated again.
+TRAILING_SECONDS = 2
 PATIENCE = 900
 
 
@@ -100,19 +103,21 @@ async def _at_rest(planes: MemoryPlanes, replica: Process) -> Json:
 
 
 async def _edit(planes: MemoryPlanes, replica: Process, resting_millicores: float) -> float:
-    """The CPU beyond that at rest for each change of one tenant's settings."""
-    before, began, tenant = replica.cpu_seconds(), now(), planes.tenants[0]
+    """The CPU beyond that at rest for each change of a tenant's settings."""
+    before, began = replica.cpu_seconds(), now()
 
-    async def has_reloaded(since: int) -> bool:
+    async def have_reloaded(since: int, count: int) -> bool:
         with replica.log.open() as log:
             log.seek(since)
-            return "reloaded" in log.read()
+            return log.read().count("reloaded") >= count
 
-    for _ in range(EDITS):
-        since, secret = replica.log.stat().st_size, _secret(planes, tenant, {"labels": {"at": f"{now()}"}})
-        await planes.host.call("PUT", f"{SECRETS}/{tenant.name}", secret)
-        await until(f"podferry has taken an edit; see {replica.log}", partial(has_reloaded, since), 30)
-    return (1e3 * (replica.cpu_seconds() - before) - resting_millicores * (now() - began)) / EDITS
+    for tenants in (planes.tenants[at : at + EDITS_AT_ONCE] for at in range(0, len(planes.tenants), EDITS_AT_ONCE)):
+        since = replica.log.stat().st_size
+        for tenant in tenants:
+            await planes.host.call("PUT", f"{SECRETS}/{tenant.name}", _secret(planes, tenant, {"labels": {"a": "b"}}))
+        await until(f"podferry has taken the edits; see {replica.log}", partial(have_reloaded, since, len(tenants)), 60)
+    await asyncio.sleep(TRAILING_SECONDS)
+    return (1e3 * (replica.cpu_seconds() - before) - resting_millicores * (now() - began)) / len(planes.tenants)
 
 
 async def _are_ready(tenant: Client, count: int) -> bool:
