@@ -1,7 +1,5 @@
 //! Exports spans by OTLP, as OpenTelemetry's own environment variables ask.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
@@ -20,8 +18,6 @@ use super::say;
 
 /// The spans that begin a trace. Others count only beneath these, which leaves out Leases, watches and probes.
 const ROOTS: [&str; 2] = ["admission", "pass"];
-/// How long a collector may hold up the exit.
-const LAST_EXPORT: Duration = Duration::from_secs(2);
 
 /// Dropping it sends the spans that are left.
 pub struct Exporter(SdkTracerProvider);
@@ -78,7 +74,7 @@ impl Exporter {
 
 impl Drop for Exporter {
     fn drop(&mut self) {
-        // The library logs what it could not send.
-        let _ = self.0.shutdown_with_timeout(LAST_EXPORT);
+        // The library waits five seconds at most, and logs what it could not send.
+        let _ = self.0.shutdown();
     }
 }
