@@ -109,8 +109,8 @@ async fn a_watch_that_went_silent_comes_back_on_another_connection() {
     watched.wait_for_connections(&[3]).await;
     let silence =
         watched.faults.inject(Fault::Silence.when(|call| call.verb == "watch" && call.namespace == "n0").times(1));
-    // In steps, between which pings are answered.
-    for _ in 0..90 {
+    // In steps, between which pings are answered. The other two leave the connection only when they next end.
+    for _ in 0..50 {
         time::pause();
         time::advance(Duration::from_secs(2)).await;
         time::resume();
@@ -126,7 +126,10 @@ async fn a_watch_that_finds_its_connection_draining_takes_a_new_one_without_anot
     let watched = Watched::new(Some(Tls::USUAL_STREAMS), 2).await;
     watched.wait_for_connections(&[2]).await;
     watched.socket.drain_connections();
-    time::sleep(Duration::from_millis(500)).await;
+    // In steps, so that the GOAWAY is sent and read even if this process is held up meanwhile.
+    for _ in 0..20 {
+        time::sleep(Duration::from_millis(25)).await;
+    }
     watched.client.cache(Scope::new(&kind::SECRET, "n0"));
     watched.wait_for_connections(&[1, 2]).await;
     watched.wait_for_all_to_see("news").await;

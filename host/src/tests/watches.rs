@@ -1,4 +1,4 @@
-//! What a watch does after it broke.
+//! What a watch does after it broke, and what it does not take for a break.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,6 +40,14 @@ impl Watched {
         assert_eq!(cached, self.world.host.list("configmaps").into_iter().map(metadata).collect::<Vec<_>>());
         self.world.host.faults.count("list configmaps") - lists
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_that_is_quiet_and_so_gets_no_bookmarks_is_not_listed_again() {
+    let watched = Watched::new().await;
+    pass(3600).await;
+    watched.create("news").await;
+    assert_eq!((watched.world.host.faults.count("list configmaps"), watched.cache.list("").len()), (1, 2));
 }
 
 #[tokio::test(start_paused = true)]

@@ -29,12 +29,10 @@ use super::transport::{MAX_OBJECT_BYTES, Transport};
 use super::{ApiError, Budget, Cache, Filter, Scope};
 use crate::panic;
 
-/// An API server sends a bookmark every minute, so a longer silence means a dead connection.
+/// A kind without writes gets no bookmarks. The end of its watch is then the server's only sign of life.
+const WATCH_SECONDS: Range<u32> = 65..80;
+/// Longer than any watch, so it means a dead connection.
 const SILENCE: Duration = Duration::from_secs(90);
-/// Events get no bookmarks, so they are listed again only after this many silences in a row.
-const EVENT_SILENCES: u32 = 6;
-/// kube takes no longer ones.
-const WATCH_SECONDS: Range<u32> = 240..295;
 /// A server repeats an event at once, if it has it.
 const REPLAY: Duration = Duration::from_secs(3);
 const MIN_PAUSE: Duration = Duration::from_millis(200);
@@ -71,6 +69,7 @@ enum End {
 }
 
 /// How far a watch has come.
+#[derive(Clone, Copy)]
 struct Position {
     version: u64,
     last_event: Option<Landmark>,
@@ -89,6 +88,14 @@ impl Position {
     /// How long to wait for the server, and what it means if nothing comes.
     fn patience(&self) -> (Duration, End) {
         if self.awaited.is_some() { (REPLAY, End::Unproven) } else { (SILENCE, End::Silent) }
+    }
+
+    /// Where a connection that began at `start` and broke is taken up. None if only a list will do.
+    fn after_break(self, start: Self, lasted: Duration) -> Option<Self> {
+        // Or a server that breaks off at the same place would be asked without a pause, for ever.
+        let has_served = self.last_event != start.awaited || lasted > MAX_PAUSE;
+        let last = self.last_event.filter(|_| has_served && self.awaited.is_none())?;
+        Some(Self { version: last.version.saturating_sub(1), awaited: Some(last), ..self })
     }
 }
 
@@ -162,27 +169,22 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
     }
     let mut position = Position { version: listed?, last_event: None, awaited: None };
     cache.finish_list(entries, position.version);
-    let mut silences = 0;
     loop {
-        let (began, awaited) = (Instant::now(), position.awaited);
+        let (began, start) = (Instant::now(), position);
         match watch(transport, cache, &collection, &mut position, &seat).await {
-            Ok(End::OnTime) => silences = 0,
-            Ok(End::Silent) if *kind == kind::EVENT && silences < EVENT_SILENCES => silences += 1,
-            Ok(End::Silent) if *kind != kind::EVENT => {
+            Ok(End::OnTime) => {}
+            Ok(End::Silent) => {
                 seat.distrust_connection();
                 return Ok(());
             }
-            Ok(End::Silent | End::Unproven) => return Ok(()),
+            Ok(End::Unproven) => return Ok(()),
             // Such as the 410 of a server that has started since. The list tells whether more is wrong.
             Err(error) if error.code().is_some() && position.awaited.is_some() => return Ok(()),
             Err(error) if error.code().is_some() => return Err(error),
             broken => {
-                // Or a server that breaks off at the same place would be asked without a pause, for ever.
-                let has_served = position.last_event != awaited || began.elapsed() > MAX_PAUSE;
-                let last = position.last_event.filter(|_| has_served && position.awaited.is_none());
-                let Some(last) = last else { return broken.map(drop) };
+                let Some(next) = position.after_break(start, began.elapsed()) else { return broken.map(drop) };
                 broken.err().into_iter().for_each(|error| cache.note_error(error));
-                (position.version, position.awaited) = (last.version.saturating_sub(1), Some(last));
+                position = next;
             }
         }
     }

@@ -1,10 +1,12 @@
 //! What podferry may ask of the API servers while nothing changes.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use podferry_testkit::Call;
 
 use super::objects::*;
+use super::replicas::REPLICAS;
 use super::violation::{Invariant, Violation};
 use crate::tests::harness::*;
 
@@ -24,9 +26,16 @@ impl<'a> Requests<'a> {
         Self { clusters: [&world.tenant, &world.host].map(|cluster| (cluster, cluster.faults.count("* *"))) }
     }
 
+    /// Without one renewal of each watch by each replica, since any of them may be due in a window.
     fn calls(&self) -> Vec<Call> {
-        let logged = self.clusters.iter().flat_map(|(cluster, earlier)| cluster.faults.log_from(*earlier));
-        logged.map(|logged| logged.call).collect()
+        let calls_to = |(cluster, earlier): &(&Cluster, usize)| {
+            let mut renewed = BTreeSet::new();
+            let mut is_renewal = move |call: &Call| {
+                call.verb == "watch" && (0..REPLICAS).any(|replica| renewed.insert((replica, call.path.clone())))
+            };
+            cluster.faults.log_from(*earlier).into_iter().map(|logged| logged.call).filter(move |it| !is_renewal(it))
+        };
+        self.clusters.iter().flat_map(calls_to).collect()
     }
 
     /// Even a write that changes nothing counts, but not the renewal of a token.

@@ -6,9 +6,11 @@ use super::objects::LOCAL;
 use super::violation::{Invariant, Violation};
 use crate::tests::harness::*;
 
+pub const REPLICAS: usize = 2;
+
 pub struct Replicas {
     /// None for one that is down.
-    processes: [Option<Podferry>; 2],
+    processes: [Option<Podferry>; REPLICAS],
     config: Value,
     random: Rng,
 }

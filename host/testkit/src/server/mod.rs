@@ -81,7 +81,7 @@ impl Server {
         self.store.lock().shared(resource)
     }
 
-    /// Forgets the past: a watch or a paged list that would go on from there gets 410.
+    /// Forgets the past: a paged list that would go on from there gets 410, and so does a watch that would miss a change.
     pub fn compact(&self) {
         self.store.lock().compact();
     }

@@ -71,9 +71,11 @@ pub fn watch(store: Arc<Mutex<Store>>, call: &Call) -> Result<Response<Body>, St
         (store.resource(call)?, store.changed.clone())
     };
     let since = call.parameter("resourceVersion").parse().map_err(|_| Status::unsupported("a watch from nowhere"))?;
+    let since = store.lock().watch_start(&resource.plural, since);
     let length = Duration::from_secs(call.parameter("timeoutSeconds").parse().unwrap_or(LONGEST_WATCH_SECONDS));
     let (end, bookmark_due) = (Instant::now() + length, Instant::now() + BOOKMARK_EVERY);
-    let watch = Watch { store, resource, call: call.clone(), changed, since, bookmark_due, end, has_ended: false };
+    let (call, has_moved, has_ended) = (call.clone(), false, false);
+    let watch = Watch { store, resource, call, changed, since, has_moved, bookmark_due, end, has_ended };
     let events = stream::unfold(watch, async |mut watch| Some((stream::iter(watch.next().await?), watch)));
     // A frame for each, so that a fault can come between any two.
     let frames = events.flatten().map(|event| Ok(Frame::data(Bytes::from(format!("{event}\n")))));
@@ -86,6 +88,8 @@ struct Watch {
     call: Call,
     changed: Arc<Notify>,
     since: usize,
+    /// Whether the resource has changed during this watch, in any namespace. Until then a server sends no bookmark.
+    has_moved: bool,
     bookmark_due: Instant,
     end: Instant,
     has_ended: bool,
@@ -116,6 +120,7 @@ impl Watch {
         let store = self.store.lock();
         let changes = store.changes_after(self.since)?;
         self.since += changes.len();
+        self.has_moved |= changes.iter().any(|change| change.resource == self.resource.plural);
         Ok(changes.iter().filter_map(|change| self.event(change)).collect())
     }
 
@@ -137,6 +142,7 @@ impl Watch {
         let Resource { api_version, kind, .. } = &self.resource;
         let metadata = json!({"resourceVersion": self.since.to_string()});
         let object = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
-        (self.call.parameter("allowWatchBookmarks") == "true").then(|| json!({"type": "BOOKMARK", "object": object}))
+        let is_wanted = self.has_moved && self.call.parameter("allowWatchBookmarks") == "true";
+        is_wanted.then(|| json!({"type": "BOOKMARK", "object": object}))
     }
 }

@@ -20,6 +20,8 @@ pub struct Store {
     /// Every change after `compacted`, one for each revision.
     history: Vec<Change>,
     compacted: usize,
+    /// By resource, the revision of the last change that has been compacted away.
+    forgotten: BTreeMap<String, usize>,
     pub(super) changed: Arc<Notify>,
 }
 
@@ -35,8 +37,8 @@ pub struct Change {
 
 impl Store {
     pub(super) fn new(name: &str) -> Self {
-        let (objects, history, compacted, changed) = Default::default();
-        Self { name: name.to_owned(), resources: Resource::built_in(), objects, history, compacted, changed }
+        let (objects, history, compacted, forgotten, changed) = Default::default();
+        Self { name: name.to_owned(), resources: Resource::built_in(), objects, history, compacted, forgotten, changed }
     }
 
     /// The objects of a resource such as `pods`, in all namespaces.
@@ -86,6 +88,12 @@ impl Store {
         Ok(self.history.get(start..).unwrap_or_default())
     }
 
+    /// Where a watch from `revision` begins. A server's watch cache serves any from which it has every change.
+    pub(super) fn watch_start(&self, resource: &str, revision: usize) -> usize {
+        let misses_none = self.forgotten.get(resource).is_none_or(|last| *last <= revision);
+        if misses_none { revision.max(self.compacted) } else { revision }
+    }
+
     /// The objects of a resource as they were at a revision.
     pub(super) fn snapshot(&self, resource: &str, revision: usize) -> Result<Objects, Status> {
         let mut objects = self.objects.get(resource).cloned().unwrap_or_default();
@@ -109,7 +117,9 @@ impl Store {
     }
 
     pub(super) fn compact(&mut self) {
-        self.compacted = self.revision();
-        self.history.clear();
+        for change in self.history.drain(..) {
+            self.compacted += 1;
+            self.forgotten.insert(change.resource, self.compacted);
+        }
     }
 }
