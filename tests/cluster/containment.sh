@@ -75,6 +75,23 @@ join_cgroups() { # NODE
   done <"$NODES/$1/cgroups"
 }
 
+# With cgroup v1, a nested node would otherwise get as much of a busy CPU as each single thread of its parent does.
+weigh_as_node() { # NODE
+  local dir
+  while read -r dir; do
+    if [[ -e $dir/cpu.shares ]]; then echo 4096 >"$dir/cpu.shares"; fi
+  done <"$NODES/$1/cgroups"
+}
+
+# A kubelet gives all pods without CPU requests together the least weight there is, and sets it anew at each new pod.
+# On a busy machine they would take minutes to start beside a pod that has a request.
+keep_best_effort_weighted() {
+  local file=/sys/fs/cgroup/kubepods/besteffort/cpu.weight weight=10
+  is_cgroup_v2 || file=$(findmnt -fn -t cgroup -O cpu -o TARGET)/kubepods/besteffort/cpu.shares weight=128
+  # shellcheck disable=SC2016
+  daemon weight sh -c 'while sleep 0.3; do [ ! -e "$1" ] || echo "$2" >"$1"; done' sh "$file" $weight
+}
+
 remove_cgroups() { # NODE
   local dir
   [[ -e $NODES/$1/cgroups ]] || return 0

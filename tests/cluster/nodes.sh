@@ -7,6 +7,7 @@ node() {
   if ! running "$NODES/$SECOND_NODE/init.pid" || [[ ! -e $NODES/$SECOND_NODE/joined ]]; then
     release "$SECOND_NODE"
     contain "$SECOND_NODE"
+    weigh_as_node "$SECOND_NODE"
     ip link delete node2 2>/dev/null || true
     ip link add node2 up master lab0 type veth peer name eth0 netns "$(pid_of "$NODES/$SECOND_NODE/init.pid")"
     # Or a pod there could not reach its neighbour by the first node's node port.
@@ -100,6 +101,7 @@ evictionHard: {memory.available: 0%, nodefs.available: 0%, imagefs.available: 0%
 imageGCHighThresholdPercent: 100
 END
   daemon kubelet kubelet --config=kubelet.yaml --kubeconfig=kubelet.kubeconfig --node-ip="$addresses"
+  keep_best_effort_weighted
   daemon kube-proxy kube-proxy --kubeconfig=proxy.kubeconfig --cluster-cidr="$(in_each_family all_pods)" \
     --oom-score-adj=0 --nodeport-addresses="$(in_each_family only_node "$2")" \
     --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0

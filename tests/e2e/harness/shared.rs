@@ -5,8 +5,12 @@ use std::sync::Arc;
 use std::thread;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::places::{self, Place};
+
+/// Of one fixture at once. Tests poll while they wait, so more of them only slow down what they wait for.
+const MAX_TURNS: usize = 8;
 
 pub trait Fixture: Send + Sync + 'static {
     /// Prints what helps to understand a failed test.
@@ -19,6 +23,7 @@ pub struct Shared<T> {
     users: Mutex<usize>,
     running: Mutex<Option<Arc<(T, Place)>>>,
     turns: RwLock<()>,
+    room: Semaphore,
 }
 
 /// A test's hold on a fixture.
@@ -26,6 +31,7 @@ pub struct Turn<T: Fixture> {
     fixture: Arc<(T, Place)>,
     user: User<T>,
     _lock: Lock,
+    _room: SemaphorePermit<'static>,
 }
 
 type Lock = (Option<RwLockReadGuard<'static, ()>>, Option<RwLockWriteGuard<'static, ()>>);
@@ -34,7 +40,8 @@ struct User<T: Fixture>(&'static Shared<T>);
 
 impl<T: Fixture> Shared<T> {
     pub const fn new(start: fn() -> T) -> Self {
-        Self { start, users: Mutex::new(0), running: Mutex::new(None), turns: RwLock::new(()) }
+        let room = Semaphore::const_new(MAX_TURNS);
+        Self { start, users: Mutex::new(0), running: Mutex::new(None), turns: RwLock::new(()), room }
     }
 
     /// For a test that disturbs no other that joins.
@@ -51,12 +58,13 @@ impl<T: Fixture> Shared<T> {
         places::waive_for_test();
         *self.users.lock() += 1;
         let (user, _lock) = (User(self), lock());
+        let _room = futures::executor::block_on(self.room.acquire()).unwrap();
         let start = || {
             let place = places::wait_for_one();
             Arc::new(((self.start)(), place))
         };
         let fixture = self.running.lock().get_or_insert_with(start).clone();
-        Turn { fixture, user, _lock }
+        Turn { fixture, user, _lock, _room }
     }
 }
 

@@ -164,8 +164,11 @@ impl Drop for Tenant {
     fn drop(&mut self) {
         let delete = |cluster: &Cluster, name| cluster.try_kubectl(&["delete", "namespace", name, "--wait=false"]);
         let outcomes = match self.is_guest {
-            // By force, since no podferry may be there to confirm it.
-            true => [delete(self, &self.namespace), self.try_kubectl(&["delete", "pods", "--all", "--force"])],
+            // By force, since no podferry may be there to confirm it. A finalizer that a failed test left would hold it for ever.
+            true => [
+                delete(self, &self.namespace),
+                self.try_kubectl(&["delete", "pods", "--all", "--force", "--wait=false"]),
+            ],
             false => [cluster_script(&["untenant", &self.name]), delete(&self.host, &self.name)],
         };
         for error in outcomes.into_iter().filter_map(Result::err) {
