@@ -85,7 +85,8 @@ stop() {
     # A pid that was given to another process does not name DIR in its arguments.
     grep -qsF "$root/" "/proc/$pid/cmdline" || continue
     kill -KILL "$pid"
-    while grep -qsF "$root/" "/proc/$pid/cmdline"; do sleep 0.05; done
+    # Its ports are taken until its last thread has ended.
+    while grep -qs '^State:.[^ZX]' "/proc/$pid"/task/*/status; do sleep 0.05; done
   done <"$root/pids"
   rm -rf "$root/pids" "$root"/*/etcd
 }
