@@ -55,7 +55,8 @@ fingerprint() { # PID
   local stat fields
   { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return
   read -ra fields <<<"${stat##*) }"
-  [[ ${fields[0]} != Z ]] && echo "${stat%% *} ${fields[19]}"
+  # A zombie's ports are taken until its other threads have ended too.
+  [[ ${fields[0]} != Z || ${fields[17]} -gt 1 ]] && echo "${stat%% *} ${fields[19]}"
 }
 
 pid_of() { # PID_FILE: fails unless that process still runs
