@@ -6,12 +6,14 @@ use podferry_guard as guard;
 use podferry_model::{HostKey, Json, Key, Names, kind};
 use serde_json::Value;
 
+use super::Need;
+
 /// Far above what any object names, and few enough to search each message for.
 const MAX_NAMES: usize = 2000;
 
 /// Rewrites host text about `object` so that it names the object, and what that refers to, as the tenant does.
 pub fn in_tenant_names(names: &Names, key: &Key, object: &Value, text: &str) -> String {
-    HostNames::of(names, key, &names.copy(key), object).rewrite(text)
+    HostNames::of(names, key, &names.copy(key), object).rewrite(text, &[])
 }
 
 /// The host names of one tenant object and of all that it names. A hash cannot be undone, so they are made again.
@@ -41,10 +43,13 @@ impl HostNames {
         Self { host_namespace: names.host_namespace.clone(), namespace: key.namespace.clone(), tenant_names }
     }
 
-    pub fn rewrite(&self, text: &str) -> String {
+    /// `asked` are further copies, whose names a policy has asked for.
+    pub fn rewrite(&self, text: &str, asked: &[Need]) -> String {
         let Self { host_namespace, namespace, .. } = self;
         let mut text = text.replace(&format!("\"{host_namespace}\"/"), &format!("\"{namespace}\"/"));
-        for (host_name, name) in &self.tenant_names {
+        let named = self.tenant_names.iter().map(|(host_name, name)| (host_name.as_str(), namespace, name));
+        let asked = asked.iter().map(|Need { host, source }| (host.name(), &source.namespace, &source.name));
+        for (host_name, namespace, name) in named.chain(asked) {
             if !text.contains(host_name) {
                 continue;
             }
@@ -53,19 +58,19 @@ impl HostNames {
             text = parts.next().unwrap_or_default().to_owned();
             for rest in parts {
                 text += name;
-                text += &self.with_tenant_namespace(rest);
+                text += &self.with_namespace(namespace, rest);
             }
         }
         text
     }
 
     /// For what follows a host name: a controller's suffix, and then perhaps the namespace, as in a DNS name.
-    fn with_tenant_namespace(&self, rest: &str) -> String {
+    fn with_namespace(&self, namespace: &str, rest: &str) -> String {
         let is_of_name = |c: char| c.is_ascii_alphanumeric() || c == '-';
         let after_suffix = rest.trim_start_matches(is_of_name);
         let end = after_suffix.strip_prefix(['.', '_']).and_then(|text| text.strip_prefix(&self.host_namespace));
         match end.filter(|end| !end.starts_with(is_of_name)) {
-            Some(end) => [&rest[..=rest.len() - after_suffix.len()], &self.namespace, end].concat(),
+            Some(end) => [&rest[..=rest.len() - after_suffix.len()], namespace, end].concat(),
             None => rest.to_owned(),
         }
     }
@@ -98,6 +103,16 @@ mod tests {
             in_tenant_names(&names, &Key::new(&POD, "shop", "web"), &pod, &text),
             "shop/web: secret \"db\" not found on this host for web_shop(1)"
         );
+    }
+
+    #[test]
+    fn a_name_that_was_asked_for_comes_back_with_its_own_namespace() {
+        let (names, key) = (Names::new("blue", "host"), Key::new(&POD, "shop", "web"));
+        let source = Key::new(&kind::SERVICE, "data", "db");
+        let need = Need { host: names.copy(&source), source };
+        let text = format!("host/{0} is at {0}.host.svc", need.host.name());
+        let host_names = HostNames::of(&names, &key, &names.copy(&key), &json!({}));
+        assert_eq!(host_names.rewrite(&text, &[need]), "data/db is at db.data.svc");
     }
 
     #[test]

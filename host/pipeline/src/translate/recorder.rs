@@ -191,7 +191,11 @@ impl Services for Recorder {
             let place = self.reader.place_of(&self.names, &owner.key);
             HostNames::of(&self.names, &owner.key, &place, &serde_json::from_str(object).unwrap_or_default())
         };
-        host_names.get_or_init(find).rewrite(text)
+        let is_named = |need: &&Need| text.contains(need.host.name());
+        let mut asked: Vec<Need> = self.record.lock().needs.iter().filter(is_named).cloned().collect();
+        // A companion has no name in the tenant.
+        asked.retain(|need| need.host == self.reader.place_of(&self.names, &need.source));
+        host_names.get_or_init(find).rewrite(text, &asked)
     }
 
     fn exclusive(&self) {
