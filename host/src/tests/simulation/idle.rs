@@ -1,12 +1,10 @@
 //! What podferry may ask of the API servers while nothing changes.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
-use podferry_testkit::Call;
+use podferry_testkit::{Call, Logged};
 
 use super::objects::*;
-use super::replicas::REPLICAS;
 use super::violation::{Invariant, Violation};
 use crate::tests::harness::*;
 
@@ -14,6 +12,8 @@ use crate::tests::harness::*;
 pub const WINDOW: Duration = Duration::from_secs(16);
 /// In one window. The Leases take 8. The rest is for tokens, and for objects that wait and say so.
 const MAX_REQUESTS: usize = 24;
+/// The longest that the faults put off the start of a watch, and so its end.
+const MAX_DELAY: Duration = Duration::from_secs(2);
 
 /// The requests to both clusters from some moment on.
 pub struct Requests<'a> {
@@ -26,16 +26,9 @@ impl<'a> Requests<'a> {
         Self { clusters: [&world.tenant, &world.host].map(|cluster| (cluster, cluster.faults.count("* *"))) }
     }
 
-    /// Without one renewal of each watch by each replica, since any of them may be due in a window.
+    /// Without the renewals of watches, since all of them may be due in one window.
     fn calls(&self) -> Vec<Call> {
-        let calls_to = |(cluster, earlier): &(&Cluster, usize)| {
-            let mut renewed = BTreeSet::new();
-            let mut is_renewal = move |call: &Call| {
-                call.verb == "watch" && (0..REPLICAS).any(|replica| renewed.insert((replica, call.path.clone())))
-            };
-            cluster.faults.log_from(*earlier).into_iter().map(|logged| logged.call).filter(move |it| !is_renewal(it))
-        };
-        self.clusters.iter().flat_map(calls_to).collect()
+        self.clusters.iter().flat_map(|(cluster, earlier)| without_renewals(&cluster.faults.log(), *earlier)).collect()
     }
 
     /// Even a write that changes nothing counts, but not the renewal of a token.
@@ -63,9 +56,47 @@ impl<'a> Requests<'a> {
     }
 }
 
+/// The calls after the `earlier` ones, but for each watch that takes over from one whose time is just up.
+fn without_renewals(log: &[Logged], earlier: usize) -> Vec<Call> {
+    let mut unrenewed: Vec<&Logged> = Vec::new();
+    let mut calls = Vec::new();
+    for (index, logged) in log.iter().enumerate() {
+        match unrenewed.iter().position(|watch| renews(logged, watch)) {
+            Some(renewed) => _ = unrenewed.remove(renewed),
+            None if index >= earlier => calls.push(logged.call.clone()),
+            None => {}
+        }
+        if logged.call.verb == "watch" {
+            unrenewed.push(logged);
+        }
+    }
+    calls
+}
+
+fn renews(next: &Logged, watch: &Logged) -> bool {
+    next.call.verb == "watch" && next.call.path == watch.call.path && {
+        let end = watch.at + Duration::from_secs(watch.call.query["timeoutSeconds"].parse().unwrap());
+        (end..=end + MAX_DELAY).contains(&next.at)
+    }
+}
+
 /// Only a leader's memory says what a pod needs that is not on the host yet. So a new leader may remove those copies
 /// before it comes to the pod, and then makes them again.
 pub fn may_be_for_waiting_pod(world: &World, call: &Call) -> bool {
     let waits = |pod: &Value| !pod.is_finished() && copy_of(&world.host, PODS, pod).is_none();
     [CONFIG_MAPS, SECRETS].contains(&call.resource.as_str()) && all(&world.tenant, PODS).iter().any(|pod| waits(pod))
+}
+
+#[test]
+fn only_a_watch_that_follows_the_end_of_another_is_a_renewal() {
+    let watch = |at, resource| {
+        let uri = format!("/api/v1/{resource}?watch=true&timeoutSeconds=70").parse().unwrap();
+        Logged { at: Duration::from_secs(at), call: Call::of(&http::Method::GET, &uri), code: Some(200) }
+    };
+    let counted = |later: &[Logged]| without_renewals(&[&[watch(0, "pods")], later].concat(), 1).len();
+    assert_eq!(counted(&[watch(70, "pods"), watch(140, "pods")]), 0);
+    assert_eq!(counted(&[watch(70, "pods"), watch(70, "pods")]), 1);
+    for other in [watch(30, "pods"), watch(90, "pods"), watch(70, "secrets")] {
+        assert_eq!(counted(&[other]), 1);
+    }
 }

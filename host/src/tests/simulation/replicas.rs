@@ -6,11 +6,9 @@ use super::objects::LOCAL;
 use super::violation::{Invariant, Violation};
 use crate::tests::harness::*;
 
-pub const REPLICAS: usize = 2;
-
 pub struct Replicas {
     /// None for one that is down.
-    processes: [Option<Podferry>; REPLICAS],
+    processes: [Option<Podferry>; 2],
     config: Value,
     random: Rng,
 }
