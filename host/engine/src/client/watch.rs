@@ -90,10 +90,10 @@ impl Position {
         if self.awaited.is_some() { (REPLAY, End::Unproven) } else { (SILENCE, End::Silent) }
     }
 
-    /// Where a connection that began at `start` and broke is taken up. None if only a list will do.
-    fn after_break(self, start: Self, lasted: Duration) -> Option<Self> {
+    /// Where a broken connection is taken up, given the event that it began with. None if only a list will do.
+    fn after_break(self, replayed: Option<Landmark>, lasted: Duration) -> Option<Self> {
         // Or a server that breaks off at the same place would be asked without a pause, for ever.
-        let has_served = self.last_event != start.awaited || lasted > MAX_PAUSE;
+        let has_served = self.last_event != replayed || lasted > MAX_PAUSE;
         let last = self.last_event.filter(|_| has_served && self.awaited.is_none())?;
         Some(Self { version: last.version.saturating_sub(1), awaited: Some(last), ..self })
     }
@@ -170,7 +170,7 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
     let mut position = Position { version: listed?, last_event: None, awaited: None };
     cache.finish_list(entries, position.version);
     loop {
-        let (began, start) = (Instant::now(), position);
+        let (began, replayed) = (Instant::now(), position.awaited);
         match watch(transport, cache, &collection, &mut position, &seat).await {
             Ok(End::OnTime) => {}
             Ok(End::Silent) => {
@@ -182,7 +182,7 @@ async fn list_and_watch(transport: &Transport, cache: &Cache) -> Result<(), ApiE
             Err(error) if error.code().is_some() && position.awaited.is_some() => return Ok(()),
             Err(error) if error.code().is_some() => return Err(error),
             broken => {
-                let Some(next) = position.after_break(start, began.elapsed()) else { return broken.map(drop) };
+                let Some(next) = position.after_break(replayed, began.elapsed()) else { return broken.map(drop) };
                 broken.err().into_iter().for_each(|error| cache.note_error(error));
                 position = next;
             }

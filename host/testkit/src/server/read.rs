@@ -66,12 +66,12 @@ fn is_selected(call: &Call, object: &Value) -> bool {
 }
 
 pub fn watch(store: Arc<Mutex<Store>>, call: &Call) -> Result<Response<Body>, Status> {
-    let (resource, changed) = {
+    let since = call.parameter("resourceVersion").parse().map_err(|_| Status::unsupported("a watch from nowhere"));
+    let (since, resource, changed) = {
         let store = store.lock();
-        (store.resource(call)?, store.changed.clone())
+        let resource = store.resource(call)?;
+        (store.watch_start(&resource.plural, since?), resource, store.changed.clone())
     };
-    let since = call.parameter("resourceVersion").parse().map_err(|_| Status::unsupported("a watch from nowhere"))?;
-    let since = store.lock().watch_start(&resource.plural, since);
     let length = Duration::from_secs(call.parameter("timeoutSeconds").parse().unwrap_or(LONGEST_WATCH_SECONDS));
     let (end, bookmark_due) = (Instant::now() + length, Instant::now() + BOOKMARK_EVERY);
     let (call, has_moved, has_ended) = (call.clone(), false, false);
