@@ -17,7 +17,7 @@ fn stop_lingering(tenant: &Tenant, pod: &str) {
     let copy = tenant.on_host(pod);
     eventually(&format!("{pod} to leave the host"), || {
         // Its outcome proves nothing: the shell may be killed with the container that it ends, or may never run.
-        let shell = tenant.host.try_kubectl(&["exec", &copy, "-c", "main", "--", "touch", "/tmp/done"]);
+        let shell = tenant.host.shell(&copy, "touch /tmp/done");
         let left = tenant.host.get(&copy);
         if exists(&left) { Err(format!("{shell:?} {}", left["status"])) } else { Ok(()) }
     });
@@ -46,8 +46,12 @@ fn a_deleted_pod_stays_while_its_container_runs_and_gets_its_last_status_and_oth
     tenant.kubectl(&["delete", "pod/slow", "--grace-period=500", "--wait=false"]);
     tenant.wait_for_copy("pod/slow", |copy| grace(copy) == 500);
     assert_eq!(tenant.get("pod/slow")["status"]["phase"], "Running");
-    stop_lingering(&tenant, "pod/slow");
-    let ended = tenant.wait("pod/slow", |pod| grace(pod) == 0);
+    let copy = tenant.on_host("pod/slow");
+    let stop_and_look = || {
+        _ = tenant.host.shell(&copy, "touch /tmp/done");
+        tenant.get("pod/slow")
+    };
+    let ended = until("pod/slow to end", stop_and_look, |pod| grace(pod) == 0);
     assert_eq!(ended["status"]["phase"], "Succeeded");
     assert!(!exists(&tenant.copy("pod/slow")));
     tenant.patch("pod/slow", &json!({"metadata": {"finalizers": null}}));

@@ -65,6 +65,11 @@ impl Cluster {
         self.try_kubectl(args).expect("kubectl failed")
     }
 
+    /// Runs a script in a pod's `main` container.
+    pub fn shell(&self, pod: &str, script: &str) -> Result<String, String> {
+        self.try_kubectl(&["exec", pod, "-c", "main", "--", "sh", "-c", script])
+    }
+
     /// The object as it was stored, or why it was not.
     pub fn try_create(&self, object: &Value) -> Result<Value, String> {
         outcome(&self.output(&["create", "-ojson", "-f-"], &object.to_string())).map(|stored| parse(&stored))

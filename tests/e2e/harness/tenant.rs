@@ -93,9 +93,10 @@ impl Tenant {
         let record = fs::read_to_string(self.kubeconfig.with_file_name(format!("{program}.pid"))).unwrap();
         let pid = Pid::from_raw(record.split(' ').next().unwrap().parse().unwrap()).unwrap();
         kill_process(pid, Signal::KILL).unwrap();
-        // Its command line goes with its memory, even if nobody collects the process.
-        let command = || fs::read_to_string(format!("/proc/{}/cmdline", pid.as_raw_nonzero())).unwrap_or_default();
-        until(&format!("the {program} to end"), command, String::is_empty);
+        // Its ports are taken until its last thread has ended. Nobody may be there to collect the process then.
+        let status = || fs::read_to_string(format!("/proc/{}/status", pid.as_raw_nonzero())).unwrap_or_default();
+        let is_zombie = |status: &str| status.contains("State:\tZ") && status.contains("Threads:\t1\n");
+        until(&format!("the {program} to end"), status, |status| status.is_empty() || is_zombie(status));
     }
 
     /// Starts again whatever was [killed](Self::kill).
@@ -146,9 +147,9 @@ impl Tenant {
         format!("{}/{}", object.split('/').next().unwrap(), text(&copy["metadata"]["name"]))
     }
 
-    /// Runs a script in a pod's `main` container. It goes through the host, so it needs no running podferry.
+    /// Unlike the cluster's own, it goes through the host, so it needs no running podferry.
     pub fn shell(&self, pod: &str, script: &str) -> Result<String, String> {
-        self.host.try_kubectl(&["exec", &self.on_host(pod), "-c", "main", "--", "sh", "-c", script])
+        self.host.shell(&self.on_host(pod), script)
     }
 }
 
