@@ -14,6 +14,8 @@ pub const WINDOW: Duration = Duration::from_secs(16);
 const MAX_REQUESTS: usize = 24;
 /// The longest that the faults put off the start of a watch, and so its end.
 const MAX_DELAY: Duration = Duration::from_secs(2);
+/// Renewals of shorter watches are a load of their own.
+const SHORTEST_WATCH: Duration = Duration::from_secs(60);
 
 /// The requests to both clusters from some moment on.
 pub struct Requests<'a> {
@@ -75,8 +77,9 @@ fn without_renewals(log: &[Logged], earlier: usize) -> Vec<Call> {
 
 fn renews(next: &Logged, watch: &Logged) -> bool {
     next.call.verb == "watch" && next.call.path == watch.call.path && {
-        let end = watch.at + Duration::from_secs(watch.call.query["timeoutSeconds"].parse().unwrap());
-        (end..=end + MAX_DELAY).contains(&next.at)
+        let length = Duration::from_secs(watch.call.query["timeoutSeconds"].parse().unwrap());
+        let end = watch.at + length;
+        length >= SHORTEST_WATCH && (end..=end + MAX_DELAY).contains(&next.at)
     }
 }
 
@@ -99,4 +102,7 @@ fn only_a_watch_that_follows_the_end_of_another_is_a_renewal() {
     for other in [watch(30, "pods"), watch(90, "pods"), watch(70, "secrets")] {
         assert_eq!(counted(&[other]), 1);
     }
+    let mut brief = watch(0, "pods");
+    brief.call.query.insert("timeoutSeconds".into(), "2".into());
+    assert_eq!(without_renewals(&[brief, watch(2, "pods")], 1).len(), 1);
 }
