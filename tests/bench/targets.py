@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import median_high
 
@@ -17,7 +17,8 @@ class Target:
     limit: float | Fraction
     # One for each run, and none if a record that it needs is missing.
     figures: tuple[float, ...] = ()
-    is_quick: bool = False
+    # Why the figures say nothing about the limit.
+    unjudged: str | None = None
 
     @property
     def figure(self) -> float | None:
@@ -27,8 +28,8 @@ class Target:
     def verdict(self) -> str:
         if self.figure is None:
             return "not measured"
-        if self.is_quick:
-            return "not judged: other sizes"
+        if self.unjudged:
+            return f"not judged: {self.unjudged}"
         return "met" if self.figure <= self.limit else "missed"
 
 
@@ -44,7 +45,8 @@ def _beside_peer(comparison: Comparison) -> Iterator[Target]:
     yield _of_peer("Idle RSS", Fraction(1, 3), single, "idle_rss_mib")
     for pods, burst in comparison.bursts.items():
         yield _of_floor(f"{pods:,} pods Ready", 3.0, burst, "ready_s")
-        yield _of_peer(f"CPU for each of {pods:,} pods", Fraction(1, 12), burst, "syncer_cpu_ms_per_pod")
+        cpu = _of_peer(f"CPU for each of {pods:,} pods", Fraction(1, 12), burst, "syncer_cpu_ms_per_pod")
+        yield replace(cpu, unjudged="another machine") if burst.is_peer_recorded else cpu
         repairs = f"Status repairs for each of {pods:,} pods"
         yield _target(repairs, 0, lambda it: it["syncer"]["status_repairs_per_pod"], burst.ours)
         if pods == max(FULL.bursts):
@@ -87,7 +89,7 @@ def _target(title: str, limit: float | Fraction, figure: Callable[..., float], *
         return Target(title, limit)
     ours, *others = found
     figures = tuple(figure(run, *others) for run in ours.get("runs", [ours]))
-    return Target(title, limit, figures, any(record["about"]["quick"] for record in found))
+    return Target(title, limit, figures, "other sizes" if any(it["about"]["quick"] for it in found) else None)
 
 
 def _of_floor(title: str, limit: float, pair: Pair, key: str) -> Target:

@@ -43,7 +43,7 @@ class Verdicts(unittest.TestCase):
 
     def test_a_run_of_the_peer_wins_over_its_recorded_figures(self) -> None:
         ours = {"podferry-burst-500": burst(cpu_ms=5)}
-        self.assertEqual(verdicts(ours)[CPU + " (recorded)"], "met")
+        self.assertEqual(verdicts(ours)[CPU + " (recorded)"], "not judged: another machine")
         self.assertEqual(verdicts(ours | {"vcluster-burst-500": burst(cpu_ms=59)})[CPU], "missed")
 
     def test_the_first_tenant_is_not_a_further_one(self) -> None:
