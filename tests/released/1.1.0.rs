@@ -58,6 +58,7 @@ impl to_host::Guest for Released {
         assert_eq!(request.select(Side::Tenant, "v1/Namespace", None, "!absent").concat(), answers[5]);
         assert_eq!(request.host_copy(), None);
         assert_eq!(request.in_tenant_names(&format!("Secret {}", answers[3])), "Secret a");
+        assert_eq!(request.in_tenant_names(&answers[7]), answers[7]);
         request.emit_named("v1/ConfigMap", "named", "{}");
         request.exclusive();
         request.revisit();

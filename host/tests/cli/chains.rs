@@ -47,6 +47,16 @@ fn match_makes_rules_sync_a_custom_kind() {
 }
 
 #[test]
+fn a_shadow_knows_the_names_that_earlier_policies_asked_for() {
+    let mut config = rule(r#".metadata.annotations.x = ("s" | host_name("v1/Secret"))"#, json!({}));
+    let mut shadow =
+        rule(r#"deny("of " + (.metadata.annotations.x | in_tenant_names) + "!")"#, json!({"mode": "shadow"}));
+    config["policies"].as_array_mut().unwrap().push(shadow["policies"][1].take());
+    let run = explain(&config, &pod("web", json!({})), "");
+    assert!(run.stdout.contains("of s!"), "{}{}", run.stdout, run.stderr);
+}
+
+#[test]
 fn a_shadow_is_reported_and_has_no_effect() {
     let web = pod("web", json!({}));
     let plain = translate(&json!({}), &web).stdout;

@@ -17,6 +17,8 @@ type call struct {
 	hook                            contract.Hook
 	manifest, original, counterpart podferry.Object
 	run                             Run
+	// asked holds the targets of HostName.
+	asked []contract.Reference
 }
 
 func optional(object podferry.Object) string {
@@ -85,6 +87,7 @@ func (c *call) Admission() string {
 }
 
 func (c *call) HostName(target contract.Reference) string {
+	c.asked = append(c.asked, target)
 	return c.need(target.Kind, hostName(target.Namespace, target.Name))
 }
 
@@ -168,6 +171,9 @@ func (c *call) HostCopy() string {
 
 func (c *call) InTenantNames(text string) string {
 	if subject := c.subject(); subject != nil {
+		for _, target := range c.asked {
+			text = strings.ReplaceAll(text, hostName(target.Namespace, target.Name), target.Name)
+		}
 		return strings.ReplaceAll(text, "-"+hostName(subject.Namespace(), ""), "")
 	}
 	return text

@@ -63,6 +63,14 @@ func TestCallsAreRecorded(t *testing.T) {
 	want(t, run.Tokens, []Token{{"vault", time.Hour}})
 }
 
+func TestANameFromAnotherNamespaceComesBack(t *testing.T) {
+	run := hostFor(t, func(r *request, _ podferry.Object) error {
+		r.Warn(r.InTenantNames(r.HostName(podferry.Reference{Kind: podferry.Secret, Namespace: "far", Name: "db"})))
+		return nil
+	}).ToHost(Pod())
+	want(t, run.Warnings, []string{"db"})
+}
+
 func TestSelectorsPickAsKubernetesDoes(t *testing.T) {
 	for selector, names := range map[string]string{
 		"": "abc", "app": "ab", "!app": "c", "app=a": "a", "app != a": "bc", "app in (a, b),app notin (a)": "b",

@@ -53,6 +53,11 @@ class Calls(unittest.TestCase):
         run = self.host(lambda it: it.import_(Reference(kind.SECRET, "a"), "b")).to_tenant(make_pod(), make_pod())
         self.assertEqual(run.imported, [("a", "b")])
 
+    def test_a_name_from_another_namespace_comes_back(self) -> None:
+        far = Reference(kind.SECRET, "db", namespace="far")
+        self.host(lambda it: it.in_tenant_names(it.host_name(far))).to_host(make_pod())
+        self.assertEqual(self.answer, "db")
+
     def test_each_hook_gets_its_own_documents(self) -> None:
         pod, copy = make_pod(), make_pod(name="web-shop-host")
         host = self.host(lambda it: (at(it.admission, "operation"), it.counterpart, it.host_copy()), host=[copy])

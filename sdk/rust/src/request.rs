@@ -237,7 +237,8 @@ impl<'a, S> Request<'a, S> {
     }
 
     /// The host's text with the tenant's names in place of the host's: those of this object, in `from_host` of the
-    /// [counterpart](Self::counterpart), and of all that it names. So it also undoes [`host_name`](Self::host_name).
+    /// [counterpart](Self::counterpart), and of all that it names. It also undoes each
+    /// [`host_name`](Self::host_name) that was called in this run of the chain.
     pub fn in_tenant_names(&self, text: &str) -> String {
         self.host.in_tenant_names(text)
     }

@@ -59,6 +59,13 @@ test("what a hook asks for is recorded", () => {
   assert.deepEqual(importing.toTenant(makePod(), makePod()).imported, [{ source: "a", name: "b" }]);
 });
 
+test("a name from another namespace comes back", () => {
+  const far = { kind: kind.SECRET, namespace: "far", name: "db" };
+  const { host, answers } = asking((request) => request.inTenantNames(request.hostName(far)));
+  host.toHost(makePod());
+  assert.deepEqual(answers, ["db"]);
+});
+
 test("each hook gets its own documents", () => {
   const [pod, copy] = [makePod(), makePod({}, { name: "web-shop-host" })];
   const { host, answers } = asking((it) => [it.admission?.operation, it.counterpart, it.hostCopy()], { host: [copy] });

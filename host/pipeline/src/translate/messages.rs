@@ -46,7 +46,7 @@ impl HostNames {
     /// `asked` are further copies, whose names a policy has asked for.
     pub fn rewrite(&self, text: &str, asked: &[Need]) -> String {
         let Self { host_namespace, namespace, .. } = self;
-        let mut text = text.replace(&format!("\"{host_namespace}\"/"), &format!("\"{namespace}\"/"));
+        let mut text = self.with_quoted_namespaces(text, asked);
         let named = self.tenant_names.iter().map(|(host_name, name)| (host_name.as_str(), namespace, name));
         let asked = asked.iter().map(|Need { host, source }| (host.name(), &source.namespace, &source.name));
         for (host_name, namespace, name) in named.chain(asked) {
@@ -62,6 +62,17 @@ impl HostNames {
             }
         }
         text
+    }
+
+    /// For a kubelet's form, `"namespace"/"name"`.
+    fn with_quoted_namespaces(&self, text: &str, asked: &[Need]) -> String {
+        let quoted = format!("\"{}\"/", self.host_namespace);
+        let mut parts = text.split(&quoted);
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |text, rest| {
+            let need = asked.iter().find(|need| rest.trim_start_matches('"').starts_with(need.host.name()));
+            text + "\"" + need.map_or(&self.namespace, |need| &need.source.namespace) + "\"/" + rest
+        })
     }
 
     /// For what follows a host name: a controller's suffix, and then perhaps the namespace, as in a DNS name.
@@ -110,9 +121,9 @@ mod tests {
         let (names, key) = (Names::new("blue", "host"), Key::new(&POD, "shop", "web"));
         let source = Key::new(&kind::SERVICE, "data", "db");
         let need = Need { host: names.copy(&source), source };
-        let text = format!("host/{0} is at {0}.host.svc", need.host.name());
+        let text = format!(r#"host/{0} is "host"/"{0}" at {0}.host.svc"#, need.host.name());
         let host_names = HostNames::of(&names, &key, &names.copy(&key), &json!({}));
-        assert_eq!(host_names.rewrite(&text, &[need]), "data/db is at db.data.svc");
+        assert_eq!(host_names.rewrite(&text, &[need]), r#"data/db is "data"/"db" at db.data.svc"#);
     }
 
     #[test]

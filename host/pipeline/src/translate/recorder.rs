@@ -103,6 +103,12 @@ impl Recorder {
         }
     }
 
+    /// A blank one that knows the names that were asked for so far, as the shadow would if it were enforced.
+    pub fn for_shadow(&self) -> Self {
+        let needs = self.record.lock().needs.clone();
+        Self { record: Mutex::new(Record { needs, ..Record::default() }), ..self.blank() }
+    }
+
     /// A reference without a namespace means the object's own, where the kind is known to need one.
     fn tenant_key(&self, Target { kind, namespace, name }: Target) -> Key {
         let namespace = match kind.known_resource() {

@@ -38,7 +38,7 @@ pub struct Step {
 impl Step {
     pub(super) fn take(link: &Link, call: &Call, recorder: &Arc<Recorder>) -> Self {
         // What a shadow asks for goes to a record that is thrown away.
-        let recorder = if link.mode == Mode::Shadow { Arc::new(recorder.blank()) } else { recorder.clone() };
+        let recorder = if link.mode == Mode::Shadow { Arc::new(recorder.for_shadow()) } else { recorder.clone() };
         let (policy, hook) = (&link.manifest.name, call.hook.name());
         let span = trace_span!("policy", otel.name = format!("policy {policy}"), hook, verdict = Empty).entered();
         let start = Instant::now();

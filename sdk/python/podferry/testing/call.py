@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .. import kind as kinds
 from ..host import Reference, Side, TokenLocation
@@ -23,6 +23,8 @@ class Call:
     """`original`, `settings` and `facts`, and where the hook has one, `counterpart` or `admission`."""
     objects: Mapping[Side, Sequence[Object]]
     run: Run
+    asked: list[Reference] = field(default_factory=list)
+    """The targets of `host_name`."""
 
     def draft(self) -> str:
         return serialize(self.run.draft)
@@ -43,6 +45,7 @@ class Call:
         return _optional(self.documents.get("admission"))
 
     def host_name(self, target: Reference) -> str:
+        self.asked.append(target)
         return self._need(target.kind, _host_name(target.namespace, target.name))
 
     def get(self, side: Side, target: Reference) -> str | None:
@@ -68,7 +71,11 @@ class Call:
 
     def in_tenant_names(self, text: str) -> str:
         subject = self._subject()
-        return text if subject is None else text.replace(_host_name(_place(subject)[0], ""), "")
+        if subject is None:
+            return text
+        for target in self.asked:
+            text = text.replace(_host_name(target.namespace, target.name), target.name)
+        return text.replace(_host_name(_place(subject)[0], ""), "")
 
     def emit(self, kind: str, key: str, obj: str) -> str:
         self._only_in("to-host", "emit")

@@ -22,6 +22,8 @@ pub(super) struct Call<'a> {
     stage: Stage,
     original: Value,
     run: RefCell<Run>,
+    /// Each answer of `host_name`, with the name that it was given.
+    asked: RefCell<Vec<(String, String)>>,
 }
 
 impl<'a> Call<'a> {
@@ -50,8 +52,8 @@ impl<'a> Call<'a> {
             exclusive: false,
             revisits: false,
         });
-        let call =
-            Call { fake, manifest: policy::describe::<P>(Some(&fake.settings.to_string())), stage, original, run };
+        let manifest = policy::describe::<P>(Some(&fake.settings.to_string()));
+        let call = Call { fake, manifest, stage, original, run, asked: RefCell::default() };
         let (declared, own_kind) = (format!("hooks.{name}"), kind::of(&call.original));
         let rules = call.manifest.items("rules").iter().filter(|rule| rule["hook"] == name);
         let kinds: Vec<_> = rules.flat_map(|rule| rule.texts("kinds")).chain(call.manifest.texts(&declared)).collect();
@@ -130,7 +132,9 @@ impl Host for Call<'_> {
     }
 
     fn host_name(&self, Reference { kind, namespace, name }: Reference) -> String {
-        self.need(kind, host_name(namespace, name))
+        let on_host = host_name(namespace, name);
+        self.asked.borrow_mut().push((on_host.clone(), name.into()));
+        self.need(kind, on_host)
     }
 
     fn get(&self, side: Side, target: Reference) -> Option<String> {
@@ -194,6 +198,8 @@ impl Host for Call<'_> {
 
     fn in_tenant_names(&self, text: &str) -> String {
         let Some(subject) = self.subject() else { return text.to_owned() };
+        let text =
+            self.asked.borrow().iter().fold(text.to_owned(), |text, (on_host, name)| text.replace(on_host, name));
         text.replace(&host_name(subject.text("metadata.namespace"), ""), "")
     }
 
@@ -230,6 +236,17 @@ mod tests {
             request.get(Side::Tenant, request.sibling(kind::SECRET, "key"));
             Ok(())
         }
+
+        fn admit(request: &Request, _: &mut Value) -> Outcome {
+            let far = Reference { kind: kind::SECRET, namespace: Some("far"), name: "db" };
+            request.warn(&request.in_tenant_names(&request.host_name(far)));
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_name_from_another_namespace_comes_back() {
+        assert_eq!(FakeHost::new().admit::<Curious>(testing::pod(json!({}))).warnings, ["db"]);
     }
 
     #[test]

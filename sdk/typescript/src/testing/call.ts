@@ -19,6 +19,9 @@ export interface Documents extends Record<Side, KubeObject[]> {
 
 /** A `Host` that fails the test where podferry would fail the object. */
 export class Call implements Host {
+  /** Each answer of `hostName`, with the name that it was given. */
+  private readonly asked = new Map<string, string>();
+
   constructor(
     private readonly hook: HookName,
     private readonly manifest: Manifest,
@@ -51,6 +54,7 @@ export class Call implements Host {
   }
 
   hostName({ kind, namespace, name }: Reference): string {
+    this.asked.set(hostName(namespace, name), name);
     return this.need(kind, hostName(namespace, name));
   }
 
@@ -77,7 +81,9 @@ export class Call implements Host {
 
   inTenantNames(text: string): string {
     const subject = this.subject();
-    return subject ? text.replaceAll(hostName(subject.metadata.namespace, ""), "") : text;
+    if (!subject) return text;
+    const undone = [...this.asked].reduce((rest, [onHost, name]) => rest.replaceAll(onHost, name), text);
+    return undone.replaceAll(hostName(subject.metadata.namespace, ""), "");
   }
 
   emit(kind: string, key: string, object: string): string {
