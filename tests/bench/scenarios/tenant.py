@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -46,7 +47,7 @@ async def _measure(options: Options, logs: Path) -> Json:
     with tempfile.TemporaryDirectory() as scratch:
         values = Path(scratch, "values.json")
         values.write_text(json.dumps(VALUES))
-        _load_images(run, program, Path(scratch, "root"))
+        _load_images(run, program, Path(scratch))
         host("create", "namespace", namespace)
         try:
             began = now()
@@ -74,11 +75,12 @@ async def _measure(options: Options, logs: Path) -> Json:
             host("delete", "namespace", namespace)
 
 
-def _load_images(run: Command, program: Path, root: Path) -> None:
-    """That of podferry is laid out as `deploy/Containerfile` does it."""
+def _load_images(run: Command, program: Path, scratch: Path) -> None:
+    """That of podferry is laid out as `deploy/Containerfile` does it, whatever the program's file is called."""
+    root, renamed = scratch / "root", shutil.copy(program, scratch / "podferry")
     (root / "lib/podferry").mkdir(parents=True)
     run(ROOT / "deploy/precompile.sh", program, root / "lib/podferry")
-    run(CLUSTER, "image", "localhost/podferry:bench", program, root)
+    run(CLUSTER, "image", "localhost/podferry:bench", renamed, root)
     run(CLUSTER, "image", CONTROL_PLANE, "kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd")
 
 
