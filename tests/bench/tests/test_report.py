@@ -44,6 +44,9 @@ class Verdicts(unittest.TestCase):
     def test_a_run_of_the_peer_wins_over_its_recorded_figures(self) -> None:
         ours = {"podferry-burst-500": burst(cpu_ms=5)}
         self.assertEqual(verdicts(ours)[CPU + " (recorded)"], "not judged: another machine")
+        figures = {target.title: target.figure for target in targets(ours, compare(ours))}
+        recorded = read_records(RECORDED_PEER)["vcluster-burst-500"]["syncer"]["syncer_cpu_ms_per_pod"]
+        self.assertEqual(figures[CPU + " (recorded)"], 5 / recorded)
         self.assertEqual(verdicts(ours | {"vcluster-burst-500": burst(cpu_ms=59)})[CPU], "missed")
 
     def test_the_first_tenant_is_not_a_further_one(self) -> None:
