@@ -171,10 +171,10 @@ func (c *call) HostCopy() string {
 
 func (c *call) InTenantNames(text string) string {
 	if subject := c.subject(); subject != nil {
+		text = strings.ReplaceAll(text, "-"+hostName(subject.Namespace(), ""), "")
 		for _, target := range c.asked {
 			text = strings.ReplaceAll(text, hostName(target.Namespace, target.Name), target.Name)
 		}
-		return strings.ReplaceAll(text, "-"+hostName(subject.Namespace(), ""), "")
 	}
 	return text
 }

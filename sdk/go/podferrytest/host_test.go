@@ -66,9 +66,11 @@ func TestCallsAreRecorded(t *testing.T) {
 func TestANameFromAnotherNamespaceComesBack(t *testing.T) {
 	run := hostFor(t, func(r *request, _ podferry.Object) error {
 		r.Warn(r.InTenantNames(r.HostName(podferry.Reference{Kind: podferry.Secret, Namespace: "far", Name: "db"})))
+		r.HostName(podferry.Reference{Kind: podferry.Namespace, Name: "default"})
+		r.Warn(r.InTenantNames("tls-default-host"))
 		return nil
 	}).ToHost(Pod())
-	want(t, run.Warnings, []string{"db"})
+	want(t, run.Warnings, []string{"db", "tls"})
 }
 
 func TestSelectorsPickAsKubernetesDoes(t *testing.T) {

@@ -57,6 +57,9 @@ class Calls(unittest.TestCase):
         far = Reference(kind.SECRET, "db", namespace="far")
         self.host(lambda it: it.in_tenant_names(it.host_name(far))).to_host(make_pod())
         self.assertEqual(self.answer, "db")
+        own = Reference(kind.NAMESPACE, "shop")
+        self.host(lambda it: it.in_tenant_names(f"{it.host_name(own)} tls-shop-host")).to_host(make_pod())
+        self.assertEqual(self.answer, "shop tls")
 
     def test_each_hook_gets_its_own_documents(self) -> None:
         pod, copy = make_pod(), make_pod(name="web-shop-host")

@@ -64,6 +64,9 @@ test("a name from another namespace comes back", () => {
   const { host, answers } = asking((request) => request.inTenantNames(request.hostName(far)));
   host.toHost(makePod());
   assert.deepEqual(answers, ["db"]);
+  const own = asking((it) => it.inTenantNames(`${it.hostName({ kind: kind.NAMESPACE, name: "shop" })} tls-shop-host`));
+  own.host.toHost(makePod());
+  assert.deepEqual(own.answers, ["shop tls"]);
 });
 
 test("each hook gets its own documents", () => {

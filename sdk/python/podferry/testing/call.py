@@ -73,9 +73,10 @@ class Call:
         subject = self._subject()
         if subject is None:
             return text
+        text = text.replace(_host_name(_place(subject)[0], ""), "")
         for target in self.asked:
             text = text.replace(_host_name(target.namespace, target.name), target.name)
-        return text.replace(_host_name(_place(subject)[0], ""), "")
+        return text
 
     def emit(self, kind: str, key: str, obj: str) -> str:
         self._only_in("to-host", "emit")

@@ -198,9 +198,8 @@ impl Host for Call<'_> {
 
     fn in_tenant_names(&self, text: &str) -> String {
         let Some(subject) = self.subject() else { return text.to_owned() };
-        let text =
-            self.asked.borrow().iter().fold(text.to_owned(), |text, (on_host, name)| text.replace(on_host, name));
-        text.replace(&host_name(subject.text("metadata.namespace"), ""), "")
+        let stripped = text.replace(&host_name(subject.text("metadata.namespace"), ""), "");
+        self.asked.borrow().iter().fold(stripped, |text, (on_host, name)| text.replace(on_host, name))
     }
 
     fn exclusive(&self) {
@@ -240,13 +239,16 @@ mod tests {
         fn admit(request: &Request, _: &mut Value) -> Outcome {
             let far = Reference { kind: kind::SECRET, namespace: Some("far"), name: "db" };
             request.warn(&request.in_tenant_names(&request.host_name(far)));
+            let tls = request.sibling(kind::SECRET, "tls");
+            request.host_name(Reference { kind: kind::NAMESPACE, namespace: None, name: tls.namespace.unwrap() });
+            request.warn(&request.in_tenant_names(&request.host_name(tls)));
             Ok(())
         }
     }
 
     #[test]
     fn a_name_from_another_namespace_comes_back() {
-        assert_eq!(FakeHost::new().admit::<Curious>(testing::pod(json!({}))).warnings, ["db"]);
+        assert_eq!(FakeHost::new().admit::<Curious>(testing::pod(json!({}))).warnings, ["db", "tls"]);
     }
 
     #[test]

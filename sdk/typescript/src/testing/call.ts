@@ -82,8 +82,8 @@ export class Call implements Host {
   inTenantNames(text: string): string {
     const subject = this.subject();
     if (!subject) return text;
-    const undone = [...this.asked].reduce((rest, [onHost, name]) => rest.replaceAll(onHost, name), text);
-    return undone.replaceAll(hostName(subject.metadata.namespace, ""), "");
+    const stripped = text.replaceAll(hostName(subject.metadata.namespace, ""), "");
+    return [...this.asked].reduce((rest, [onHost, name]) => rest.replaceAll(onHost, name), stripped);
   }
 
   emit(kind: string, key: string, object: string): string {
